@@ -1,0 +1,1 @@
+"""Talks to games. Imports neither torch nor `trainers`."""

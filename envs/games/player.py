@@ -1,0 +1,133 @@
+"""The player program: serves a Game to any trainer, exactly as a Unity build would."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import grpc
+from mlagents_envs.base_env import ActionTuple
+
+from envs.game import Game, Steps
+from envs.games import GAMES, game_class
+from envs.unity import messages
+from envs.unity.actions import decode_actions, encode_brain
+from envs.unity.images import version_numbers
+from envs.unity.records import encode_records
+from envs.unity.side_channel import SideChannel, SideChannelRouter
+
+logger = logging.getLogger(__name__)
+PACKAGE_VERSION = "4.0.3"
+
+
+class Player:
+    """Dials the trainer and shakes hands. `seed` and `num_areas` then hold what the trainer asked for."""
+
+    def __init__(self, port: int, package_version: str = PACKAGE_VERSION) -> None:
+        self._version = package_version
+        self._legacy = version_numbers(package_version) < (1, 7)
+        self._announced: set[str] = set()
+        self._channel = grpc.insecure_channel(f"localhost:{port}", [("grpc.enable_http_proxy", 0)])
+        self._call = self._channel.unary_unary(
+            f"/{messages.SERVICE}/{messages.METHOD}",
+            messages.Message.SerializeToString,
+            messages.Message.FromString,
+        )
+        request = _request()
+        hello = request.output.hello
+        hello.name, hello.package_version = "AcademySingleton", package_version
+        hello.communication_version = "1.0.0" if self._legacy else messages.PROTOCOL_VERSION
+        for capability in messages.CAPABILITIES[: 1 if self._legacy else None]:
+            setattr(hello.capabilities, capability, True)
+        answer = self._call(request).input.hello
+        self.seed, self.num_areas = answer.seed, max(answer.num_areas, 1)
+
+    def serve(self, game: Game, side_channels: Iterable[SideChannel] = ()) -> None:
+        """Play until the trainer says to stop, or goes away."""
+        router = SideChannelRouter(side_channels)
+        request, steps = _request(), None
+        with self._channel:
+            while (order := self._exchange(request)) is not None:
+                router.deliver(order.side_channel)
+                if steps is None or order.command == messages.RESET:
+                    steps = game.reset()
+                else:
+                    steps = game.step(self._actions(game, steps, order))
+                request = self._report(game, steps)
+                request.output.step.side_channel = router.outgoing()
+
+    def _exchange(self, request: Any) -> Any:
+        try:
+            reply = self._call(request)
+        except grpc.RpcError:
+            return None
+        over = reply.header.status != messages.STATUS_OK or reply.input.step.command == messages.QUIT
+        return None if over else reply.input.step
+
+    def _report(self, game: Game, steps: Steps) -> Any:
+        request = _request()
+        for key, spec in game.behavior_specs.items():
+            records = request.output.step.behaviors.add(key=key).value
+            records.SetInParent()
+            if len(steps.get(key, ())):
+                encode_records(steps[key], spec.observation_specs, self._version, records.records)
+                if key not in self._announced:
+                    self._announced.add(key)
+                    request.output.hello.brains.append(encode_brain(key, spec.action_spec, self._legacy))
+        return request
+
+    def _actions(self, game: Game, steps: Steps, order: Any) -> dict[str, ActionTuple]:
+        sent = {entry.key: messages.Actions.FromString(entry.encoded_actions).actions for entry in order.behaviors}
+        if unknown := sent.keys() - self._announced:
+            raise ValueError(f"The trainer sent actions for {sorted(unknown)}, which never had an agent.")
+        actions = {}
+        for key, step in steps.items():
+            spec, waiting = game.behavior_specs[key].action_spec, len(step) - int(step.done.sum())
+            if not sent.get(key):
+                actions[key] = spec.empty_action(waiting)
+            elif len(sent[key]) < waiting:
+                raise ValueError(f"The trainer sent {len(sent[key])} actions for {waiting} agents of {key!r}.")
+            else:
+                actions[key] = decode_actions(sent[key][:waiting], spec, self._legacy)
+        return actions
+
+
+def _request() -> Any:
+    request = messages.Message()
+    request.header.status = messages.STATUS_OK
+    return request
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("playcoach-game", description="Serve a built-in game to a trainer.")
+    parser.add_argument("game", choices=GAMES)
+    parser.add_argument("--mlagents-port", type=_positive, required=True, help="set by the trainer")
+    parser.add_argument("--agents", type=_positive, help="agents in each training area")
+    parser.add_argument("--package-version", default=PACKAGE_VERSION, help="the Unity package to imitate")
+    parser.add_argument("-logFile", "-logfile", dest="log_file")
+    parser.add_argument("-nographics", "-batchmode", action="store_true", help="accepted, as by a build")
+    args = parser.parse_args(argv)
+    handler = logging.StreamHandler(sys.stdout)
+    if args.log_file not in (None, "-"):
+        handler = logging.FileHandler(args.log_file, "w", encoding="utf-8")  # type: ignore[assignment]
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logging.getLogger("envs.unity").setLevel(logging.ERROR)  # These games have no engine to configure.
+    try:
+        player = Player(args.mlagents_port, args.package_version)
+    except grpc.RpcError:
+        sys.exit(f"No trainer is listening on port {args.mlagents_port}.")
+    game = game_class(args.game)
+    agents = (args.agents or game.AGENTS) * player.num_areas
+    logger.info("Playing %s with %d agents and seed %d.", args.game, agents, player.seed)
+    player.serve(game(player.seed % 2**32, agents))
+    logger.info("The trainer has finished.")

@@ -1,0 +1,105 @@
+"""Actions and action specs on the wire."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from mlagents_envs.base_env import ActionSpec, ActionTuple
+
+from envs.unity import messages
+
+_LEGACY_TAG, _CONTINUOUS_TAG, _DISCRETE_TAG, _ENTRY_TAG = b"\x0a", b"\x32", b"\x3a", b"\x0a"
+
+
+def decode_action_spec(brain: Any) -> ActionSpec:
+    spec = brain.action_spec
+    if spec.continuous_size or spec.branches:
+        return ActionSpec(spec.continuous_size, tuple(spec.branches))
+    # Packages up to 1.6 know only one kind of action per behavior.
+    if brain.legacy_type == messages.CONTINUOUS:
+        return ActionSpec(sum(brain.legacy_sizes[:1]), ())
+    return ActionSpec(0, tuple(brain.legacy_sizes))
+
+
+def encode_brain(key: str, spec: ActionSpec, legacy: bool = False) -> Any:
+    brain = messages.Brain(name=key, is_training=True)
+    if legacy:
+        brain.legacy_type = messages.CONTINUOUS if spec.continuous_size else 0
+        brain.legacy_sizes.extend(spec.discrete_branches or [spec.continuous_size])
+    else:
+        brain.action_spec.continuous_size = spec.continuous_size
+        brain.action_spec.branch_count = spec.discrete_size
+        brain.action_spec.branches.extend(spec.discrete_branches)
+    return brain
+
+
+def action_messages(actions: ActionTuple) -> list[Any]:
+    """One Action message per agent."""
+    return [
+        messages.Action(continuous=continuous.astype("<f4").tobytes(), discrete=discrete.tolist())
+        for continuous, discrete in zip(actions.continuous, actions.discrete, strict=True)
+    ]
+
+
+def encode_actions(actions: ActionTuple) -> bytes:
+    """An encoded Actions message, with the field for packages up to 1.6 filled as well.
+
+    Every agent's action takes the same number of bytes, so the message is built as one array.
+    """
+    continuous, discrete = actions.continuous, actions.discrete
+    fields = []
+    if continuous.shape[1]:
+        floats = _float_bytes(continuous)
+        fields += [(_LEGACY_TAG, floats), (_CONTINUOUS_TAG, floats)]
+    if discrete.shape[1]:
+        if not fields:
+            fields.append((_LEGACY_TAG, _float_bytes(discrete)))
+        fields.append((_DISCRETE_TAG, _varint_bytes(discrete)))
+    template, starts = b"", []
+    for tag, payload in fields:
+        template += tag + messages.varint(payload.shape[1])
+        starts.append(len(template))
+        template += bytes(payload.shape[1])
+    head = _ENTRY_TAG + messages.varint(len(template))
+    encoded = bytearray(head + template) * len(continuous)
+    rows = np.frombuffer(encoded, np.uint8).reshape(-1, len(head) + len(template))[:, len(head) :]
+    for start, (_, payload) in zip(starts, fields, strict=True):
+        rows[:, start : start + payload.shape[1]] = payload
+    return bytes(encoded)
+
+
+def _float_bytes(values: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(values, "<f4").view(np.uint8)
+
+
+def _varint_bytes(values: np.ndarray) -> np.ndarray:
+    """Varints of one width. Smaller values get leading zero groups, which protobuf parsers accept."""
+    unsigned = values.astype(np.uint32)
+    width = len(messages.varint(int(unsigned.max(initial=0))))
+    if width == 1:
+        return unsigned.astype(np.uint8)
+    groups = (unsigned[:, :, None] >> (7 * np.arange(width, dtype=np.uint32)) & 127).astype(np.uint8)
+    groups[:, :, :-1] |= 128
+    return groups.reshape(len(values), -1)
+
+
+def decode_actions(sent: Sequence[Any], spec: ActionSpec, legacy: bool = False) -> ActionTuple:
+    """Action messages as arrays. Raises ValueError if one does not fit the spec."""
+    if legacy:
+        values = _float_rows([action.legacy for action in sent], spec.continuous_size or spec.discrete_size)
+        return ActionTuple(continuous=values) if spec.continuous_size else ActionTuple(discrete=values)
+    continuous = _float_rows([action.continuous for action in sent], spec.continuous_size)
+    if not spec.discrete_size:
+        return ActionTuple(continuous)
+    choices = [list(action.discrete) for action in sent]
+    if wrong := set(map(len, choices)) - {spec.discrete_size}:
+        raise ValueError(f"an action has {wrong.pop()} discrete choices, not {spec.discrete_size}")
+    return ActionTuple(continuous, np.array(choices, np.int32).reshape(len(sent), spec.discrete_size))
+
+
+def _float_rows(chunks: list[bytes], width: int) -> np.ndarray:
+    if wrong := set(map(len, chunks)) - {4 * width}:
+        raise ValueError(f"an action has {wrong.pop() // 4} numbers, not {width}")
+    return np.frombuffer(bytearray().join(chunks), "<f4").reshape(len(chunks), width)

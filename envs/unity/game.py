@@ -1,0 +1,226 @@
+"""A Unity player as a Game: launch, handshake, steps and shutdown."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
+from mlagents_envs.exception import (
+    UnityCommunicationException,
+    UnityCommunicatorStoppedException,
+    UnityEnvironmentException,
+    UnityTimeOutException,
+)
+
+from envs.game import Steps
+from envs.unity import messages
+from envs.unity.actions import decode_action_spec, encode_actions
+from envs.unity.images import version_numbers
+from envs.unity.launcher import QUIT_GRACE_SECONDS, GameProcess, game_command
+from envs.unity.records import RecordDecoder
+from envs.unity.side_channel import SideChannel, SideChannelRouter
+from envs.unity.transport import PortInUseError, Transport
+
+logger = logging.getLogger(__name__)
+
+EDITOR_PORT, BASE_PORT = 5004, 5005
+_PORTS_TO_TRY = 200
+_POLL_SECONDS = 0.1
+# Package 1.0.8 refuses trainer versions above 0.25, but lets text that is no version pass.
+_TRAINER_VERSION = "playcoach"
+
+
+class GameExitedError(UnityEnvironmentException):
+    """The game's process ended without saying goodbye."""
+
+
+class UnityGame:
+    """Starts `file_name` (a build or `builtin:NAME`), or with None waits for the Editor.
+
+    The port is `base_port + worker_id`. A build with no `base_port` takes the first free one from
+    5005 + `worker_id`. See `RecordDecoder` for `image_order` and `float_images`.
+    """
+
+    def __init__(
+        self,
+        file_name: str | None = None,
+        *,
+        worker_id: int = 0,
+        base_port: int | None = None,
+        seed: int = 0,
+        no_graphics: bool = False,
+        timeout_wait: float = 60,
+        additional_args: Sequence[str] = (),
+        side_channels: Iterable[SideChannel] = (),
+        log_folder: str | Path | None = None,
+        num_areas: int = 1,
+        listen_host: str | None = None,
+        image_order: str | None = None,
+        float_images: bool = False,
+    ) -> None:
+        if image_order not in (None, "hwc", "chw"):
+            raise ValueError(f"image_order is {image_order!r}; give 'hwc', 'chw' or None.")
+        if file_name is None and worker_id:
+            raise UnityEnvironmentException("The Editor is a single game, so worker_id must be 0.")
+        self.behavior_specs: dict[str, BehaviorSpec] = {}
+        self.package_version = ""
+        self._label = "The Unity Editor" if file_name is None else f"The game '{file_name}'"
+        self._timeout, self._image_order, self._float_images = timeout_wait, image_order, float_images
+        self._router = SideChannelRouter(side_channels)
+        self._action_specs: dict[str, ActionSpec] = {}
+        self._decoders: dict[str, RecordDecoder] = {}
+        self._process: GameProcess | None = None
+        self._calls = 0
+        self._closed = False
+        command = None if file_name is None else game_command(str(file_name))
+        self._transport = _listen(command is None, base_port, worker_id, listen_host)
+        self.port = self._transport.port
+        atexit.register(self.close)
+        try:
+            if command is None:
+                logger.info("Listening on port %d. Press Play in the Unity Editor to start.", self.port)
+            else:
+                log_file = None if log_folder is None else Path(log_folder, f"Player-{worker_id}.log")
+                self._process = GameProcess(command, self.port, no_graphics, log_file, additional_args)
+            self._shake_hands(seed, num_areas)
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self) -> Steps:
+        return self._exchange(messages.RESET, {})
+
+    def step(self, actions: Mapping[str, ActionTuple]) -> Steps:
+        return self._exchange(messages.STEP, actions)
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        atexit.unregister(self.close)
+        self._transport.refuse_calls()
+        try:
+            if self._process:
+                # A player that is refused during the handshake plays on alone, so waiting is no use.
+                self._process.stop(QUIT_GRACE_SECONDS if self._calls >= 2 else 0)
+        finally:
+            self._transport.close()
+
+    def _shake_hands(self, seed: int, num_areas: int) -> None:
+        hello = self._receive().hello
+        self.package_version = hello.package_version
+        if version_numbers(hello.communication_version)[:1] != (1,):
+            raise UnityEnvironmentException(
+                f"{self._label} speaks ML-Agents protocol {hello.communication_version!r}; 1.x is needed.\n"
+                "Fix: build it with a com.unity.ml-agents package from 1.0 to 4.x."
+            )
+        answer = {
+            "seed": seed % 2**31,
+            "communication_version": messages.PROTOCOL_VERSION,
+            "package_version": _TRAINER_VERSION,
+            "capabilities": {name: name != "training_analytics" for name in messages.CAPABILITIES},
+            "num_areas": num_areas,
+        }
+        reply = messages.Message(header={"status": messages.STATUS_OK}, input={"hello": answer})
+        self._transport.reply(reply.SerializeToString())
+        self._receive()
+        logger.info("Connected to a game with ML-Agents package %s on port %d.", self.package_version, self.port)
+
+    def _exchange(self, command: int, actions: Mapping[str, ActionTuple]) -> Steps:
+        if self._closed:
+            raise UnityEnvironmentException(f"{self._label} has been closed. Start a new one.")
+        reply = messages.Message()
+        reply.header.status = messages.STATUS_OK
+        step = reply.input.step
+        step.SetInParent()  # Even if empty: without it the player gives later actions to the wrong agents.
+        step.command = command
+        step.side_channel = self._router.outgoing()
+        for key, action in actions.items():
+            step.behaviors.add(key=key, encoded_actions=encode_actions(action))
+        self._transport.reply(reply.SerializeToString())
+        output = self._receive()
+        for brain in output.hello.brains:
+            self._action_specs[brain.name] = decode_action_spec(brain)
+        self._router.deliver(output.step.side_channel)
+        return {
+            entry.key: self._decoder(entry.key, records[0]).decode(records)
+            for entry in output.step.behaviors
+            if (records := entry.value.records)
+        }
+
+    def _decoder(self, key: str, record: Any) -> RecordDecoder:
+        if key not in self._decoders:
+            if key not in self._action_specs:
+                raise UnityCommunicationException(
+                    f"{self._label} sent agents of behavior {key!r} without describing its actions."
+                )
+            self._decoders[key] = RecordDecoder(
+                key, record, self._action_specs[key], self.package_version, self._image_order, self._float_images
+            )
+            self.behavior_specs[key] = self._decoders[key].spec
+        return self._decoders[key]
+
+    def _receive(self) -> Any:
+        deadline = time.monotonic() + self._timeout
+        while (request := self._transport.receive(_POLL_SECONDS)) is None:
+            if self._process and (code := self._process.exit_code()) is not None:
+                raise self._exited(self._process, code)
+            if time.monotonic() > deadline:
+                raise self._timed_out()
+        try:
+            message = messages.Message.FromString(request)
+        except DecodeError as error:
+            raise UnityCommunicationException(f"{self._label} sent a message that cannot be read.") from error
+        if message.header.status != messages.STATUS_OK:
+            raise UnityCommunicatorStoppedException(f"{self._label} stopped playing.")
+        self._calls += 1
+        return message.output
+
+    def _exited(self, process: GameProcess, code: int) -> GameExitedError:
+        when = "while playing" if self._calls > 2 else "before its first step"
+        return GameExitedError(
+            f"{self._label} exited with code {code} {when}.\n{process.last_words()}"
+            "Fix: start it by hand to see why. On a machine with no display, add --no-graphics."
+        )
+
+    def _timed_out(self) -> UnityTimeOutException:
+        if self._calls > 2:
+            stage, advice = "stopped answering", "look for an endless loop or a pause in the game"
+        elif self._calls == 2:
+            stage = "connected, but no agent asked for a decision"
+            advice = "give the agent a Decision Requester, or call RequestDecision()"
+        else:
+            stage = f"did not connect to port {self.port}"
+            start = "press Play" if self._process is None else "build the scene that has the agents"
+            advice = f"{start}, with their Behavior Type set to Default"
+        return UnityTimeOutException(
+            f"{self._label} {stage} (waited {self._timeout:g} s).\n"
+            f"{self._process.last_words() if self._process else ''}"
+            f"Fix: {advice}; if it only needs more time, raise --timeout-wait."
+        )
+
+
+def _listen(editor: bool, base_port: int | None, worker_id: int, host: str | None) -> Transport:
+    if base_port is not None:
+        return Transport(base_port + worker_id, host)
+    if editor:
+        try:
+            return Transport(EDITOR_PORT, host)
+        except PortInUseError as error:
+            raise PortInUseError(
+                f"Port {EDITOR_PORT}, which the Unity Editor dials, is already in use.\n"
+                "Fix: stop the other training run that is using it, or train a build with --env."
+            ) from error
+    first = BASE_PORT + worker_id
+    for port in range(first, first + _PORTS_TO_TRY):
+        try:
+            return Transport(port, host)
+        except PortInUseError:
+            logger.debug("Port %d is taken.", port)
+    return Transport(first + _PORTS_TO_TRY, host)

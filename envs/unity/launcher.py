@@ -1,0 +1,119 @@
+"""Finding, starting and stopping a game's process."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlagents_envs.exception import UnityEnvironmentException
+
+from envs.games import BUILTIN_PREFIX, player_command
+from envs.processes import descendants, kill_all
+
+QUIT_GRACE_SECONDS = 5.0
+_BUILD_SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
+_TAIL_BYTES, _TAIL_LINES = 4096, 12
+
+
+def _candidates(stem: Path, platform: str) -> list[Path]:
+    if platform == "darwin":
+        folder = Path(f"{stem}.app", "Contents", "MacOS")
+        return [folder / stem.name, *sorted(folder.glob("[!.]*")), stem]
+    if platform == "win32":
+        inside = [file for file in sorted(stem.glob("*.exe")) if not file.name.startswith("UnityCrashHandler")]
+        return [Path(f"{stem}.exe"), *inside]
+    return [Path(f"{stem}.x86_64"), Path(f"{stem}.x86"), stem, *sorted(stem.glob("*.x86_64"))]
+
+
+def find_build(path: str, platform: str = sys.platform) -> Path:
+    """The executable of a build. The suffix is optional, and may be that of another system."""
+    path = path.strip()
+    spellings = dict.fromkeys([path, path.replace("\\", "/")])
+    tried: list[Path] = []
+    for spelling in spellings:
+        given = Path(os.path.expanduser(spelling))
+        tried += _candidates(given.with_suffix("") if given.suffix in _BUILD_SUFFIXES else given, platform)
+    build = next((file for file in tried if file.is_file()), None)
+    if build is None:
+        raise UnityEnvironmentException(
+            f"No game was found at '{path}' (working folder: {Path.cwd()}).\n"
+            f"Tried: {', '.join(map(str, dict.fromkeys(tried)))}.\n"
+            "Fix: give --env the path of a build made for this system, or leave it out to use the Editor."
+        )
+    if platform != "win32" and not os.access(build, os.X_OK):
+        raise UnityEnvironmentException(
+            f"The game '{build}' is not executable; zip files and downloads often lose that permission.\n"
+            f"Fix: run chmod +x on '{build}'."
+        )
+    return build.absolute()
+
+
+def game_command(file_name: str) -> list[str]:
+    """The command that starts a build or a `builtin:NAME` game."""
+    if file_name.startswith(BUILTIN_PREFIX):
+        return player_command(file_name.removeprefix(BUILTIN_PREFIX))
+    return [str(find_build(file_name))]
+
+
+class GameProcess:
+    def __init__(
+        self, command: list[str], port: int, no_graphics: bool, log_file: Path | None, args: Sequence[str]
+    ) -> None:
+        self._log_file = None if "-logfile" in map(str.lower, args) else log_file
+        arguments = ["-nographics", "-batchmode"] if no_graphics else []
+        arguments += ["--mlagents-port", str(port)]
+        if self._log_file:
+            self._log_file.parent.mkdir(parents=True, exist_ok=True)
+            self._log_file.unlink(missing_ok=True)  # Or an earlier run's log would explain this one's end.
+            arguments += ["-logFile", str(self._log_file.absolute())]
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by stop()
+        try:
+            # In a process group of its own, so that Ctrl+C reaches only the trainer.
+            self._process = subprocess.Popen(
+                [*command, *arguments, *args],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
+        except OSError as error:
+            self._output.close()
+            raise UnityEnvironmentException(
+                f"The game '{command[0]}' could not be started: {error.strerror}.\n"
+                "Fix: use a build made for this operating system and processor."
+            ) from error
+
+    def exit_code(self) -> int | None:
+        return self._process.poll()
+
+    def last_words(self) -> str:
+        """The end of the game's log and of its output, as indented lines under a heading; or ''."""
+        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        tails = {"its output": self._output.read()}
+        if self._log_file and self._log_file.is_file():
+            with self._log_file.open("rb") as log:
+                log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
+                tails[str(self._log_file)] = log.read()
+        report = ""
+        for source, tail in tails.items():
+            if lines := tail.decode("utf-8", "replace").strip().splitlines()[-_TAIL_LINES:]:
+                report += f"The end of {source}:\n" + "".join(f"    {line}\n" for line in lines)
+        return report
+
+    def stop(self, grace: float) -> None:
+        """Give the game `grace` seconds to exit by itself, then kill it and whatever it started."""
+        helpers = descendants(self._process.pid) if self.exit_code() is None else []
+        try:
+            self._process.wait(grace)
+        except subprocess.TimeoutExpired:
+            pass
+        finally:
+            self._process.kill()
+            kill_all(helpers)
+            self._process.wait()
+            self._output.close()

@@ -1,0 +1,143 @@
+"""The gRPC server that a player dials. It moves bytes, one request and one reply at a time."""
+
+from __future__ import annotations
+
+import errno
+import os
+import queue
+import socket
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from mlagents_envs.exception import UnityEnvironmentException, UnityException, UnityWorkerInUseException
+
+from envs.unity import messages
+
+# gRPC reads these at import. It would otherwise log over our own messages and hook every new process.
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+import grpc
+
+MAX_MESSAGE_BYTES = 2**30
+CLOSING = messages.Message(header={"status": messages.STATUS_CLOSING}).SerializeToString()
+_TAKEN = (errno.EADDRINUSE, errno.EACCES)
+
+
+class PortInUseError(UnityWorkerInUseException):
+    def __init__(self, message: str) -> None:
+        UnityException.__init__(self, message)
+
+
+def _bind_error(address: str, port: int) -> OSError | None:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
+            # POSIX needs this to pass over the last run's closed connections; Windows would share the port.
+            if os.name == "posix":
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((address, port))
+    except OSError as error:
+        return error
+    return None
+
+
+def _addresses(host: str | None, port: int) -> list[str]:
+    """Where to listen. Raises if the port is taken on any address that the player might dial."""
+    wanted = [host.strip("[]")] if host else ["127.0.0.1", "::1"]
+    # macOS and Windows let a loopback bind succeed beside a listener on all interfaces, so probe those too.
+    errors = {address: _bind_error(address, port) for address in [*wanted, "0.0.0.0", "::"]}
+    if any(error and error.errno in _TAKEN for error in errors.values()):
+        raise _port_in_use(port)
+    usable = [address for address in wanted if errors[address] is None]
+    if not usable:
+        raise UnityEnvironmentException(
+            f"Cannot listen on {wanted[0]!r}: {errors[wanted[0]]}.\n"
+            "Fix: give --listen-host an address of this machine, or leave it out."
+        )
+    return [f"[{address}]:{port}" if ":" in address else f"{address}:{port}" for address in usable]
+
+
+def _port_in_use(port: int) -> PortInUseError:
+    return PortInUseError(
+        f"Port {port} is already in use, probably by another training run.\n"
+        "Fix: stop that run, or choose other ports with --base-port."
+    )
+
+
+class _DaemonExecutor:
+    """One thread for gRPC's handlers.
+
+    Python joins a ThreadPoolExecutor before `atexit` runs, so a script that ends while a call waits
+    for its reply would hang.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[tuple[Future, Callable, tuple] | None] = queue.SimpleQueue()
+        threading.Thread(target=self._work, name="grpc-handler", daemon=True).start()
+
+    def submit(self, function: Callable, *args: Any) -> Future:
+        future: Future = Future()
+        self._jobs.put((future, function, args))
+        return future
+
+    def shutdown(self) -> None:
+        self._jobs.put(None)
+
+    def _work(self) -> None:
+        for future, function, args in iter(self._jobs.get, None):
+            future.set_result(function(*args))
+
+
+class Transport:
+    """Listens on loopback, IPv4 and IPv6, unless `host` names another address."""
+
+    def __init__(self, port: int, host: str | None = None) -> None:
+        addresses = _addresses(host, port)
+        self.port = port
+        self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._refusing = False
+        self._executor = _DaemonExecutor()
+        methods = {messages.METHOD: grpc.unary_unary_rpc_method_handler(self._exchange)}
+        self._server = grpc.server(
+            self._executor,
+            [grpc.method_handlers_generic_handler(messages.SERVICE, methods)],
+            options=[
+                ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+                ("grpc.so_reuseport", 0),  # Or two runs would silently share a port.
+            ],
+        )
+        try:
+            for address in addresses:
+                self._server.add_insecure_port(address)
+        except RuntimeError as error:
+            self._server.start()  # A server frees the ports it did get only by stopping.
+            self.close()
+            raise _port_in_use(port) from error
+        self._server.start()
+
+    def _exchange(self, request: bytes, context: Any) -> bytes:
+        if self._refusing:
+            return CLOSING
+        self._requests.put(request)
+        return self._replies.get()
+
+    def receive(self, timeout: float) -> bytes | None:
+        try:
+            return self._requests.get(timeout=timeout)
+        except queue.Empty:
+            return None
+
+    def reply(self, message: bytes) -> None:
+        self._replies.put(message)
+
+    def refuse_calls(self) -> None:
+        """Answer the waiting call, and all later ones, with the status that makes a player quit."""
+        self._refusing = True
+        self._replies.put(CLOSING)
+
+    def close(self) -> None:
+        self.refuse_calls()
+        self._server.stop(grace=1).wait()
+        self._executor.shutdown()
