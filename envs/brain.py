@@ -87,7 +87,9 @@ class BrainParameters:
 
     def to_behavior_spec(self) -> BehaviorSpec:
         """Cameras come first, then the vector if it is not empty."""
-        sensors = [observation_spec(camera, f"camera_{i}") for i, camera in enumerate(self.camera_resolutions)]
+        sensors = [
+            observation_spec(camera, f"camera_{i}") for i, camera in enumerate(self.camera_resolutions)
+        ]
         if self.vector_observation_space_size:
             sensors.append(observation_spec([self.vector_observation_space_size], "vector"))
         if self.vector_action_space_type == "discrete":

@@ -8,6 +8,7 @@ from typing import Protocol
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec
 
 from envs.brain import BatchedStepResult
+from envs.spaces import BehaviorSpaces
 
 __all__ = ["Game"]
 
@@ -30,3 +31,7 @@ class Game(Protocol):
         """Row i of a key's actions goes to the i-th record of that key that was not `done`."""
 
     def close(self) -> None: ...
+
+
+def spaces_of(game: Game, key: str) -> BehaviorSpaces:
+    return BehaviorSpaces.of(getattr(game, "behavior_spaces", game.behavior_specs)[key])

@@ -16,11 +16,13 @@ def _is_leaf(value: Any) -> bool:
     return not isinstance(value, tuple | Mapping)
 
 
-def leaves(value: Any) -> list[Any]:
-    """The arrays in a structure, in its own order."""
+def leaves(value: Any, sort_keys: bool = False) -> list[Any]:
+    """The arrays in a structure, in its own order unless `sort_keys` is set."""
     if isinstance(value, np.ndarray) or _is_leaf(value):
         return [value]
-    return [leaf for part in (value.values() if isinstance(value, Mapping) else value) for leaf in leaves(part)]
+    if isinstance(value, Mapping):
+        value = [value[key] for key in (sorted(value) if sort_keys else value)]
+    return [leaf for part in value for leaf in leaves(part, sort_keys)]
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:

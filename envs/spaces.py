@@ -20,14 +20,20 @@ from envs.brain import BrainParameters, as_behavior_spec, observation_spec
 
 __all__ = ["BehaviorSpaces"]
 
+_MOST_CHOICES = 10_000
 _LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 class BehaviorSpaces(NamedTuple):
-    """The spaces of one agent, and which leaves of the observation are goals or entity buffers."""
+    """The spaces of one agent.
+
+    With `are_sensors`, the leaves of the observation are Unity's sensors and reach the network as they
+    are; `goals` and `entities` say which are goal signals and entity buffers.
+    """
 
     observation: spaces.Space
     action: spaces.Space
+    are_sensors: bool = False
     goals: tuple[int, ...] = ()
     entities: tuple[int, ...] = ()
 
@@ -41,8 +47,11 @@ class BehaviorSpaces(NamedTuple):
         return cls(
             boxes[0] if len(boxes) == 1 else spaces.Tuple(boxes),
             action_space_of(actions),
+            True,
             tuple(i for i, s in enumerate(sensors) if s.observation_type == ObservationType.GOAL_SIGNAL),
-            tuple(i for i, s in enumerate(sensors) if DimensionProperty.VARIABLE_SIZE in s.dimension_property),
+            tuple(
+                i for i, s in enumerate(sensors) if DimensionProperty.VARIABLE_SIZE in s.dimension_property
+            ),
         )
 
     def to_behavior_spec(self) -> BehaviorSpec:
@@ -64,13 +73,30 @@ def action_space_of(spec: ActionSpec) -> spaces.Space:
 def action_spec_of(space: spaces.Space) -> ActionSpec:
     parts = leaf_spaces(space)
     return ActionSpec(
-        sum(math.prod(leaf.shape) for leaf in parts if isinstance(leaf, spaces.Box)),
-        tuple(size for leaf in parts if not isinstance(leaf, spaces.Box) for size in choice_counts(leaf)),
+        sum(math.prod(leaf.shape) for leaf in parts if is_continuous(leaf)),
+        tuple(size for leaf in parts if not is_continuous(leaf) for size in choice_counts(leaf)),
     )
+
+
+def is_continuous(leaf: Any) -> bool:
+    """As an action, a Box of whole numbers is a set of choices."""
+    return isinstance(leaf, spaces.Box) and np.dtype(leaf.dtype).kind == "f"
+
+
+def _first_choice(leaf: Any) -> Any:
+    return leaf.low.astype(int) if isinstance(leaf, spaces.Box) else getattr(leaf, "start", 0)
 
 
 def choice_counts(leaf: Any) -> list[int]:
     """The number of choices of each element of a discrete space."""
+    if isinstance(leaf, spaces.Box):
+        counts = leaf.high.astype(float) - leaf.low + 1
+        if counts.max(initial=0) > _MOST_CHOICES:
+            raise UnityEnvironmentException(
+                f"The action space {leaf} has more than {_MOST_CHOICES} choices.\n"
+                "Fix: wrap the environment so that it takes floats."
+            )
+        return counts.astype(int).ravel().tolist()
     if isinstance(leaf, spaces.MultiBinary):
         return [2] * math.prod(leaf.shape)
     return np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec).tolist()
@@ -94,7 +120,11 @@ def split_by_space(space: spaces.Space, value: Any) -> list[Any]:
         return [value]
     if isinstance(space, spaces.Dict) and isinstance(value, Mapping) and set(space.spaces) <= set(value):
         return [leaf for key, part in space.spaces.items() for leaf in split_by_space(part, value[key])]
-    if isinstance(space, spaces.Tuple) and isinstance(value, Sequence | np.ndarray) and len(value) == len(space):
+    if (
+        isinstance(space, spaces.Tuple)
+        and isinstance(value, Sequence | np.ndarray)
+        and len(value) == len(space)
+    ):
         return [leaf for part, v in zip(space.spaces, value, strict=True) for leaf in split_by_space(part, v)]
     raise ValueError(f"This {type(value).__name__} does not have the parts of the space {space}.")
 
@@ -118,11 +148,11 @@ def split_actions(space: spaces.Space, continuous: np.ndarray, discrete: np.ndar
     parts, floats, choices = [], 0, 0
     for leaf in leaf_spaces(space):
         size, shape = math.prod(leaf.shape), (*continuous.shape[:-1], *leaf.shape)
-        if isinstance(leaf, spaces.Box):
+        if is_continuous(leaf):
             parts.append(continuous[..., floats : floats + size].reshape(shape))
             floats += size
         else:
-            chosen = discrete[..., choices : choices + size].reshape(shape) + getattr(leaf, "start", 0)
+            chosen = discrete[..., choices : choices + size].reshape(shape) + _first_choice(leaf)
             parts.append(chosen.astype(leaf.dtype))
             choices += size
     return join_by_space(space, parts)
@@ -132,10 +162,10 @@ def join_actions(space: spaces.Space, actions: Any, agents: int) -> ActionTuple:
     """The inverse of `split_actions`, with one row for each agent."""
     continuous, discrete = [np.empty((agents, 0), np.float32)], [np.empty((agents, 0), np.int32)]
     for leaf, value in zip(leaf_spaces(space), split_by_space(space, actions), strict=True):
-        if isinstance(leaf, spaces.Box):
+        if is_continuous(leaf):
             continuous.append(np.reshape(value, (agents, math.prod(leaf.shape))))
         else:
-            discrete.append(np.reshape(np.asarray(value) - getattr(leaf, "start", 0), (agents, -1)))
+            discrete.append(np.reshape(np.asarray(value) - _first_choice(leaf), (agents, -1)))
     return ActionTuple(np.concatenate(continuous, axis=1), np.concatenate(discrete, axis=1))
 
 

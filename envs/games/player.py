@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import logging
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -30,6 +31,8 @@ class Player:
         self._version = package_version
         self._legacy = version_numbers(package_version) < (1, 7)
         self._announced: set[str] = set()
+        self.decisions, self.seconds = 0, 0.0  # From the first answered step to the last.
+        self._first_answer: float | None = None
         self._channel = grpc.insecure_channel(f"localhost:{port}", [("grpc.enable_http_proxy", 0)])
         self._call = self._channel.unary_unary(
             f"/{messages.SERVICE}/{messages.METHOD}",
@@ -55,9 +58,18 @@ class Player:
                 if steps is None or order.command == messages.RESET:
                     steps = game.reset()
                 else:
-                    steps = game.step(self._actions(game, steps, order))
+                    actions = self._actions(game, steps, order)
+                    self._count(actions)
+                    steps = game.step(actions)
                 request = self._report(game, steps)
                 request.output.step.side_channel = router.outgoing()
+
+    def _count(self, actions: dict[str, ActionTuple]) -> None:
+        if self._first_answer is None:
+            self._first_answer = time.perf_counter()
+            return
+        self.decisions += sum(len(action.continuous) for action in actions.values())
+        self.seconds = time.perf_counter() - self._first_answer
 
     def _exchange(self, request: Any) -> Any:
         try:
@@ -80,7 +92,9 @@ class Player:
         return request
 
     def _actions(self, game: Game, steps: Steps, order: Any) -> dict[str, ActionTuple]:
-        sent = {entry.key: messages.Actions.FromString(entry.encoded_actions).actions for entry in order.behaviors}
+        sent = {
+            entry.key: messages.Actions.FromString(entry.encoded_actions).actions for entry in order.behaviors
+        }
         if unknown := sent.keys() - self._announced:
             raise ValueError(f"The trainer sent actions for {sorted(unknown)}, which never had an agent.")
         actions = {}
@@ -89,7 +103,9 @@ class Player:
             if not sent.get(key):
                 actions[key] = spec.empty_action(waiting)
             elif len(sent[key]) < waiting:
-                raise ValueError(f"The trainer sent {len(sent[key])} actions for {waiting} agents of {key!r}.")
+                raise ValueError(
+                    f"The trainer sent {len(sent[key])} actions for {waiting} agents of {key!r}."
+                )
             else:
                 actions[key] = decode_actions(sent[key][:waiting], spec, self._legacy)
         return actions
@@ -130,4 +146,4 @@ def main(argv: Sequence[str] | None = None) -> None:
     agents = (args.agents or game.AGENTS) * player.num_areas
     logger.info("Playing %s with %d agents and seed %d.", args.game, agents, player.seed)
     player.serve(game(player.seed % 2**32, agents))
-    logger.info("The trainer has finished.")
+    logger.info("Answered: %d decisions in %.3f s.", player.decisions, player.seconds)

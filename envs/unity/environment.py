@@ -99,7 +99,9 @@ class UnityEnvironment(BaseEnv):
         """`action` is an ActionTuple of one row, or what `local_policy_inference` gives."""
         rows = np.flatnonzero(self.get_steps(behavior_name)[0].agent_id == agent_id)
         if not len(rows):
-            raise IndexError(f"Agent {agent_id} of {behavior_name!r} did not ask for a decision in this step.")
+            raise IndexError(
+                f"Agent {agent_id} of {behavior_name!r} did not ask for a decision in this step."
+            )
         if not isinstance(action, ActionTuple):
             action = join_actions(action_space_of(self._spec(behavior_name).action_spec), action, 1)
         self._put(behavior_name, rows[:1], action)

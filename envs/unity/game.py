@@ -22,7 +22,7 @@ from envs.game import Steps
 from envs.unity import messages
 from envs.unity.actions import decode_action_spec, encode_actions
 from envs.unity.images import version_numbers
-from envs.unity.launcher import QUIT_GRACE_SECONDS, GameProcess, game_command
+from envs.unity.launcher import QUIT_GRACE_SECONDS, GameExitedError, GameProcess, game_command
 from envs.unity.records import RecordDecoder
 from envs.unity.side_channel import SideChannel, SideChannelRouter
 from envs.unity.transport import PortInUseError, Transport
@@ -34,10 +34,6 @@ _PORTS_TO_TRY = 200
 _POLL_SECONDS = 0.1
 # Package 1.0.8 refuses trainer versions above 0.25, but lets text that is no version pass.
 _TRAINER_VERSION = "playcoach"
-
-
-class GameExitedError(UnityEnvironmentException):
-    """The game's process ended without saying goodbye."""
 
 
 class UnityGame:
@@ -130,7 +126,9 @@ class UnityGame:
         reply = messages.Message(header={"status": messages.STATUS_OK}, input={"hello": answer})
         self._transport.reply(reply.SerializeToString())
         self._receive()
-        logger.info("Connected to a game with ML-Agents package %s on port %d.", self.package_version, self.port)
+        logger.info(
+            "Connected to a game with ML-Agents package %s on port %d.", self.package_version, self.port
+        )
 
     def _exchange(self, command: int, actions: Mapping[str, ActionTuple]) -> Steps:
         if self._closed:
@@ -161,7 +159,12 @@ class UnityGame:
                     f"{self._label} sent agents of behavior {key!r} without describing its actions."
                 )
             self._decoders[key] = RecordDecoder(
-                key, record, self._action_specs[key], self.package_version, self._image_order, self._float_images
+                key,
+                record,
+                self._action_specs[key],
+                self.package_version,
+                self._image_order,
+                self._float_images,
             )
             self.behavior_specs[key] = self._decoders[key].spec
         return self._decoders[key]

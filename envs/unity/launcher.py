@@ -19,12 +19,18 @@ _BUILD_SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
 _TAIL_BYTES, _TAIL_LINES = 4096, 12
 
 
+class GameExitedError(UnityEnvironmentException):
+    """The game's process ended without saying goodbye."""
+
+
 def _candidates(stem: Path, platform: str) -> list[Path]:
     if platform == "darwin":
         folder = Path(f"{stem}.app", "Contents", "MacOS")
         return [folder / stem.name, *sorted(folder.glob("[!.]*")), stem]
     if platform == "win32":
-        inside = [file for file in sorted(stem.glob("*.exe")) if not file.name.startswith("UnityCrashHandler")]
+        inside = [
+            file for file in sorted(stem.glob("*.exe")) if not file.name.startswith("UnityCrashHandler")
+        ]
         return [Path(f"{stem}.exe"), *inside]
     return [Path(f"{stem}.x86_64"), Path(f"{stem}.x86"), stem, *sorted(stem.glob("*.x86_64"))]
 

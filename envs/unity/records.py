@@ -54,7 +54,11 @@ class RecordDecoder:
         self.spec = BehaviorSpec(sensors, action_spec)
         self._branch_bounds = list(pairwise(accumulate(action_spec.discrete_branches, initial=0)))
         for index, sensor in enumerate(sensors):
-            if not sensor.shape or min(sensor.shape) < 0 or (self._compressed[index] and len(sensor.shape) != 3):
+            if (
+                not sensor.shape
+                or min(sensor.shape) < 0
+                or (self._compressed[index] and len(sensor.shape) != 3)
+            ):
                 raise self._unreadable(index, f"its shape is {list(sensor.shape)}")
 
     def decode(self, records: Sequence[Any]) -> BatchedStepResult:

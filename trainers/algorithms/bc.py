@@ -1,0 +1,1 @@
+BCTrainer = None

@@ -1,0 +1,226 @@
+"""Proximal policy optimisation, with the numerics that mlagents-learn's settings are tuned for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainers.algorithms.adam import FlatAdam
+from trainers.algorithms.maths import clipped_policy_loss, gae, masked_mean, value_loss
+from trainers.algorithms.trainer import Trainer
+from trainers.algorithms.values import encode_in_chunks, run_memory
+from trainers.buffers import AgentBuffer, FifoReplayBuffer
+from trainers.errors import PlayCoachError, SettingsError
+from trainers.policy.distributions import evaluate_actions
+from trainers.policy.networks import Critic, get_weights, seeded, set_weights, to_tensor
+from trainers.policy.policy import Brain
+from trainers.settings import TrainerSettings
+from trainers.settings.behavior import PPOHyperparameters
+from trainers.trajectory import Trajectory
+
+_FINAL_BETA, _FINAL_EPSILON = 1e-5, 0.1
+_ADVANTAGES, _RETURNS, _CRITIC_MEMORY = "advantages", "returns", "critic_memory"
+
+
+class PPOTrainer(Trainer):
+    def __init__(
+        self,
+        brain: Brain,
+        config: TrainerSettings | Mapping[str, Any] | None = None,
+        seed: int | Sequence[int] = 0,
+        device: str | torch.device = "cpu",
+    ) -> None:
+        super().__init__(brain, config, seed, device)
+        if not isinstance(self.settings.hyperparameters, PPOHyperparameters):
+            raise SettingsError(f"PPOTrainer needs trainer_type ppo, not {self.settings.trainer_type}.")
+        self.hyperparameters = self.settings.hyperparameters
+        self._sequence_length = self.settings.network_settings.sequence_length
+        shared_size = self.actor.body.size if self.hyperparameters.shared_critic else None
+        with seeded(self.rng):
+            self.critic = Critic(self.actor.spec, list(self.settings.reward_signals), shared_size).to(
+                self.device
+            )
+        self.optimizer = FlatAdam([*self.actor.parameters(), *self.critic.parameters()])
+        self.buffer = FifoReplayBuffer()
+        self._rows = 0
+        self._critic_memories: dict[str, Tensor] = {}  # By agent, where its last trajectory was cut.
+
+    def process_trajectory(self, trajectory: Trajectory) -> None:
+        self.buffer.add(trajectory.to_agentbuffer())
+        self.step += len(trajectory)
+        self._rows += -(-len(trajectory) // self._sequence_length) * self._sequence_length
+
+    def rows_until_update(self) -> int:
+        return max(self.hyperparameters.buffer_size + 1 - self._rows, 0)
+
+    def update(self, *buffers: AgentBuffer) -> dict[str, float]:
+        """Learn from everything that is waiting, and from `buffers`, each of one trajectory."""
+        pieces, self._rows = [*iter(self._next_piece, None), *buffers], 0
+        if not pieces:
+            return {}
+        batch, stats = self._prepare(pieces)
+        given, rate = self.hyperparameters, self.learning_rate
+        epsilon, beta = self._epsilon_and_beta()
+        before, losses = (self.optimizer.vector.clone(), self.optimizer.state_dict()), []
+        for _ in range(given.num_epoch):
+            for minibatch in batch.minibatches(given.batch_size, self._sequence_length, self.rng):
+                loss, parts = self._loss(minibatch, epsilon, beta)
+                self.optimizer.step(self.optimizer.gradient(loss), rate)
+                losses += parts
+        if not self.optimizer.vector.isfinite().all():
+            self.optimizer.vector.copy_(before[0])
+            self.optimizer.load_state_dict(before[1])
+            raise PlayCoachError(
+                f"The update at step {self.step} gave NaN weights, and was undone.\n"
+                "Fix: lower learning_rate, set normalize: true, or scale down the rewards."
+            )
+        self.policy.version += 1
+        policy_loss, critic_loss = torch.stack(losses).view(-1, 2).abs().mean(0).tolist()
+        return stats | {
+            "Losses/Policy Loss": policy_loss,
+            "Losses/Value Loss": critic_loss,
+            "Policy/Learning Rate": rate,
+            "Policy/Epsilon": epsilon,
+            "Policy/Beta": beta,
+        }
+
+    def compute_gradients(self, buffers: Sequence[AgentBuffer]) -> tuple[np.ndarray, dict[str, float]]:
+        """One flat gradient for actor and critic, over all rows of these trajectories."""
+        loss, _ = self._loss(self._prepare(buffers)[0], *self._epsilon_and_beta())
+        return self.optimizer.gradient(loss).cpu().numpy(), {"loss": loss.item()}
+
+    def apply_gradients(self, gradients: np.ndarray) -> None:
+        self.optimizer.step(to_tensor(np.asarray(gradients, np.float32), self.device), self.learning_rate)
+        self.policy.version += 1
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {
+            "critic": get_weights(self.critic),
+            "optimizer": self.optimizer.state_dict(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """A state from another type of trainer, or with another critic, gives the policy only."""
+        super().load_state_dict(state)
+        if state.get("critic", {}).keys() == self.critic.state_dict().keys():
+            set_weights(self.critic, state["critic"])
+            self.optimizer.load_state_dict(state["optimizer"])
+
+    def _next_piece(self) -> AgentBuffer | None:
+        piece = self.buffer.sample()
+        return piece if len(piece) else None
+
+    def _epsilon_and_beta(self) -> tuple[float, float]:
+        given = self.hyperparameters
+        return (
+            self.scheduled(given.epsilon_schedule, given.epsilon, _FINAL_EPSILON),
+            self.scheduled(given.beta_schedule, given.beta, _FINAL_BETA),
+        )
+
+    def _prepare(self, pieces: Sequence[AgentBuffer]) -> tuple[AgentBuffer, dict[str, float]]:
+        """Trajectories to one buffer of network inputs, advantages and returns, in whole sequences."""
+        spec, first = self.actor.spec, pieces[0]
+        lengths = np.array([len(piece) for piece in pieces])
+        # Each trajectory's rows are followed by its final observation, which only the critic sees.
+        finals = (lengths + 1).cumsum() - 1
+        acted = np.delete(np.arange(finals[-1] + 1), finals)
+        frames = self.policy.standardise(
+            [
+                np.concatenate([part for piece in pieces for part in (piece[now], piece[following][-1:])])
+                for now, following in [
+                    (first.obs_key(i), first.next_obs_key(i)) for i in range(len(spec.sensors))
+                ]
+            ]
+        )
+        kept = [AgentBuffer.REWARDS, AgentBuffer.DONES, AgentBuffer.ACTIONS_PRE, AgentBuffer.ACTION_PROBS]
+        kept += [name for name in (AgentBuffer.GROUP_REWARDS, AgentBuffer.ACTION_MASK) if name in first]
+        batch = AgentBuffer.concat_samples(pieces, kept)
+        values, critic_memory = self._values(pieces, frames, finals)
+        terminated = batch.pop(AgentBuffer.DONES)[lengths.cumsum() - 1]
+        paid = batch.pop(AgentBuffer.REWARDS) + batch.pop(AgentBuffer.GROUP_REWARDS, 0)
+        advantages, stats = np.empty((len(batch), values.shape[1]), np.float32), {}
+        for column, (name, signal) in enumerate(self.settings.reward_signals.items()):
+            value, last_value = values[acted, column], np.where(terminated, 0, values[finals, column])
+            advantages[:, column] = gae(
+                signal.strength * paid, value, last_value, lengths, signal.gamma, self.hyperparameters.lambd
+            )
+            by_trajectory = np.add.reduceat(value, lengths.cumsum() - lengths) / lengths
+            stats[f"Policy/{name.capitalize()} Value Estimate"] = float(by_trajectory.mean())
+        advantage = advantages.mean(axis=1, keepdims=True)
+        batch[_ADVANTAGES] = (advantage - advantage.mean()) / (advantage.std() + 1e-10)
+        batch[_RETURNS] = advantages + values[acted]
+        for index, sensor in enumerate(frames):
+            batch[batch.obs_key(index)] = sensor[acted]
+        if critic_memory is None:
+            return batch, stats
+        batch[AgentBuffer.MEMORY] = np.concatenate([self._actor_memory(piece) for piece in pieces])
+        batch[_CRITIC_MEMORY] = critic_memory[acted]
+        return batch.padded_sequences(self._sequence_length, lengths.tolist()), stats
+
+    def _actor_memory(self, piece: AgentBuffer) -> np.ndarray:
+        """Experience that was gathered without this LSTM starts its sequences from zeros."""
+        shape, recorded = (len(piece), self.actor.spec.memory_size), piece.get(AgentBuffer.MEMORY)
+        return recorded if recorded is not None and recorded.shape == shape else np.zeros(shape, np.float32)
+
+    @torch.no_grad()
+    def _values(
+        self, pieces: Sequence[AgentBuffer], frames: list[np.ndarray], finals: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """(values [rows, signals], the critic's memory before each row)."""
+        body = self.critic.body or self.actor.body
+        encoded = encode_in_chunks(body, frames, self.device)
+        if body.memory is None:
+            return self.critic(encoded).cpu().numpy(), None
+        previous, start = (
+            np.arange(len(encoded)) - 1,
+            encoded.new_zeros((len(encoded), self.actor.spec.memory_size)),
+        )
+        last_final: dict[str | None, int] = {}
+        for piece, final in zip(pieces, finals.tolist(), strict=True):
+            row, recorded = final - len(piece), self._actor_memory(piece)[0]
+            earlier, carried = (
+                last_final.pop(piece.agent_id, None),
+                self._critic_memories.pop(piece.agent_id or "", None),
+            )
+            previous[row] = -1
+            if self.critic.body is None:
+                start[row] = to_tensor(recorded, self.device)
+            elif recorded.any():  # The actor's memory is all zeros exactly at an episode's start.
+                if earlier is not None:
+                    previous[row] = earlier - 1
+                elif carried is not None:
+                    start[row] = carried
+            if piece.agent_id and not (piece[AgentBuffer.DONES][-1] or piece[AgentBuffer.MAX_STEP][-1]):
+                last_final[piece.agent_id] = final
+        features, memory = run_memory(body.memory, encoded, previous, start)
+        self._critic_memories |= {str(agent): memory[final].clone() for agent, final in last_final.items()}
+        return self.critic(features).cpu().numpy(), memory.cpu().numpy()
+
+    def _loss(self, minibatch: AgentBuffer, epsilon: float, beta: float) -> tuple[Tensor, list[Tensor]]:
+        """(the loss, its policy and value parts without gradients)."""
+        columns = {name: to_tensor(column, self.device) for name, column in minibatch.items()}
+        sensors = [columns[minibatch.obs_key(index)] for index in range(len(self.actor.spec.sensors))]
+        real = columns.get(AgentBuffer.MASKS)
+        actor_memory, critic_memory = (
+            None if real is None else columns[name][:: self._sequence_length]
+            for name in (AgentBuffer.MEMORY, _CRITIC_MEMORY)
+        )
+        features, _ = self.actor.body(sensors, actor_memory)
+        log_probs, entropy = evaluate_actions(
+            self.actor.heads(features),
+            self.actor.spec,
+            columns[AgentBuffer.ACTIONS_PRE],
+            columns.get(AgentBuffer.ACTION_MASK),
+        )
+        if self.critic.body is not None:
+            features, _ = self.critic.body(sensors, critic_memory)
+        policy_part = clipped_policy_loss(
+            log_probs, columns[AgentBuffer.ACTION_PROBS], columns[_ADVANTAGES], epsilon, real
+        )
+        value_part = value_loss(self.critic(features), columns[_RETURNS], real)
+        loss = policy_part.add(value_part, alpha=0.5).sub(masked_mean(entropy, real), alpha=beta)
+        return loss, [policy_part.detach(), value_part.detach()]

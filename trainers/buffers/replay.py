@@ -1,0 +1,145 @@
+"""Buffers that keep the newest rows and sample them with replacement."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from trainers.buffers.agent_buffer import AgentBuffer
+from trainers.buffers.sample_batch import SampleBatch
+from trainers.buffers.sum_tree import SumTree
+
+_LEAST_PRIORITY = 1e-6
+
+
+class ReplayBuffer:
+    """A ring of `capacity` rows, allocated at the first `add`.
+
+    A sample has two more columns: `weights`, and `batch_indexes` for `update_priorities`.
+    """
+
+    INDEXES = "batch_indexes"
+
+    def __init__(self, capacity: int = 10_000, *, seed: int | None = None) -> None:
+        if capacity < 1:
+            raise ValueError(f"capacity is {capacity}; it must be at least 1.")
+        self.capacity = int(capacity)
+        self._rng = np.random.default_rng(seed)
+        self._columns: dict[str, np.ndarray] = {}
+        self._added = self._sampled = 0
+
+    def __len__(self) -> int:
+        return min(self._added, self.capacity)
+
+    def add(self, batch: SampleBatch) -> None:
+        columns = {name: c for name, c in batch.items() if name not in (SampleBatch.WEIGHTS, self.INDEXES)}
+        if not len(batch):
+            return
+        if not self._columns:
+            self._columns = {
+                name: np.zeros((self.capacity, *c.shape[1:]), c.dtype) for name, c in columns.items()
+            }
+        given, held = ({name: c.shape[1:] for name, c in each.items()} for each in (columns, self._columns))
+        if given != held:
+            raise ValueError(f"This batch has rows of {given}, but the buffer holds rows of {held}.")
+        rows = (self._added + np.arange(len(batch)))[-self.capacity :] % self.capacity
+        for name, column in columns.items():
+            if not np.can_cast(column.dtype, self._columns[name].dtype, "same_kind"):
+                # A first batch of whole-number rewards must not round all the later ones.
+                self._columns[name] = self._columns[name].astype(np.result_type(column, self._columns[name]))
+            self._columns[name][rows] = column[-self.capacity :]
+        self._added += len(batch)
+        self._on_added(rows)
+
+    def sample(self, n: int) -> AgentBuffer:
+        """`n` rows; none if the buffer is empty."""
+        if not len(self):
+            return AgentBuffer()
+        rows, weights = self._draw(n)
+        self._sampled += n
+        columns = {name: column[rows] for name, column in self._columns.items()}
+        return AgentBuffer({**columns, SampleBatch.WEIGHTS: weights, self.INDEXES: rows})
+
+    def update_priorities(self, indexes: Any, priorities: Any) -> None:
+        pass
+
+    def stats(self, debug: bool = False) -> dict[str, Any]:
+        stats = {"num_entries": len(self), "added_count": self._added, "sampled_count": self._sampled}
+        if debug:
+            stats["size_bytes"] = sum(column.nbytes for column in self._columns.values())
+        return stats
+
+    def get_state(self) -> dict[str, Any]:
+        """A copy of the rows, oldest first, with the counts and the random state."""
+        rows = self._oldest_first()
+        columns = {name: column[rows] for name, column in self._columns.items()}
+        rng = self._rng.bit_generator.state
+        return {"version": 1, "columns": columns, "added": self._added, "sampled": self._sampled, "rng": rng}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """The capacity may differ from the saved buffer's; the newest rows are kept."""
+        batch = SampleBatch(state["columns"])
+        self._columns, self._sampled = {}, state["sampled"]
+        self._added = state["added"] - len(batch) if len(batch) >= self.capacity else 0
+        self.add(batch)
+        self._rng.bit_generator.state = state["rng"]
+
+    def _oldest_first(self) -> np.ndarray:
+        return np.arange(self._added - len(self), self._added) % self.capacity
+
+    def _on_added(self, rows: np.ndarray) -> None:
+        pass
+
+    def _draw(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._rng.integers(len(self), size=n), np.ones(n, np.float32)
+
+
+class PrioritizedReplayBuffer(ReplayBuffer):
+    """Draws rows in proportion to priority ** `alpha`. New rows get the highest priority seen.
+
+    `weights` undo that bias to the degree `beta`, and are scaled so that a sample's largest is 1.
+    """
+
+    def __init__(
+        self, capacity: int = 10_000, alpha: float = 0.6, *, beta: float = 0.4, seed: int | None = None
+    ) -> None:
+        super().__init__(capacity, seed=seed)
+        if alpha < 0:
+            raise ValueError(f"alpha is {alpha}; it must be 0 or more.")
+        self.alpha, self.beta = alpha, beta
+        self._tree, self._highest = SumTree(self.capacity), 1.0
+
+    def update_priorities(self, indexes: Any, priorities: Any) -> None:
+        """`indexes` are a sample's `batch_indexes`. The sign of a priority is ignored."""
+        rows, sizes = np.asarray(indexes, np.int64), np.abs(np.asarray(priorities, float))
+        if (
+            rows.shape != sizes.shape
+            or not np.isfinite(sizes).all()
+            or ((rows < 0) | (rows >= len(self))).any()
+        ):
+            raise ValueError("Give one finite priority for each of a sample's batch_indexes.")
+        self._tree[rows] = mass = np.maximum(sizes, _LEAST_PRIORITY) ** self.alpha
+        self._highest = float(mass.max(initial=self._highest))
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            **super().get_state(),
+            "priorities": self._tree[self._oldest_first()],
+            "highest": self._highest,
+        }
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        self._tree, self._highest = SumTree(self.capacity), state.get("highest", 1.0)
+        super().set_state(state)
+        if "priorities" in state:
+            self._tree[self._oldest_first()] = state["priorities"][-self.capacity :]
+
+    def _on_added(self, rows: np.ndarray) -> None:
+        self._tree[rows] = self._highest
+
+    def _draw(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        rows = self._tree.find(self._rng.random(n) * self._tree.total)
+        weights = self._tree[rows] ** -self.beta
+        return rows, (weights / weights.max(initial=0)).astype(np.float32)

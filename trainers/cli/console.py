@@ -1,0 +1,35 @@
+"""Log lines in the form that mlagents-learn prints them."""
+
+from __future__ import annotations
+
+import io
+import logging
+import re
+import sys
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Names and logs come from games, and must not be able to steer the terminal."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # The streams are looked up for each line, as the progress display replaces them while it runs.
+        stream = sys.stderr if record.levelno >= logging.ERROR else sys.stdout
+        try:
+            print(printable(f"[{record.levelname}] {self.format(record)}"), file=stream, flush=True)
+        except OSError:  # A closed pipe or terminal is no reason to lose the run.
+            return
+
+
+def start_logging(level: int = logging.INFO) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    for package in ("envs", "trainers"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [_Console()], False
+        logger.setLevel(level)

@@ -1,0 +1,86 @@
+"""Summary lines, and on a terminal a live bar for each behavior."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import textwrap
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+
+from trainers.cli.console import printable
+from trainers.results.stats import (
+    HELD_OUT_LOSS,
+    IS_TRAINING,
+    REWARD,
+    TRAINING_LOSS,
+    StatsSummary,
+    StatsWriter,
+)
+
+logger = logging.getLogger(__name__)
+
+
+def console_writer() -> StatsWriter:
+    return ProgressBars() if sys.stdout.isatty() else SummaryLines()
+
+
+class SummaryLines(StatsWriter):
+    """In mlagents-learn's format, which users' scripts parse."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+
+    def on_start(self, category: str, settings: Mapping[str, Any], step: int, last_step: int | None) -> None:
+        listed = yaml.safe_dump(dict(settings), sort_keys=False, allow_unicode=True, default_flow_style=None)
+        logger.info(
+            "Hyperparameters for behavior name %s:\n%s", category, textwrap.indent(listed.rstrip(), "    ")
+        )
+
+    def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None:
+        parts = [category, f"Step: {step}", f"Time Elapsed: {time.monotonic() - self._started:.3f} s"]
+        if REWARD in values:
+            parts += [f"Mean Reward: {values[REWARD].mean:.3f}", f"Std of Reward: {values[REWARD].std:.3f}"]
+        elif TRAINING_LOSS in values:
+            losses = [tag for tag in (TRAINING_LOSS, HELD_OUT_LOSS) if tag in values]
+            parts += [f"{tag.partition('/')[2]}: {values[tag].mean:.4f}" for tag in losses]
+        else:
+            parts.append("No episode was completed since last summary")
+        parts.append("Training" if values[IS_TRAINING].mean else "Not Training")
+        logger.info("%s.", ". ".join(parts))
+
+
+class ProgressBars(SummaryLines):
+    def __init__(self) -> None:
+        super().__init__()
+        self._bars: dict[str, TaskID] = {}
+        self._display = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=None),
+            TextColumn("{task.fields[figures]}", markup=False),
+            TimeRemainingColumn(),
+            console=Console(markup=False, emoji=False, highlight=False, soft_wrap=True),
+            refresh_per_second=2,
+        )
+
+    def on_start(self, category: str, settings: Mapping[str, Any], step: int, last_step: int | None) -> None:
+        super().on_start(category, settings, step, last_step)
+        self._bars[category] = self._display.add_task(
+            printable(category), total=last_step, completed=step, figures=""
+        )
+        self._display.start()
+
+    def on_progress(self, category: str, step: int, reward: float | None) -> None:
+        bar = self._bars[category]
+        task = self._display.tasks[bar]
+        figures = [f"{step:,} steps", *([] if reward is None else [f"reward {reward:.3f}"])]
+        figures += [f"{task.speed:,.0f} steps/s"] if task.speed else []
+        self._display.update(bar, completed=step, figures="  ".join(figures))
+
+    def close(self) -> None:
+        self._display.stop()

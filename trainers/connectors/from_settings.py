@@ -1,0 +1,108 @@
+"""A behavior's two pipelines, from its settings and its spaces."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gymnasium import spaces
+
+from envs.spaces import is_continuous, leaf_spaces
+from trainers.connectors.actions import (
+    ClipActionsConnector,
+    NormalizeActionsConnector,
+    SquashActionsConnector,
+    UnbatchActionsConnector,
+)
+from trainers.connectors.agent import ObsPreprocessorConnector
+from trainers.connectors.base import ActionConnector, AgentConnector, Connector, ConnectorContext
+from trainers.connectors.network_input import MeanStdFilterAgentConnector, NetworkInputAgentConnector
+from trainers.connectors.pipeline import ActionConnectorPipeline, AgentConnectorPipeline
+from trainers.connectors.registry import connector_class, get_connector, register_connector, registered_name
+from trainers.errors import ConnectorError
+from trainers.imports import import_object, is_import_path
+from trainers.settings import TrainerSettings
+
+Config = TrainerSettings | Mapping[str, Any] | None
+
+
+def resolve_connector_name(name: str) -> str:
+    """Imports and registers a connector that is given by import path. Only settings get here, never checkpoints."""
+    if not is_import_path(name):
+        return name
+    cls = import_object(name)
+    own_name = registered_name(cls) if isinstance(cls, type) else name
+    register_connector(own_name, cls)
+    return own_name
+
+
+def _listed(ctx: ConnectorContext, settings: TrainerSettings, kind: type[Connector]) -> list[Any]:
+    entries = [
+        (resolve_connector_name(n), params) for entry in settings.connectors for n, params in entry.items()
+    ]
+    return [
+        get_connector(ctx, name, params)
+        for name, params in entries
+        if issubclass(connector_class(name), kind)
+    ]
+
+
+def get_agent_connectors_from_config(
+    ctx: ConnectorContext, config: Config, *, entities: Sequence[int] = (), preprocess: bool | None = None
+) -> AgentConnectorPipeline:
+    """The preprocessor, the listed connectors, the network's input, and the filter of `normalize`.
+
+    The preprocessor is there if `preprocess` is set, or by default if the space is more than float Boxes.
+    `entities` are the sensors that are entity buffers.
+    """
+    settings = TrainerSettings.of(config)
+    connectors = _listed(ctx, settings, AgentConnector)
+    if preprocess is None and ctx.observation_space is not None:
+        boxes = all(
+            isinstance(s, spaces.Box) and s.dtype == "float32" for s in leaf_spaces(ctx.observation_space)
+        )
+        preprocess = not boxes or isinstance(ctx.observation_space, spaces.Dict)
+    if preprocess and not any(isinstance(connector, ObsPreprocessorConnector) for connector in connectors):
+        connectors.insert(0, ObsPreprocessorConnector(ctx, keep_images=True))
+    # The filter always comes last, since the trainer applies it again to what is stored.
+    filters = [connector for connector in connectors if isinstance(connector, MeanStdFilterAgentConnector)]
+    connectors = [
+        connector for connector in connectors if not isinstance(connector, MeanStdFilterAgentConnector)
+    ]
+    connectors.append(NetworkInputAgentConnector(ctx, entities))
+    if filters or settings.network_settings.normalize:
+        connectors.append(filters[0] if filters else MeanStdFilterAgentConnector(ctx))
+    return AgentConnectorPipeline(ctx, connectors)
+
+
+def get_action_connectors_from_config(ctx: ConnectorContext, config: Config) -> ActionConnectorPipeline:
+    """What brings continuous samples into the action space's bounds, and then the listed connectors."""
+    listed = _listed(ctx, TrainerSettings.of(config), ActionConnector)
+    leaves = [] if ctx.action_space is None else leaf_spaces(ctx.action_space)
+    boxes = [leaf for leaf in leaves if is_continuous(leaf)]
+    needed: list[type[ActionConnector]] = [SquashActionsConnector] if boxes else []
+    if any((box.low != -1).any() or (box.high != 1).any() for box in boxes):
+        needed += [NormalizeActionsConnector, ClipActionsConnector]
+    # Listing one of these again must not scale the actions twice.
+    return ActionConnectorPipeline(
+        ctx,
+        [
+            *(cls(ctx) for cls in needed),
+            *(connector for connector in listed if type(connector) not in needed),
+        ],
+    )
+
+
+def check_connectors(settings: TrainerSettings) -> None:
+    """Raise for a listed connector that cannot be found or built, as far as that shows without the game."""
+    box = spaces.Box(-1, 1, (1,))
+    for entry in settings.connectors:
+        for name, params in entry.items():
+            own_name = resolve_connector_name(name)
+            cls = connector_class(own_name)
+            if cls in (UnbatchActionsConnector, AgentConnectorPipeline, ActionConnectorPipeline):
+                raise ConnectorError(
+                    f"{name} has no use in training, which works on batches.\nFix: remove it."
+                )
+            if cls.__module__.startswith(f"{__package__}."):
+                get_connector(ConnectorContext(settings, box, box), own_name, params)

@@ -1,0 +1,39 @@
+"""Errors that a user can cause. `learn` prints these without a traceback."""
+
+from mlagents_envs.exception import UnityException
+
+__all__ = [
+    "CheckpointError",
+    "ConnectorError",
+    "ExportError",
+    "PlayCoachError",
+    "SettingsError",
+    "WorkerError",
+]
+
+
+class PlayCoachError(Exception):
+    """Its message names the cause, the place and the remedy."""
+
+
+class SettingsError(PlayCoachError, ValueError):
+    pass
+
+
+class ConnectorError(PlayCoachError, ValueError):
+    pass
+
+
+class CheckpointError(PlayCoachError):
+    pass
+
+
+class ExportError(PlayCoachError):
+    pass
+
+
+class WorkerError(PlayCoachError):
+    """A worker's process died."""
+
+
+USER_ERRORS = (PlayCoachError, UnityException)

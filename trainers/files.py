@@ -1,0 +1,44 @@
+"""File names made from untrusted text, and writes that never leave half a file."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from trainers.errors import PlayCoachError
+
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|^\.|[. ]$')
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|run_logs|configuration\.yaml", re.IGNORECASE)
+
+
+def safe_file_name(text: str) -> str:
+    """One path component, valid on every system. Characters that are not become %XX."""
+    name = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", text)
+    return f"%{ord(name[0]):02X}{name[1:]}" if _RESERVED.fullmatch(name) else name or "%"
+
+
+def write_atomically(path: Path, data: bytes | str) -> None:
+    """`path` holds either what it held before or all of `data`, whenever the process dies."""
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(data.encode("utf-8") if isinstance(data, str) else data)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise PlayCoachError(
+            f"Could not write '{path}': {error.strerror}. Files written earlier are intact.\n"
+            "Fix: free some disk space, or choose a folder that you can write to."
+        ) from error
+
+
+def user_path(text: str) -> Path:
+    """A path from a settings file, which may have been written on Windows."""
+    as_given = os.path.expanduser(text)
+    return Path(as_given if os.path.lexists(as_given) else as_given.replace("\\", "/"))

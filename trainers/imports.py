@@ -1,0 +1,42 @@
+"""Users' own code, named by import path in a YAML file or on the command line."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from typing import Any
+
+from trainers.errors import SettingsError
+
+
+def search_working_folder() -> None:
+    """Last on the path, so that a user's own `envs` or `trainers` folder cannot hide ours."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+
+
+def is_import_path(name: str) -> bool:
+    return ":" in name or "." in name
+
+
+def import_module(name: str) -> Any:
+    search_working_folder()
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        raise SettingsError(
+            f"The module {name!r} cannot be imported ({type(error).__name__}: {error}).\n"
+            "Fix: install it, or put its file in the working folder."
+        ) from error
+
+
+def import_object(path: str) -> Any:
+    """`package.module:Name` or `package.module.Name`."""
+    module_name, _, name = path.rpartition(":" if ":" in path else ".")
+    module = import_module(module_name)
+    if not hasattr(module, name):
+        raise SettingsError(
+            f"The module {module_name!r} has no {name!r}.\nFix: check the spelling of {path!r}."
+        )
+    return getattr(module, name)

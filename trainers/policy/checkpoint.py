@@ -1,0 +1,158 @@
+"""The checkpoint file: tensors and plain data only, so that loading it can never run code."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envs.spaces import BehaviorSpaces, space_from_config, space_to_config
+from trainers import __version__
+from trainers.errors import CheckpointError, ConnectorError
+from trainers.policy.policy import Policy, restore_connectors_for_policy
+from trainers.policy.spec import NetworkSpec
+
+FORMAT, FORMAT_VERSION = "playcoach-checkpoint", 1
+LATEST = "checkpoint.pt"
+
+
+class DamagedCheckpointError(CheckpointError):
+    pass
+
+
+def _convert(value: Any, leaf: Callable[[Any], Any]) -> Any:
+    if isinstance(value, Mapping):
+        return {_convert(key, leaf): _convert(item, leaf) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_convert(item, leaf) for item in value]
+    return leaf(value)
+
+
+def encode_checkpoint(state: Mapping[str, Any]) -> bytes:
+    import torch
+
+    def storable(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            return torch.from_numpy(value.copy())
+        if isinstance(value, np.generic | np.ndarray):
+            return _convert(value.tolist(), storable)
+        if isinstance(value, str):
+            return str.__str__(value)
+        if value is None or type(value) in (bool, int, float, torch.Tensor):
+            return value
+        raise ConnectorError(
+            f"A checkpoint cannot hold the {type(value).__name__} {value!r}.\n"
+            "Fix: give only numbers, text, lists, dicts and arrays from to_config() and state_dict()."
+        )
+
+    file = io.BytesIO()
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "playcoach_version": __version__}
+    torch.save({**header, **_convert(state, storable)}, file)
+    return file.getvalue()
+
+
+def decode_checkpoint(data: bytes, source: str) -> dict[str, Any]:
+    """Tensors come back as arrays, and tuples as lists."""
+    import torch
+
+    try:
+        # torch does not look at the checksums that it writes.
+        if zipfile.is_zipfile(io.BytesIO(data)) and zipfile.ZipFile(io.BytesIO(data)).testzip():
+            raise ValueError("a checksum does not match")
+        state = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+    except Exception as error:  # torch raises a dozen kinds for a damaged file.
+        raise DamagedCheckpointError(
+            f"{source} is damaged, or is not a checkpoint.\nFix: use an earlier .pt file of the same run."
+        ) from error
+    if not isinstance(state, dict) or state.get("format") != FORMAT:
+        by_peer = isinstance(state, dict) and "Policy" in state
+        origin = "was written by mlagents-learn, and those cannot be loaded yet" if by_peer else "is not ours"
+        raise CheckpointError(f"The checkpoint {source} {origin}.\nFix: train under a new --run-id.")
+    if state.get("format_version") not in range(1, FORMAT_VERSION + 1):
+        raise CheckpointError(
+            f"{source} has checkpoint format {state.get('format_version')}, and this PlayCoach reads up to "
+            f"{FORMAT_VERSION}.\nFix: upgrade PlayCoach."
+        )
+    return dict(
+        _convert(state, lambda value: value.detach().numpy() if isinstance(value, torch.Tensor) else value)
+    )
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise CheckpointError(
+            f"The checkpoint '{path}' cannot be read: {error.strerror}.\nFix: check the path and the run id."
+        ) from error
+    return decode_checkpoint(data, f"'{path}'")
+
+
+def policy_state(policy: Policy) -> dict[str, Any]:
+    """Everything that `policy_from_state` needs, with neither the game nor the YAML."""
+    spaces, pipelines = policy.spaces, {"agent": policy.agent_connectors, "action": policy.action_connectors}
+    return {
+        "spaces": spaces._asdict()
+        | {name: space_to_config(getattr(spaces, name)) for name in ("observation", "action")},
+        "settings": policy.config.model_dump(mode="json"),
+        "network": asdict(policy.network.spec),
+        "weights": policy.get_weights(),
+        "version": policy.version,
+        "connectors": {kind: pipeline.to_config() for kind, pipeline in pipelines.items()},
+        "connector_states": {kind: pipeline.state_dict() for kind, pipeline in pipelines.items()},
+        "filters": {name: held.state_dict() for name, held in policy.filters.items()},
+    }
+
+
+def policy_from_state(state: Mapping[str, Any], seed: int | None = None) -> Policy:
+    """A policy for acting: its filters are frozen."""
+    from trainers.policy.networks import Actor, seeded
+
+    stored = state["spaces"]
+    spaces = BehaviorSpaces(
+        space_from_config(stored["observation"]),
+        space_from_config(stored["action"]),
+        stored["are_sensors"],
+        tuple(stored["goals"]),
+        tuple(stored["entities"]),
+    )
+    with seeded(np.random.default_rng(0)):
+        network = Actor(NetworkSpec.from_config(state["network"]))
+    policy = Policy(spaces, state["settings"], seed, network=network)
+    policy.agent_connectors = restore_connectors_for_policy(policy, state["connectors"]["agent"])
+    policy.action_connectors = restore_connectors_for_policy(policy, state["connectors"]["action"])
+    load_policy_state(policy, state)
+    if policy.normalizer:
+        policy.normalizer.mode = "frozen"
+    return policy
+
+
+def load_policy_state(policy: Policy, state: Mapping[str, Any]) -> None:
+    """Into a policy of the same shape."""
+    policy.set_weights(state["weights"])
+    policy.version = state["version"]
+    policy.agent_connectors.load_state_dict(state["connector_states"]["agent"])
+    policy.action_connectors.load_state_dict(state["connector_states"]["action"])
+    for name, held in policy.filters.items():
+        held.load_state_dict(state["filters"][name])
+
+
+def differences(policy: Policy, state: Mapping[str, Any]) -> list[str]:
+    """What keeps a saved policy from being loaded into this one, in the user's words."""
+    words = {
+        "sensors": "observation shapes",
+        "continuous": "continuous actions",
+        "branches": "discrete branches",
+    }
+    saved = asdict(NetworkSpec.from_config(state["network"])) | {"normalize": bool(state["filters"])}
+    now = asdict(policy.network.spec) | {"normalize": bool(policy.filters)}
+    if not policy.network.spec.of_rank(3):
+        saved["vis_encode_type"] = now["vis_encode_type"]
+    return [
+        f"{words.get(key, key)}: was {saved[key]}, is now {now[key]}" for key in now if saved[key] != now[key]
+    ]

@@ -1,0 +1,184 @@
+"""The model file for Unity."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from envs.nested import leaves
+from envs.spaces import join_actions
+from trainers.buffers import SampleBatch
+from trainers.connectors import ObsPreprocessorConnector
+from trainers.connectors.pipeline import NotExportable
+from trainers.errors import ExportError
+from trainers.files import write_atomically
+from trainers.policy.policy import Policy
+from trainers.policy.spec import FORBIDDEN_LOGIT, Heads
+
+if TYPE_CHECKING:
+    from trainers.policy.graph import Graph
+
+_MODEL_FORMAT = 3
+_TOLERANCE = 1e-3
+
+
+class UnsupportedConnectorError(ExportError):
+    pass
+
+
+def export_onnx(policy: Policy, path: str | Path) -> None:
+    """Write the model for Unity. It gets its name only after onnxruntime has shown it to act like `policy`."""
+    write_atomically(Path(path), checked_model(policy))
+
+
+def checked_model(policy: Policy) -> bytes:
+    weights = policy.get_weights()
+    if broken := [name for name, array in weights.items() if not np.isfinite(array).all()]:
+        raise ExportError(f"The weights {broken[0]} hold NaN or infinity, so no model is written.")
+    live = policy.with_network(policy.network)
+    live.deterministic = True
+    if live.normalizer:
+        live.normalizer.mode = "frozen"
+    sensors = _game_sensors(live)
+    try:
+        model = _build(live, weights, [sensor.shape[1:] for sensor in sensors])
+    except NotExportable as error:
+        raise UnsupportedConnectorError(
+            f"Unity cannot reproduce the connector {error}, so no .onnx file is written; the checkpoints run "
+            "from Python.\nFix: for a model that runs in Unity, do that work in the game (Stacked Vectors "
+            "stacks frames), or give the connector a to_onnx method."
+        ) from None
+    _check(model, live, sensors)
+    return model
+
+
+def _game_sensors(live: Policy) -> list[np.ndarray]:
+    """Blank inputs of the model. Where a preprocessor leads the pipeline, they are its output, and it is removed."""
+    record, connectors = live.blank_record(), live.agent_connectors.connectors
+    if connectors and isinstance(connectors[0], ObsPreprocessorConnector):
+        (record,) = connectors.pop(0)(record)
+    return leaves(record.data[SampleBatch.NEXT_OBS])
+
+
+def _build(policy: Policy, weights: dict[str, np.ndarray], shapes: list[tuple[int, ...]]) -> bytes:
+    from trainers.policy.actor_graph import add_actor
+    from trainers.policy.graph import Graph
+
+    graph, spec = Graph(), policy.network.spec
+    sensors = [
+        graph.input(f"obs_{index}", (shape[2], *shape[:2]) if len(shape) == 3 else shape)
+        for index, shape in enumerate(shapes)
+    ]
+    masks = graph.input("action_masks", [sum(spec.branches)]) if spec.branches else None
+    memory = graph.input("recurrent_in", [1, spec.memory_size]) if spec.memory_size else None
+    heads = add_actor(graph, spec, weights, policy.agent_connectors.to_onnx(graph, sensors), memory)
+    graph.constant_output("version_number", [_MODEL_FORMAT])
+    graph.constant_output("memory_size", [spec.memory_size])
+    sampled = not policy.config.network_settings.deterministic
+    if spec.continuous:
+        _add_continuous_outputs(graph, policy, heads, sampled)
+    else:
+        # There is no tensor to change, but a connector may still change the choices.
+        scratch = Graph()
+        policy.action_connectors.to_onnx(scratch, scratch.input("none", [0]))
+    if masks is not None:
+        _add_discrete_outputs(
+            graph, policy, heads.logits * masks + (masks * -1 + 1) * FORBIDDEN_LOGIT, sampled
+        )
+    if memory is not None:
+        graph.output("recurrent_out", heads.memory)
+    return graph.to_bytes()
+
+
+def _add_continuous_outputs(graph: Graph, policy: Policy, heads: Heads, sampled: bool) -> None:
+    drawn = heads.mean
+    if sampled:
+        drawn = drawn + graph.op("RandomNormalLike", drawn, dtype=1) * np.exp(heads.log_std)
+    graph.output("continuous_actions", policy.action_connectors.to_onnx(graph, drawn))
+    graph.constant_output("continuous_action_output_shape", [policy.network.spec.continuous])
+    graph.output("deterministic_continuous_actions", policy.action_connectors.to_onnx(graph, heads.mean))
+
+
+def _add_discrete_outputs(graph: Graph, policy: Policy, logits: Any, sampled: bool) -> None:
+    from trainers.policy.graph import INT64
+
+    spec, best, drawn = policy.network.spec, [], []
+    for branch in spec.branch_slices:
+        probabilities = graph.op("Softmax", graph.slice(logits, branch.start, branch.stop), axis=1)
+        best.append(graph.op("ArgMax", probabilities, axis=1, keepdims=1, shape=[1]))
+        if sampled:
+            log_p = graph.op("Log", probabilities)
+            drawn.append(graph.op("Multinomial", log_p, dtype=INT64, sample_size=1, shape=[1]))
+    graph.output("discrete_actions", graph.concat(drawn or best), INT64)
+    graph.constant_output("discrete_action_output_shape", [spec.branches])
+    graph.output("deterministic_discrete_actions", graph.concat(best), INT64)
+
+
+def _check(model: bytes, live: Policy, blank: list[np.ndarray], agents: int = 8) -> None:
+    """Two steps of random observations and masks, so that memory is carried once."""
+    from trainers.policy.runtime import open_session
+
+    session, spec, rng = open_session(model), live.network.spec, np.random.default_rng(0)
+    names = [output.name for output in session.get_outputs()]
+    ids, memory = np.arange(agents), np.zeros((agents, 1, spec.memory_size), np.float32)
+    for _ in range(2):
+        obs = [
+            _likely_values(live, index, (agents, *sensor.shape[1:]), rng)
+            for index, sensor in enumerate(blank)
+        ]
+        feed = {
+            f"obs_{i}": o.transpose(0, 3, 1, 2).copy() if o.ndim == 4 else o.copy() for i, o in enumerate(obs)
+        }
+        forbidden = rng.random((agents, sum(spec.branches))) < 0.3
+        for branch in spec.branch_slices:
+            forbidden[ids, rng.integers(branch.start, branch.stop, agents)] = False
+        if spec.branches:
+            feed["action_masks"] = (~forbidden).astype(np.float32)
+        if spec.memory_size:
+            feed["recurrent_in"] = memory
+        found = dict(zip(names, session.run(names, feed), strict=True))
+        columns = {
+            SampleBatch.NEXT_OBS: obs[0] if len(obs) == 1 else tuple(obs),
+            SampleBatch.REWARDS: np.zeros(agents, np.float32),
+            SampleBatch.DONES: np.zeros(agents, bool),
+        }
+        actions, states, _ = live.decide("export", ids, columns, forbidden if spec.branches else None).output
+        expected = join_actions(live.action_space, actions, agents)
+        if spec.continuous:
+            scale = max(np.abs(expected.continuous).max(), 1)
+            _require_close(
+                "continuous actions",
+                found["deterministic_continuous_actions"] / scale,
+                expected.continuous / scale,
+            )
+        # Two choices that are tied to within rounding may be ranked either way, so one row may differ.
+        if (
+            spec.branches
+            and (found["deterministic_discrete_actions"] != expected.discrete).any(axis=1).sum() > 1
+        ):
+            raise ExportError(
+                "The exported model picks other discrete actions than the policy, so it is not written."
+            )
+        if spec.memory_size:
+            memory = found["recurrent_out"]
+            _require_close("memory", memory[:, 0], states[0])
+
+
+def _likely_values(live: Policy, index: int, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    values = rng.random(shape) if len(shape) == 4 else rng.standard_normal(shape)
+    held = live.filters.get(f"obs_{index}")
+    if held and held.count and held.shape == shape[1:]:
+        values = held.mean + held.std * values
+    if len(shape) == 3:
+        values[rng.random(shape[:2]) < 0.4] = 0  # Unused rows of an entity buffer.
+    return values.astype(np.float32)
+
+
+def _require_close(what: str, exported: np.ndarray, expected: np.ndarray) -> None:
+    if not np.allclose(exported, expected, rtol=_TOLERANCE, atol=_TOLERANCE):
+        raise ExportError(
+            f"The exported model's {what} differ from the policy's by {np.abs(exported - expected).max():.3g}, "
+            "so it is not written.\nFix: if one of your connectors has a to_onnx method, check it."
+        )

@@ -1,0 +1,127 @@
+"""A small builder of ONNX graphs in opset 9, which is what Unity reads.
+
+Graphs are written directly, so export depends on none of torch's exporters and needs no torch.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from trainers import __version__
+
+FLOAT, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
+_OPSET, _IR_VERSION = 9, 6
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A value in a graph. `shape` leaves out the batch axis. Supports + - * / with tensors and arrays."""
+
+    graph: Graph
+    name: str
+    shape: tuple[int, ...]
+
+    def __add__(self, other: Any) -> Tensor:
+        return self.graph.op("Add", self, other)
+
+    def __sub__(self, other: Any) -> Tensor:
+        return self.graph.op("Sub", self, other)
+
+    def __mul__(self, other: Any) -> Tensor:
+        return self.graph.op("Mul", self, other)
+
+    def __truediv__(self, other: Any) -> Tensor:
+        return self.graph.op("Div", self, other)
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._arrays: list[onnx.TensorProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+
+    def input(self, name: str, shape: Sequence[int]) -> Tensor:
+        self._inputs.append(helper.make_tensor_value_info(name, FLOAT, ["batch", *shape]))
+        return Tensor(self, name, tuple(shape))
+
+    def output(self, name: str, tensor: Tensor, dtype: int = FLOAT) -> None:
+        self._nodes.append(helper.make_node("Identity", [tensor.name], [name], name))
+        self._outputs.append(helper.make_tensor_value_info(name, dtype, ["batch", *tensor.shape]))
+
+    def constant_output(self, name: str, value: Sequence[Any]) -> None:
+        self._nodes.append(helper.make_node("Identity", [self._name_of(value)], [name], name))
+        self._outputs.append(helper.make_tensor_value_info(name, FLOAT, np.shape(value)))
+
+    def op(self, kind: str, *inputs: Any, shape: Sequence[int] | None = None, **attributes: Any) -> Tensor:
+        """Add an operator. Inputs are tensors, arrays or numbers; `shape` is by default the first input's."""
+        (name,) = self.node(kind, inputs, 1, **attributes)
+        return Tensor(self, name, tuple(inputs[0].shape if shape is None else shape))
+
+    def node(self, kind: str, inputs: Sequence[Any], outputs: int, **attributes: Any) -> list[str]:
+        sources = [self._name_of(value) for value in inputs]
+        name = f"{kind}_{len(self._nodes)}"
+        results = [f"{name}_{index}" for index in range(outputs)]
+        self._nodes.append(helper.make_node(kind, sources, results, name, **attributes))
+        return results
+
+    def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        (target,) = self.node(
+            "Constant", [], 1, value=numpy_helper.from_array(np.array([-1, *shape], np.int64))
+        )
+        return self.op("Reshape", x, target, shape=shape)
+
+    def flatten(self, x: Tensor) -> Tensor:
+        return self.reshape(x, [math.prod(x.shape)])
+
+    def transpose(self, x: Tensor, *axes: int) -> Tensor:
+        """`axes` count the batch axis as 0, and it stays first."""
+        return self.op("Transpose", x, perm=[0, *axes], shape=[x.shape[axis - 1] for axis in axes])
+
+    def slice(self, x: Tensor, start: int, end: int) -> Tensor:
+        """Along the last axis."""
+        shape = (*x.shape[:-1], end - start)
+        return self.op("Slice", x, axes=[len(x.shape)], starts=[start], ends=[end], shape=shape)
+
+    def concat(self, parts: Sequence[Tensor]) -> Tensor:
+        """Along the axis after the batch."""
+        if len(parts) == 1:
+            return parts[0]
+        return self.op("Concat", *parts, axis=1, shape=(sum(p.shape[0] for p in parts), *parts[0].shape[1:]))
+
+    def clip(self, x: Tensor, low: Any, high: Any) -> Tensor:
+        """Bounds are numbers or, for a vector, one for each element."""
+        lows, highs = np.broadcast_arrays(np.ravel(low), np.ravel(high))
+        if (lows != lows[0]).any() or (highs != highs[0]).any():
+            return self.concat(
+                [self.clip(self.slice(x, i, i + 1), lows[i], highs[i]) for i in range(len(lows))]
+            )
+        largest = float(np.finfo(np.float32).max)
+        return self.op("Clip", x, min=max(float(lows[0]), -largest), max=min(float(highs[0]), largest))
+
+    def to_bytes(self) -> bytes:
+        graph = helper.make_graph(self._nodes, "policy", self._inputs, self._outputs, self._arrays)
+        model = helper.make_model(
+            graph,
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="playcoach",
+            producer_version=__version__,
+        )
+        return bytes(model.SerializeToString())
+
+    def _name_of(self, value: Any) -> str:
+        if isinstance(value, Tensor | str):
+            return value if isinstance(value, str) else value.name
+        array = np.asarray(value, np.float32)
+        if array.ndim == 0:
+            return self.node("Constant", [], 1, value=numpy_helper.from_array(array))[0]
+        self._arrays.append(numpy_helper.from_array(array, f"array_{len(self._arrays)}"))
+        return str(self._arrays[-1].name)

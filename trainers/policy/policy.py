@@ -1,0 +1,250 @@
+"""A network between its connectors."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from mlagents_envs.base_env import ActionTuple, BehaviorSpec
+
+from envs.brain import BatchedStepResult, BrainParameters
+from envs.nested import leaves
+from envs.spaces import (
+    BehaviorSpaces,
+    action_spec_of,
+    join_actions,
+    join_by_space,
+    leaf_spaces,
+    split_actions,
+)
+from trainers.buffers import AgentBuffer, SampleBatch
+from trainers.connectors import (
+    ActionConnectorDataType,
+    ActionConnectorPipeline,
+    AgentConnectorDataType,
+    AgentConnectorPipeline,
+    AgentConnectorsOutput,
+    ConnectorContext,
+    MeanStdFilterAgentConnector,
+    get_action_connectors_from_config,
+    get_agent_connectors_from_config,
+    get_connector,
+)
+from trainers.connectors.base import agent_keys, batch_shape, forget
+from trainers.errors import ConnectorError
+from trainers.filters import MeanStdFilter
+from trainers.policy.sampling import Sample, sample_actions
+from trainers.policy.spec import Network, NetworkSpec, Weights
+from trainers.settings import TrainerSettings
+
+logger = logging.getLogger(__name__)
+
+Brain = BehaviorSpec | BrainParameters | BehaviorSpaces
+
+
+class Decision(NamedTuple):
+    """What a policy did for some agents. `output` is the action connectors' (actions, states, fetches)."""
+
+    output: tuple[Any, Any, Any]
+    for_training: dict[str, Any]
+    sample: Sample
+    forbidden: np.ndarray | None
+    memory: np.ndarray | None  # Before the step.
+
+
+class PolicyStep(NamedTuple):
+    """A policy's answer to one step of a behavior, with everything that a trajectory needs of it."""
+
+    actions: ActionTuple  # One row for each record that was not `done`.
+    ended: BatchedStepResult | None
+    last_columns: dict[str, Any] | None  # What the agent connectors made of `ended`, for training.
+    deciding: BatchedStepResult | None
+    decision: Decision | None
+
+
+class Policy:
+    """`brain` describes the behavior, and `config` is what stands under its name in a YAML file.
+
+    `version` counts the updates that the weights have had.
+    """
+
+    agent_connectors: AgentConnectorPipeline
+    action_connectors: ActionConnectorPipeline
+
+    def __init__(
+        self,
+        brain: Brain,
+        config: TrainerSettings | Mapping[str, Any] | None = None,
+        seed: int | Sequence[int] | None = None,
+        *,
+        network: Network | None = None,
+    ) -> None:
+        """Given a `network`, the policy has empty pipelines for the caller to fill."""
+        self.spaces = BehaviorSpaces.of(brain)
+        self.observation_space, self.action_space = self.spaces.observation, self.spaces.action
+        self.config = TrainerSettings.of(config)
+        self.deterministic = self.config.network_settings.deterministic
+        self.rng = np.random.default_rng(seed)
+        self.version = 0
+        self._memories: dict[tuple[Any, Any], np.ndarray] = {}
+        if network is None:
+            create_connectors_for_policy(self, self.config)
+            network = self._new_network()
+        else:
+            ctx = ConnectorContext.from_policy(self)
+            self.agent_connectors, self.action_connectors = (
+                AgentConnectorPipeline(ctx),
+                ActionConnectorPipeline(ctx),
+            )
+        self.network = network
+
+    def get_weights(self) -> Weights:
+        return self.network.get_weights()
+
+    def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
+        self.network.set_weights(weights)
+
+    @property
+    def normalizer(self) -> MeanStdFilterAgentConnector | None:
+        connectors = self.agent_connectors.connectors
+        return next((held for held in connectors if isinstance(held, MeanStdFilterAgentConnector)), None)
+
+    @property
+    def filters(self) -> dict[str, MeanStdFilter]:
+        return normalizer.filters if (normalizer := self.normalizer) else {}
+
+    def standardise(self, sensors: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """A buffer's sensors as the network would see them now."""
+        return normalizer.standardise(sensors) if (normalizer := self.normalizer) else list(sensors)
+
+    def act(self, step: BatchedStepResult, env_id: Any = 0) -> PolicyStep:
+        """End the episodes that this step ends, then decide for the other agents, all at once."""
+        ended, deciding = step.split()
+        last_columns = None
+        if ended is not None:
+            last_columns = self._observe(env_id, ended.agent_id, self._columns(ended)).for_training
+            self.reset(env_id, ended.agent_id)
+        if deciding is None:
+            return PolicyStep(
+                action_spec_of(self.action_space).empty_action(0), ended, last_columns, None, None
+            )
+        forbidden = np.concatenate(deciding.action_mask, axis=1) if deciding.action_mask else None
+        decision = self.decide(env_id, deciding.agent_id, self._columns(deciding), forbidden)
+        actions = join_actions(self.action_space, decision.output[0], len(deciding))
+        return PolicyStep(actions, ended, last_columns, deciding, decision)
+
+    def decide(self, env_id: Any, agent_id: Any, data: Any, forbidden: np.ndarray | None = None) -> Decision:
+        """Run one agent's columns, or with an array of ids a batch's, through connectors and network."""
+        seen, spec, batched = self._observe(env_id, agent_id, data), self.network.spec, batch_shape(agent_id)
+        sensors = [
+            sensor if batched else np.asarray(sensor)[None] for sensor in seen.for_action[SampleBatch.OBS]
+        ]
+        if (shapes := tuple([sensor.shape[1:] for sensor in sensors])) != spec.sensors:
+            raise ConnectorError(
+                f"The network takes observations of shapes {list(spec.sensors)}, but got {list(shapes)}.\n"
+                "Fix: if the game has changed, prepend an agent connector that restores the old observations."
+            )
+        memory, keys = None, []
+        if spec.memory_size:
+            keys, blank = agent_keys(env_id, agent_id), np.zeros(spec.memory_size, np.float32)
+            memory = np.array([self._memories.get(key, blank) for key in keys])
+        heads = self.network.infer(sensors, memory)
+        if keys:
+            self._memories.update(zip(keys, heads.memory.copy(), strict=True))
+        sample = sample_actions(heads, spec, forbidden, None if self.deterministic else self.rng)
+        rows = slice(None) if batched else 0
+        values = sample.values[
+            rows
+        ].copy()  # An action connector that writes in place must not alter the sample.
+        actions = split_actions(
+            self.action_space, values[..., : spec.continuous], values[..., spec.continuous :]
+        )
+        states = [heads.memory[rows]] if keys else []
+        fetches = {
+            AgentBuffer.ACTION_PROBS: sample.log_probs[rows],
+            AgentBuffer.ENTROPY: sample.entropy[rows],
+        }
+        chosen = self.action_connectors(ActionConnectorDataType(env_id, agent_id, (actions, states, fetches)))
+        self.agent_connectors.on_policy_output(chosen)
+        return Decision(chosen.output, seen.for_training, sample, forbidden, memory)
+
+    def reset(self, env_id: Any, agent_id: Any = None) -> None:
+        """Forget the memory and history of an agent whose episode has ended, or of a whole environment."""
+        forget(self._memories, env_id, agent_id)
+        self.agent_connectors.reset(env_id, agent_id)
+
+    def with_network(self, network: Network, seed: int | Sequence[int] | None = None) -> Policy:
+        """A policy with copies of these connectors, and no agent's memory."""
+        twin = Policy(self.spaces, self.config, seed, network=network)
+        twin.agent_connectors, twin.action_connectors = copy.deepcopy(
+            (self.agent_connectors, self.action_connectors)
+        )
+        twin.deterministic, twin.version = self.deterministic, self.version
+        return twin
+
+    def blank_record(self) -> AgentConnectorDataType:
+        """A batch of two agents that see zeros, for finding out what the connectors make of one."""
+        obs = [np.zeros((2, *leaf.shape), leaf.dtype) for leaf in leaf_spaces(self.observation_space)]
+        no = np.zeros(2, bool)
+        return AgentConnectorDataType(
+            0, np.arange(2), self._columns(BatchedStepResult(obs, no, no, no, no, None))
+        )
+
+    def _columns(self, step: BatchedStepResult) -> dict[str, Any]:
+        obs = join_by_space(self.observation_space, step.obs)
+        return {SampleBatch.NEXT_OBS: obs, SampleBatch.REWARDS: step.reward, SampleBatch.DONES: step.done}
+
+    def _observe(self, env_id: Any, agent_id: Any, data: Any) -> AgentConnectorsOutput:
+        return _only_output(self.agent_connectors([AgentConnectorDataType(env_id, agent_id, data)]))
+
+    def _new_network(self) -> Network:
+        from trainers.policy.networks import Actor, seeded
+
+        probe = _only_output(copy.deepcopy(self.agent_connectors)([self.blank_record()]))
+        sensors = tuple(leaf.shape[1:] for leaf in leaves(probe.for_action))
+        if normalizer := self.normalizer:
+            normalizer.standardise(leaves(probe.for_action))  # Makes its filters, without feeding them.
+        settings, actions = self.config.network_settings, action_spec_of(self.action_space)
+        goals = self.spaces.goals if settings.goal_conditioning_type == "hyper" else ()
+        spec = NetworkSpec(
+            sensors,
+            tuple(i for i in goals if i < len(sensors) and len(sensors[i]) != 2 and min(sensors[i])),
+            actions.continuous_size,
+            actions.discrete_branches,
+            settings.hidden_units,
+            max(settings.num_layers, 1),
+            settings.vis_encode_type,
+            settings.memory.memory_size if settings.memory else 0,
+        )
+        with seeded(self.rng):
+            return Actor(spec)
+
+
+def _only_output(records: Sequence[AgentConnectorDataType]) -> AgentConnectorsOutput:
+    if len(records) != 1 or not isinstance(records[0].data, AgentConnectorsOutput):
+        raise ConnectorError(
+            "A policy's agent connectors must turn one record into one AgentConnectorsOutput.\n"
+            "Fix: return one record from each connector, and keep NetworkInputAgentConnector in the pipeline."
+        )
+    return records[0].data
+
+
+def create_connectors_for_policy(policy: Policy, config: TrainerSettings | Mapping[str, Any] | None) -> None:
+    """Set both pipelines from the settings, and log them."""
+    ctx, spaces = ConnectorContext.from_policy(policy), policy.spaces
+    policy.agent_connectors = get_agent_connectors_from_config(
+        ctx, config, entities=spaces.entities, preprocess=not spaces.are_sensors
+    )
+    policy.action_connectors = get_action_connectors_from_config(ctx, config)
+    logger.info(
+        "Connectors:\n%s\n%s", policy.agent_connectors.__str__(4), policy.action_connectors.__str__(4)
+    )
+
+
+def restore_connectors_for_policy(policy: Policy, connector_config: Sequence[Any]) -> Any:
+    """Rebuild a connector or a pipeline from its `(name, params)`, for this policy's spaces."""
+    name, params = connector_config
+    return get_connector(ConnectorContext.from_policy(policy), name, params)

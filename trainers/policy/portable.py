@@ -1,0 +1,68 @@
+"""Running a trained policy from Python, with neither the game nor the YAML."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envs.nested import map_leaves
+from trainers.buffers import SampleBatch
+from trainers.errors import CheckpointError, ConnectorError
+from trainers.policy.checkpoint import LATEST, policy_from_state, read_checkpoint
+from trainers.policy.policy import Policy
+
+
+def load_policies_from_checkpoint(
+    path: str | Path, policy_ids: Iterable[str] | None = None, *, seed: int | None = None
+) -> dict[str, Policy]:
+    """Policies by behavior name, from a run folder, a behavior's folder or a .pt file.
+
+    No code is run or imported from the file: register your own connectors first. `seed` is for sampling.
+    """
+    path = Path(path)
+    files = sorted([*path.glob(LATEST), *path.glob(f"*/{LATEST}")]) if path.is_dir() else [path]
+    if not files:
+        raise CheckpointError(
+            f"There is no {LATEST} in '{path}' or the folders in it.\n"
+            "Fix: give a run's folder, such as results/first, or a .pt file."
+        )
+    states = {state["behavior"]: state for state in map(read_checkpoint, files)}
+    wanted = list(
+        states if policy_ids is None else [policy_ids] if isinstance(policy_ids, str) else policy_ids
+    )
+    if missing := [name for name in wanted if name not in states]:
+        raise CheckpointError(f"'{path}' has no behavior {missing[0]!r}. Its behaviors: {list(states)}.")
+    try:
+        return {name: policy_from_state(states[name]["policy"], seed) for name in wanted}
+    except ConnectorError as error:
+        raise ConnectorError(f"The policy in '{path}' cannot be loaded. {error}") from error
+
+
+def local_policy_inference(
+    policy: Policy,
+    env_id: Any,
+    agent_id: Any,
+    obs: Any,
+    *,
+    reward: float = 0.0,
+    action_mask: Sequence[Any] | None = None,
+) -> list[tuple[Any, Any, Any]]:
+    """One raw observation through connectors and network, as `[(action, states, fetches)]`.
+
+    The agent's memory is kept until `policy.reset(env_id, agent_id)`. `action_mask` is True where
+    forbidden, as one array or one per branch.
+    """
+    forbidden = None if action_mask is None else np.hstack(action_mask).astype(bool).reshape(1, -1)
+    data = {SampleBatch.NEXT_OBS: obs, SampleBatch.REWARDS: reward, SampleBatch.DONES: False}
+    action, states, fetches = policy.decide(env_id, agent_id, data, forbidden).output
+    # A Discrete action has to be a plain number: environments use it as a dict key.
+    return [
+        (
+            map_leaves(lambda a: a[()] if isinstance(a, np.ndarray) and not a.ndim else a, action),
+            states,
+            fetches,
+        )
+    ]

@@ -1,0 +1,118 @@
+"""The folder of one run, laid out as mlagents-learn's is."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import json
+import logging
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+
+from trainers.errors import CheckpointError, PlayCoachError
+from trainers.files import safe_file_name, user_path, write_atomically
+from trainers.results.timers import VERSIONS, Timers
+from trainers.settings import RunOptions
+
+logger = logging.getLogger(__name__)
+
+
+class RunFolder:
+    """Claims the folder while open. Nothing that it held changes before `begin()`.
+
+    An inference run claims nothing, and writes only below run_logs/inference.
+    """
+
+    def __init__(self, options: RunOptions) -> None:
+        self._options, settings = options, options.checkpoint_settings
+        self.path = user_path(settings.results_dir) / settings.run_id
+        self.logs = self.path / "run_logs" / "inference" if settings.inference else self.path / "run_logs"
+        self.timers = Timers()
+        self.status: dict[str, Any] = {}
+        self._lock = filelock.FileLock(self.logs / "run.lock")
+        self._begun = False
+
+    def __enter__(self) -> Self:
+        settings = self._options.checkpoint_settings
+        self._check_mode()
+        try:
+            self.logs.mkdir(parents=True, exist_ok=True)
+            if not settings.inference:
+                self._lock.acquire(timeout=0)
+        except filelock.Timeout as error:
+            raise PlayCoachError(
+                f"Another run is writing to '{self.path}'.\nFix: stop it, or choose another --run-id."
+            ) from error
+        except OSError as error:
+            raise PlayCoachError(
+                f"The folder '{self.path}' cannot be made: {error.strerror}.\n"
+                "Fix: choose another --results-dir or --run-id."
+            ) from error
+        if settings.resume:
+            self.status = self._read_status()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        try:
+            if self._begun:
+                write_atomically(self.logs / "timers.json", self.timers.to_json())
+        finally:
+            self._lock.release()
+
+    def begin(self) -> None:
+        if not self._begun:
+            self._begun = True
+            folder = self.logs if self._options.checkpoint_settings.inference else self.path
+            write_atomically(folder / "configuration.yaml", self._options.to_yaml())
+
+    def behavior_folder(self, name: str) -> Path:
+        return self.path / safe_file_name(name)
+
+    def source_folder(self, name: str) -> Path | None:
+        """This behavior's folder in the run that --initialize-from names."""
+        source = self._source_run()
+        return source and source / safe_file_name(name)
+
+    def write_status(self) -> None:
+        metadata = {
+            "stats_format_version": "0.3.0",
+            "torch_version": importlib.metadata.version("torch"),
+            **VERSIONS,
+        }
+        # A behavior may be named "metadata" too, so the two share that key.
+        status = self.status | {"metadata": self.status.get("metadata", {}) | metadata}
+        write_atomically(self.logs / "training_status.json", json.dumps(status, indent=4))
+
+    def _source_run(self) -> Path | None:
+        settings = self._options.checkpoint_settings
+        if settings.resume or not settings.initialize_from:
+            return None
+        return user_path(settings.results_dir) / user_path(settings.initialize_from)
+
+    def _check_mode(self) -> None:
+        settings, source = self._options.checkpoint_settings, self._source_run()
+        if source and not source.is_dir():
+            raise CheckpointError(
+                f"There is no run '{source}' to initialize from.\nFix: check --initialize-from."
+            )
+        if settings.resume and not self.path.is_dir():
+            raise CheckpointError(
+                f"There is no run '{self.path}' to resume.\nFix: check --run-id, or leave out --resume to start it."
+            )
+        # A launch that failed before its first step leaves only logs, and does not use up the id.
+        used = self.path.is_dir() and any(entry.name != "run_logs" for entry in self.path.iterdir())
+        if used and not (settings.resume or settings.force or settings.inference):
+            raise PlayCoachError(
+                f"The run '{self.path}' already exists.\n"
+                "Fix: choose another --run-id, continue it with --resume, or overwrite it with --force."
+            )
+
+    def _read_status(self) -> dict[str, Any]:
+        path = self.path / "run_logs" / "training_status.json"
+        try:
+            status = json.loads(path.read_text(encoding="utf-8-sig"))
+            return {name: entry for name, entry in status.items() if isinstance(entry, dict)}
+        except (OSError, ValueError, AttributeError):
+            logger.warning("%s is missing or damaged, so older checkpoints will not be pruned.", path)
+            return {}

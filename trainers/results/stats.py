@@ -1,0 +1,110 @@
+"""Statistics, gathered between summaries and handed to writers."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from envs.unity.channels import StatsAggregationMethod
+
+__all__ = ["StatsSummary", "StatsWriter"]
+
+REWARD, IS_TRAINING, STEP = "Environment/Cumulative Reward", "Is Training", "Step"
+HELD_OUT_LOSS, TRAINING_LOSS = "Cloning/Held-out Loss", "Cloning/Training Loss"
+
+
+@dataclass
+class StatsSummary:
+    """One tag's samples since the last summary."""
+
+    full_dist: list[float]
+    aggregation_method: StatsAggregationMethod
+
+    @property
+    def num(self) -> int:
+        return len(self.full_dist)
+
+    @property
+    def sum(self) -> float:
+        return float(np.sum(self.full_dist))
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.full_dist))
+
+    @property
+    def std(self) -> float:
+        return float(np.std(self.full_dist))
+
+    @property
+    def aggregated_value(self) -> float:
+        return self.sum if self.aggregation_method is StatsAggregationMethod.SUM else self.mean
+
+
+class StatsWriter(ABC):
+    """`category` is a behavior's name."""
+
+    @abstractmethod
+    def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None: ...
+
+    def on_start(self, category: str, settings: Mapping[str, Any], step: int, last_step: int | None) -> None:  # noqa: B027
+        """A behavior begins at `step`. `last_step` is None if it only acts."""
+
+    def on_progress(self, category: str, step: int, reward: float | None) -> None:  # noqa: B027
+        """Called several times a second, with the mean return of the latest episodes."""
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+
+class StatsReporter:
+    def __init__(self, category: str, writers: Sequence[StatsWriter]) -> None:
+        self._category, self._writers = category, writers
+        self._values: dict[str, StatsSummary] = {}
+
+    def add(
+        self, tag: str, value: float, method: StatsAggregationMethod = StatsAggregationMethod.AVERAGE
+    ) -> None:
+        if tag not in self._values or method is StatsAggregationMethod.MOST_RECENT:
+            self._values[tag] = StatsSummary([], method)
+        self._values[tag].full_dist.append(value)
+
+    def write(self, step: int) -> None:
+        values, self._values = self._values, {}
+        for writer in self._writers:
+            writer.write_stats(self._category, values, step)
+
+
+class TensorBoardWriter(StatsWriter):
+    """For one behavior."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def on_start(self, category: str, settings: Mapping[str, Any], step: int, last_step: int | None) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        # Hides what an earlier launch logged after the checkpoint that this one starts from.
+        self._events = SummaryWriter(str(self._folder), purge_step=step + 1 if step else None)
+        text = yaml.safe_dump(dict(settings), sort_keys=False, allow_unicode=True)
+        self._events.add_text("Hyperparameters", "".join(f"    {line}\n" for line in text.splitlines()), step)
+        self._events.flush()
+
+    def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None:
+        for tag in values.keys() - {IS_TRAINING, STEP}:
+            summary = values[tag]
+            self._events.add_scalar(tag, summary.aggregated_value, step, time.time())
+            finite = np.array([value for value in summary.full_dist if np.isfinite(value)])
+            if summary.aggregation_method is StatsAggregationMethod.HISTOGRAM and len(finite):
+                self._events.add_histogram(f"{tag}_hist", finite.clip(-1e19, 1e19), step)
+        self._events.flush()
+
+    def close(self) -> None:
+        self._events.close()

@@ -1,0 +1,100 @@
+"""A whole run, from its settings: what the `learn` command does."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import random
+import zlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from envs.spaces import BehaviorSpaces
+from trainers.connectors.from_settings import check_connectors
+from trainers.errors import SettingsError
+from trainers.results.run_folder import RunFolder
+from trainers.results.stats import StatsWriter
+from trainers.settings import RunOptions
+from trainers.workers import WorkerSet
+from trainers.workers.launch import check_game, make_rollout_worker
+
+__all__ = ["train"]
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    options: RunOptions, writers: Sequence[StatsWriter] = (), should_stop: Callable[[], bool] = lambda: False
+) -> Path:
+    """Train until every behavior has had its `max_steps`, or `should_stop()`; gives the run's folder.
+
+    Checkpoints and models are written however the run ends.
+    """
+    options = options.model_copy(deep=True)
+    if options.env_settings.seed == -1:
+        options.env_settings.seed = random.randrange(10_000)
+    everyone = [*options.behaviors.values(), *filter(None, [options.default_settings])]
+    for settings in everyone:
+        check_connectors(settings)
+    offline = _is_offline(options)
+    if not offline:
+        check_game(options)
+    with RunFolder(options) as run:
+        (_clone if offline else _play)(options, run, writers, should_stop)
+    return run.path
+
+
+def _is_offline(options: RunOptions) -> bool:
+    everyone = list(options.behaviors.values()) or [options.settings_for("")]
+    cloned = [settings.trainer_type == "bc" for settings in everyone]
+    if any(cloned) and not all(cloned):
+        raise SettingsError(
+            "trainer_type bc learns with no game, so it cannot share a run with trainers that need one.\n"
+            "Fix: put those behaviors in separate files."
+        )
+    return all(cloned) and not options.checkpoint_settings.inference
+
+
+def _play(
+    options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Callable[[], bool]
+) -> None:
+    make_worker = partial(make_rollout_worker, options, run.logs)
+    met: list[str] = []
+    with WorkerSet(make_worker, options.env_settings.num_envs) as workers, contextlib.ExitStack() as records:
+        # Imported only now, so that torch loads while the games start.
+        from trainers.algorithms import make_trainer
+        from trainers.algorithms.hardware import choose_device
+        from trainers.controller import Controller
+        from trainers.results.behavior_record import BehaviorRecord
+
+        device = choose_device(options.torch_settings.device)
+
+        def add_behavior(name: str, spaces: BehaviorSpaces) -> BehaviorRecord:
+            settings = options.settings_for(name)
+            if not options.behaviors and not options.default_settings:
+                logger.warning("There are no settings for %r, so it gets the PPO defaults.", name)
+            try:
+                trainer = make_trainer(
+                    spaces, settings, [options.env_settings.seed, zlib.crc32(name.encode())], device
+                )
+            except SettingsError as error:
+                raise SettingsError(f"Behavior {name!r}: {error}") from error
+            record = BehaviorRecord(name, trainer, run, options.checkpoint_settings, writers)
+            records.callback(record.close)
+            met.append(name)
+            return record
+
+        Controller(workers, options, add_behavior, run.timers).run(stop)
+    if met and (absent := [name for name in options.behaviors if name not in met]):
+        logger.warning(
+            "These behaviors have settings, but never appeared in the game: %s.", ", ".join(absent)
+        )
+
+
+def _clone(
+    options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Callable[[], bool]
+) -> None:
+    from trainers.offline import clone_behaviors
+
+    clone_behaviors(options, run, writers, stop)

@@ -1,0 +1,114 @@
+"""The settings of a whole run."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import Field, PrivateAttr, field_validator, model_validator
+
+from trainers.errors import SettingsError
+from trainers.settings.behavior import TrainerSettings
+from trainers.settings.fields import AnyCase, Count, Int, Natural, Positive, Section, Text, not_built
+
+FORMAT_VERSION = 1
+Quota = Annotated[Int, Field(ge=-1)]
+
+
+class EnvSettings(Section):
+    env_path: Text | None = None
+    env_args: list[Text] | None = None
+    base_port: Annotated[Count, Field(le=65535)] | None = None
+    num_envs: Count = 1
+    num_areas: Count = 1
+    timeout_wait: Count = 60
+    seed: Annotated[Int, Field(ge=-1, lt=2**31)] = -1
+    max_lifetime_restarts: Quota = 10
+    restarts_rate_limit_n: Quota = 1
+    restarts_rate_limit_period_s: Natural = 60
+    listen_host: Text | None = None
+    image_order: Annotated[Literal["hwc", "chw"], AnyCase] | None = None
+
+    @model_validator(mode="after")
+    def _ports_exist(self) -> Self:
+        if self.base_port and self.base_port + self.num_envs > 65536:
+            raise ValueError("base_port plus num_envs passes the last port, 65535")
+        return self
+
+
+class EngineSettings(Section):
+    width: Count = 84
+    height: Count = 84
+    quality_level: Natural = 5
+    time_scale: Positive = 20
+    target_frame_rate: Quota = -1
+    capture_frame_rate: Natural = 60
+    no_graphics: bool = False
+    no_graphics_monitor: bool = False
+
+
+class CheckpointSettings(Section):
+    run_id: Text = "ppo"
+    initialize_from: Text | None = None
+    load_model: bool = False
+    resume: bool = False
+    force: bool = False
+    train_model: bool = False
+    inference: bool = False
+    results_dir: Text = "results"
+
+    @field_validator("run_id")
+    @classmethod
+    def _inside_the_results_folder(cls, run_id: str) -> str:
+        parts = run_id.replace("\\", "/").rstrip("/").split("/")
+        if any(not part.strip(". ") or ":" in part or not part.isprintable() for part in parts):
+            raise ValueError(
+                "it must name a folder inside the results folder; use --results-dir to move that"
+            )
+        return "/".join(parts)
+
+
+class TorchSettings(Section):
+    device: Annotated[Text, AnyCase] | None = None
+
+
+class RunOptions(Section):
+    default_settings: TrainerSettings | None = None
+    behaviors: dict[Text, TrainerSettings] = Field(default_factory=dict)
+    env_settings: EnvSettings = Field(default_factory=EnvSettings)
+    engine_settings: EngineSettings = Field(default_factory=EngineSettings)
+    environment_parameters: Any = None
+    checkpoint_settings: CheckpointSettings = Field(default_factory=CheckpointSettings)
+    torch_settings: TorchSettings = Field(default_factory=TorchSettings)
+    debug: bool = False
+
+    _source: str = PrivateAttr("the settings")
+
+    @field_validator("environment_parameters")
+    @classmethod
+    def _not_built(cls, parameters: Any) -> None:
+        if parameters:
+            raise not_built("environment_parameters")
+
+    def settings_for(self, behavior: str) -> TrainerSettings:
+        if behavior in self.behaviors:
+            return self.behaviors[behavior]
+        if self.default_settings is None and self.behaviors:
+            raise SettingsError(
+                f"The game has a behavior {behavior!r}, but {self._source} names only "
+                f"{', '.join(map(repr, self.behaviors))}.\n"
+                f"Fix: add {behavior!r} under 'behaviors' (it is the Behavior Name in Unity), "
+                "or add a 'default_settings' block."
+            )
+        return (self.default_settings or TrainerSettings()).model_copy(deep=True)
+
+    def to_yaml(self) -> str:
+        """Every resolved setting. Our own additions are left out while unused, so mlagents-learn reads it too."""
+        data = self.model_dump(mode="json")
+        for block in (data["env_settings"], data["default_settings"] or {}, *data["behaviors"].values()):
+            for key in ("base_port", "listen_host", "image_order", "connectors"):
+                if not block.get(key):
+                    block.pop(key, None)
+        return f"# PlayCoach settings, format {FORMAT_VERSION}\n" + yaml.safe_dump(
+            data, sort_keys=False, allow_unicode=True
+        )

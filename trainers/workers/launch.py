@@ -1,0 +1,65 @@
+"""The game and the worker that a run's settings describe."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from envs.adapters import is_adapter_path, open_adapter
+from envs.game import Game
+from envs.unity.channels import EngineConfigurationChannel, StatsSideChannel
+from envs.unity.launcher import game_command
+from envs.unity.side_channel import SideChannel
+from trainers.errors import SettingsError
+from trainers.imports import search_working_folder
+from trainers.settings import RunOptions
+from trainers.workers.rollout_worker import RolloutWorker
+
+
+def check_game(options: RunOptions) -> None:
+    """Raise now what starting the game would raise later."""
+    env = options.env_settings
+    if env.env_path is None:
+        if env.num_envs > 1:
+            raise SettingsError(
+                "The Editor is one game, so --num-envs must be 1.\nFix: give a build with --env."
+            )
+    elif not is_adapter_path(env.env_path):
+        game_command(env.env_path)
+
+
+def open_game(
+    options: RunOptions, index: int, logs: Path | None, channels: Sequence[SideChannel] = ()
+) -> Game:
+    env, engine = options.env_settings, options.engine_settings
+    if env.env_path and is_adapter_path(env.env_path):
+        search_working_folder()
+        return open_adapter(env.env_path, env.seed + index, env.num_areas, env.env_args or ())
+    from envs.unity.game import UnityGame
+
+    engine_channel = EngineConfigurationChannel()
+    engine_channel.set_configuration_parameters(
+        **engine.model_dump(exclude={"no_graphics", "no_graphics_monitor"})
+    )
+    return UnityGame(
+        env.env_path,
+        worker_id=index,
+        base_port=env.base_port if env.env_path else None,
+        seed=env.seed + index,
+        no_graphics=engine.no_graphics or (engine.no_graphics_monitor and index > 0),
+        timeout_wait=env.timeout_wait,
+        additional_args=env.env_args or (),
+        side_channels=[engine_channel, *channels],
+        log_folder=logs,
+        num_areas=env.num_areas,
+        listen_host=env.listen_host,
+        image_order=env.image_order,
+    )
+
+
+def make_rollout_worker(options: RunOptions, logs: Path, index: int) -> RolloutWorker:
+    stats = StatsSideChannel()
+    worker = RolloutWorker(open_game(options, index, logs, [stats]), worker_id=index, stats=stats)
+    import trainers.policy.runtime  # noqa: F401 - loaded while the trainer is still loading torch
+
+    return worker

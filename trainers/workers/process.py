@@ -1,0 +1,163 @@
+"""One worker in a process of its own. It is spawned, never forked, so every system behaves alike."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import logging
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+
+from envs.processes import descendants, kill_all
+from trainers.errors import WorkerError
+
+STOP_SECONDS = 10.0
+
+
+class WorkerProcess:
+    """Runs one call at a time: `submit`, then `poll` until it is true, then `result`."""
+
+    def __init__(self, make_worker: Callable[[], Any], label: str) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.connection, theirs = context.Pipe()
+        # Nothing is ever sent on the lifeline. It closes when we stop the worker, or when we die.
+        watched, self._lifeline = context.Pipe(duplex=False)
+        arguments = (
+            cloudpickle.dumps(make_worker),
+            theirs,
+            watched,
+            logging.getLogger("envs").getEffectiveLevel(),
+        )
+        self._process = context.Process(target=_serve, args=arguments, name=label)
+        self._process.start()
+        theirs.close()
+        watched.close()
+        self.label, self.busy = label, False
+        self._outcome: tuple[str, Any] | None = None
+        self._children: list[Any] | None = None
+
+    def submit(self, function: Callable[[Any], Any]) -> None:
+        assert not self.busy
+        message = cloudpickle.dumps(function)
+        self.busy = True
+        with contextlib.suppress(OSError):  # A dead worker is reported by `result`.
+            self.connection.send_bytes(message)
+
+    def poll(self) -> bool:
+        try:
+            while self._outcome is None and self.connection.poll():
+                kind, value = pickle.loads(self.connection.recv_bytes())
+                if kind == "log":
+                    logging.getLogger(value[0]).log(value[1], "%s", value[2])
+                else:
+                    self._outcome = kind, value
+        except (EOFError, OSError):
+            self._process.join(1)
+            self._outcome = "error", WorkerError(f"{self.label} died (exit code {self._process.exitcode}).")
+        return self._outcome is not None
+
+    def result(self) -> Any:
+        assert self._outcome is not None
+        (kind, value), self._outcome, self.busy = self._outcome, None, False
+        if self._children is None:
+            # Noted now, as a worker that is killed later can no longer lead us to its game.
+            self._children = descendants(self._process.pid or 0)
+        if kind == "error":
+            raise value
+        return value
+
+    def ask_to_stop(self) -> None:
+        self._lifeline.close()
+        self.connection.close()
+
+    def stop(self) -> None:
+        self.ask_to_stop()
+        children = descendants(self._process.pid or 0) if self._process.is_alive() else []
+        self._process.join(STOP_SECONDS)
+        self._process.kill()
+        kill_all([*children, *(self._children or [])])
+        self._process.join()
+
+
+class _Stop(BaseException):
+    pass
+
+
+class _Sender(logging.Handler):
+    """Everything that goes up the pipe, log lines included, so that the parent alone writes to the console."""
+
+    def __init__(self, connection: Any) -> None:
+        super().__init__()
+        self._connection, self._sending = connection, threading.Lock()
+
+    def send(self, kind: str, value: Any) -> None:
+        message = cloudpickle.dumps((kind, value))
+        with self._sending, contextlib.suppress(OSError):
+            self._connection.send_bytes(message)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.send("log", (record.name, record.levelno, record.getMessage()))
+
+
+def _serve(pickled_factory: bytes, connection: Any, lifeline: Any, log_level: int) -> None:
+    stopping, sender, worker, failure = threading.Event(), _Sender(connection), None, None
+
+    def on_interrupt(*_: Any) -> None:
+        # Ctrl+C reaches every process of the terminal, but it is the parent that decides when we stop.
+        if stopping.is_set():
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            raise _Stop
+
+    signal.signal(signal.SIGINT, on_interrupt)
+    for package in ("envs", "trainers"):
+        logging.getLogger(package).setLevel(log_level)
+        logging.getLogger(package).handlers, logging.getLogger(package).propagate = [sender], False
+    threading.Thread(target=_watch, args=(lifeline, stopping), daemon=True).start()
+    with contextlib.suppress(_Stop, EOFError, ConnectionError):
+        try:
+            try:
+                worker = pickle.loads(pickled_factory)()
+            except Exception as error:
+                failure = _portable(error)
+            while True:
+                message = connection.recv_bytes()
+                try:
+                    sender.send(
+                        *(("error", failure) if failure else ("result", pickle.loads(message)(worker)))
+                    )
+                except Exception as error:
+                    sender.send("error", _portable(error))
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(worker, "close"):
+        worker.close()  # type: ignore[union-attr]
+
+
+def _watch(lifeline: Any, stopping: threading.Event) -> None:
+    with contextlib.suppress(EOFError, OSError):
+        lifeline.recv_bytes()
+    stopping.set()
+    _thread.interrupt_main()
+    time.sleep(STOP_SECONDS - 1)
+    kill_all(descendants(os.getpid()))
+    os._exit(1)
+
+
+def _portable(error: Exception) -> Exception:
+    """The error with its traceback as a note, in a form that survives pickling."""
+    trace = "".join(traceback.format_exception(error))
+    try:
+        pickle.loads(cloudpickle.dumps(error))
+    except Exception:
+        error = RuntimeError(f"{type(error).__name__}: {error}")
+    error.add_note(f"In the worker:\n{trace}")
+    return error

@@ -1,0 +1,171 @@
+"""The worker that plays a game."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mlagents_envs.base_env import ActionTuple
+
+from envs.brain import behavior_name
+from envs.game import Game, Steps, spaces_of
+from envs.spaces import BehaviorSpaces
+from envs.unity.channels import GameStats, StatsSideChannel
+from trainers.buffers import AgentBuffer, MultiAgentBatch
+from trainers.errors import PlayCoachError
+from trainers.filters import MeanStdFilter
+from trainers.policy import Policy
+from trainers.policy.spec import Weights
+from trainers.trajectory import Trajectory
+from trainers.workers.base import Worker
+from trainers.workers.collector import TrajectoryCollector
+
+
+@dataclass
+class Rollout:
+    """What one `sample()` brought. `count` is the number of agent steps in its trajectories."""
+
+    trajectories: list[Trajectory] = field(default_factory=list)
+    new_behaviors: dict[str, BehaviorSpaces] = field(default_factory=dict)  # Keys that wait for a policy.
+    env_steps: int = 0
+    met_quota: bool = False
+    game_stats: GameStats = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.trajectories))
+
+    def to_batch(self) -> MultiAgentBatch:
+        keys = dict.fromkeys(trajectory.behavior_id for trajectory in self.trajectories)
+        buffers = {
+            key: [t.to_agentbuffer() for t in self.trajectories if t.behavior_id == key] for key in keys
+        }
+        return MultiAgentBatch(
+            {key: AgentBuffer.concat_samples(each) for key, each in buffers.items()}, self.env_steps
+        )
+
+
+class RolloutWorker(Worker):
+    """Plays `game`, with one policy for each behavior key. Weights and gradients are dicts by that key.
+
+    Policies come from `add_policy`, or from `make_trainer(spaces)` when a behavior appears. Only a worker
+    with its own trainers can compute and apply gradients. `stats` is the game's statistics channel.
+    """
+
+    def __init__(
+        self,
+        game: Game,
+        make_trainer: Callable[[BehaviorSpaces], Any] | None = None,
+        worker_id: int = 0,
+        stats: StatsSideChannel | None = None,
+    ) -> None:
+        self.game, self.worker_id = game, worker_id
+        self.policies: dict[str, Policy] = {}
+        self.trainers: dict[str, Any] = {}
+        self._make_trainer, self._stats = make_trainer, stats
+        self._collectors: dict[str, TrajectoryCollector] = {}
+        self._early_weights: dict[str, Weights] = {}  # For behaviors that this game has not shown yet.
+        self._unanswered: Steps | None = None
+        self._actions: dict[str, ActionTuple] | None = None
+
+    def add_policy(self, key: str, policy: Policy) -> None:
+        self.policies[key] = policy
+        if key in self._early_weights:
+            policy.set_weights(self._early_weights.pop(key))
+        horizon, branches = policy.config.time_horizon, policy.network.spec.branches
+        self._collectors[key] = TrajectoryCollector(key, self.worker_id, horizon, branches)
+
+    def reset(self) -> None:
+        """Restart the game at the next `sample()`, dropping the unfinished trajectories."""
+        self._unanswered = self._actions = None
+        for key, policy in self.policies.items():
+            policy.reset(self.worker_id)
+            self._collectors[key].clear()
+
+    def sample(self, quotas: Mapping[str, int] | int = 256, seconds: float = 60) -> Rollout:
+        """Play until a behavior has its quota of rows in finished trajectories, or `seconds` have passed.
+
+        `quotas` is by behavior name, or one for all. An LSTM's padding counts. Returns early, with
+        `new_behaviors`, when a behavior has no policy.
+        """
+        rollout, rows = Rollout(), Counter[str]()
+        started = now = time.perf_counter()
+        in_game = 0.0
+        while not rollout.met_quota and (now - started < seconds or not rollout.env_steps):
+            if self._unanswered is None:
+                self._unanswered = (
+                    self.game.reset() if self._actions is None else self.game.step(self._actions)
+                )
+                in_game += time.perf_counter() - now
+            if not self._unanswered.keys() <= self.policies.keys() and not self._find_policies(rollout):
+                break
+            for trajectory in self._answer(self._unanswered):
+                name = behavior_name(trajectory.behavior_id)
+                length = self.policies[trajectory.behavior_id].config.network_settings.sequence_length
+                rows[name] += -(-len(trajectory) // length) * length
+                quota = quotas if isinstance(quotas, int) else quotas.get(name)
+                rollout.met_quota |= quota is not None and rows[name] >= quota
+                rollout.trajectories.append(trajectory)
+            self._unanswered = None
+            rollout.env_steps += 1
+            now = time.perf_counter()
+        rollout.seconds = {"game": in_game, "policy": time.perf_counter() - started - in_game}
+        rollout.game_stats = self._stats.get_and_reset_stats() if self._stats else {}
+        return rollout
+
+    def _answer(self, steps: Steps) -> list[Trajectory]:
+        finished, self._actions = [], {}
+        for key, step in steps.items():
+            policy = self.policies[key]
+            answer = policy.act(step, self.worker_id)
+            finished += self._collectors[key].add(answer, policy.version)
+            if answer.deciding is not None:
+                self._actions[key] = answer.actions
+        return finished
+
+    def _find_policies(self, rollout: Rollout) -> bool:
+        for key in [key for key in self._unanswered or () if key not in self.policies]:
+            if self._make_trainer is None:
+                rollout.new_behaviors[key] = spaces_of(self.game, key)
+            else:
+                self.trainers[key] = self._make_trainer(spaces_of(self.game, key))
+                self.add_policy(key, self.trainers[key].policy)
+        return not rollout.new_behaviors
+
+    def compute_gradients(self, samples: Rollout) -> tuple[dict[str, Any], dict[str, Any]]:
+        gradients, info = {}, {}
+        for key in dict.fromkeys(trajectory.behavior_id for trajectory in samples.trajectories):
+            buffers = [t.to_agentbuffer() for t in samples.trajectories if t.behavior_id == key]
+            gradients[key], info[key] = self._trainer(key).compute_gradients(buffers)
+        return gradients, info
+
+    def apply_gradients(self, gradients: Mapping[str, Any]) -> None:
+        for key, gradient in gradients.items():
+            self._trainer(key).apply_gradients(gradient)
+
+    def get_weights(self) -> dict[str, Weights]:
+        return {key: policy.get_weights() for key, policy in self.policies.items()}
+
+    def set_weights(self, weights: Mapping[str, Weights]) -> None:
+        for key, own in weights.items():
+            if key in self.policies:
+                self.policies[key].set_weights(own)
+            else:
+                self._early_weights[key] = own
+
+    @property
+    def filters(self) -> dict[str, MeanStdFilter]:
+        """Named `<behavior key>/obs_<sensor>`."""
+        return {f"{key}/{name}": held for key, p in self.policies.items() for name, held in p.filters.items()}
+
+    def close(self) -> None:
+        self.game.close()
+
+    def _trainer(self, key: str) -> Any:
+        if key not in self.trainers:
+            raise PlayCoachError(f"This worker has no trainer for {key!r}. Make it with make_trainer=.")
+        return self.trainers[key]

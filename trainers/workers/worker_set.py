@@ -1,0 +1,152 @@
+"""Several workers, driven together or each at its own pace."""
+
+from __future__ import annotations
+
+import atexit
+import inspect
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from multiprocessing.connection import wait
+from operator import methodcaller
+from typing import Any, Self
+
+from trainers.errors import PlayCoachError, WorkerError
+from trainers.filters import MeanStdFilter
+from trainers.workers.process import WorkerProcess
+
+logger = logging.getLogger(__name__)
+
+
+class WorkerSet:
+    """Each worker is made in its own process by `make_worker()`, which gets the worker's index if it needs
+    an argument. As with any use of multiprocessing, a script needs an `if __name__ == "__main__":` guard.
+    """
+
+    def __init__(self, make_worker: Callable[..., Any], num_workers: int, backend: str = "process") -> None:
+        if backend != "process":
+            raise PlayCoachError(f"The back end {backend!r} is not supported yet. Use backend='process'.")
+        self._make_worker = make_worker
+        self._workers: list[WorkerProcess] = []
+        self._catch_up: dict[str, Callable[[Any], Any]] = {}  # The last syncs, for workers that start later.
+        self._closed = False
+        self.add_workers(num_workers)
+
+    def __len__(self) -> int:
+        return len(self._workers)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def add_workers(self, n: int) -> None:
+        """They start with the weights and filters of the last sync."""
+        self._require_open()
+        for index in range(len(self), len(self) + n):
+            self._workers.append(self._start(index))
+            # Registered after a process exists, so it runs before multiprocessing's own wait for children.
+            atexit.unregister(self.close)
+            atexit.register(self.close)
+            self._bring_up_to_date(index)
+
+    def foreach_worker(self, fn: Callable[[Any], Any]) -> list[Any]:
+        """`fn(worker)` in every worker at once. One that dies is replaced, and the call tried once more."""
+        self._require_open()
+        outcomes = self._call(range(len(self)), fn)
+        for last_try in (False, True):
+            for index in [index for index, (error, _) in outcomes.items() if isinstance(error, WorkerError)]:
+                logger.warning("%s Starting another.", outcomes[index][0])
+                self.replace(index)
+                if not last_try:
+                    outcomes |= self._call([index], fn)
+        for error, _ in outcomes.values():
+            if error:
+                raise error
+        return [outcomes[index][1] for index in range(len(self))]
+
+    def sync_weights(self, weights: Any) -> None:
+        self._sync("set_weights", weights)
+
+    def sync_filters(self, filters: Mapping[str, MeanStdFilter]) -> None:
+        """Merge every worker's news into `filters`, and give all workers the result."""
+        for news in self.foreach_worker(methodcaller("get_filters", flush_after=True)):
+            for name in news.keys() & filters.keys():
+                filters[name].apply_changes(news[name])
+        merged = {name: held.copy() for name, held in filters.items()}
+        for held in merged.values():
+            held.reset_buffer()
+        self._sync("sync_filters", merged)
+
+    def submit(self, index: int, fn: Callable[[Any], Any]) -> None:
+        """Start `fn(worker)` in one idle worker. Follow with `wait` and `result`."""
+        self._workers[index].submit(fn)
+
+    def wait(self, timeout: float) -> list[int]:
+        """The workers whose call has ended; empty if none has within `timeout` seconds."""
+        deadline = time.monotonic() + timeout
+        while True:
+            busy = {index: worker for index, worker in enumerate(self._workers) if worker.busy}
+            ready = [index for index, worker in busy.items() if worker.poll()]
+            left = deadline - time.monotonic()
+            if ready or left <= 0 or not busy:
+                return ready
+            wait([worker.connection for worker in busy.values()], left)
+
+    def result(self, index: int) -> Any:
+        """Raises what the call raised, or WorkerError if the worker died."""
+        return self._workers[index].result()
+
+    def replace(self, index: int) -> None:
+        self._workers[index].stop()
+        self._workers[index] = self._start(index)
+        self._bring_up_to_date(index)
+
+    def close(self) -> None:
+        self._closed = True
+        atexit.unregister(self.close)
+        for worker in self._workers:
+            worker.ask_to_stop()
+        while self._workers:
+            self._workers.pop().stop()
+
+    def _start(self, index: int) -> WorkerProcess:
+        make = self._make_worker
+        try:
+            inspect.signature(make).bind()
+        except TypeError:
+            make = partial(make, index)
+        return WorkerProcess(make, f"Worker {index}")
+
+    def _sync(self, method: str, value: Any) -> None:
+        self.foreach_worker(methodcaller(method, value))
+        self._catch_up[method] = methodcaller(method, value)
+
+    def _bring_up_to_date(self, index: int) -> None:
+        for sync in self._catch_up.values():
+            if error := self._call([index], sync)[index][0]:
+                raise error
+
+    def _call(
+        self, indexes: Iterable[int], fn: Callable[[Any], Any]
+    ) -> dict[int, tuple[Exception | None, Any]]:
+        """Every answer is collected before any error is raised, so the set stays usable."""
+        waiting, outcomes = set(indexes), dict[int, tuple[Exception | None, Any]]()
+        for index in sorted(waiting):
+            if self._workers[index].busy:  # An interrupted call must not answer this one.
+                self.replace(index)
+            self.submit(index, fn)
+        while waiting:
+            for index in waiting & set(self.wait(1)):
+                waiting.remove(index)
+                try:
+                    outcomes[index] = None, self.result(index)
+                except Exception as error:
+                    outcomes[index] = error, None
+        return outcomes
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise PlayCoachError("This WorkerSet has been closed. Make a new one.")
