@@ -39,7 +39,8 @@ class BehaviorSpaces(NamedTuple):
 
     @classmethod
     def of(cls, brain: BehaviorSpaces | BehaviorSpec | BrainParameters) -> BehaviorSpaces:
-        """One sensor gives a Box and several a Tuple. Hybrid actions give Tuple(Box, MultiDiscrete)."""
+        """One sensor gives a Box and several a Tuple. One branch gives a Discrete and several a
+        MultiDiscrete. Hybrid actions give a Tuple of a Box and one of those."""
         if isinstance(brain, BehaviorSpaces):
             return brain
         sensors, actions = as_behavior_spec(brain)
@@ -66,7 +67,8 @@ def action_space_of(spec: ActionSpec) -> spaces.Space:
     continuous = spaces.Box(-1, 1, (spec.continuous_size,), np.float32)
     if not spec.discrete_branches:
         return continuous
-    discrete = spaces.MultiDiscrete(list(spec.discrete_branches))
+    sizes = list(spec.discrete_branches)
+    discrete: spaces.Space = spaces.Discrete(sizes[0]) if len(sizes) == 1 else spaces.MultiDiscrete(sizes)
     return spaces.Tuple([continuous, discrete]) if spec.continuous_size else discrete
 
 
@@ -153,9 +155,15 @@ def split_actions(space: spaces.Space, continuous: np.ndarray, discrete: np.ndar
             floats += size
         else:
             chosen = discrete[..., choices : choices + size].reshape(shape) + _first_choice(leaf)
-            parts.append(chosen.astype(leaf.dtype))
+            # One agent's Discrete action is a number, not an array: environments use it as a dict key.
+            parts.append(chosen.astype(leaf.dtype)[()])
             choices += size
     return join_by_space(space, parts)
+
+
+def action_of(space: spaces.Space, actions: ActionTuple, row: int) -> Any:
+    """One agent's action, for an environment's `step`."""
+    return split_actions(space, actions.continuous[row], actions.discrete[row])
 
 
 def join_actions(space: spaces.Space, actions: Any, agents: int) -> ActionTuple:

@@ -13,6 +13,7 @@ from envs.brain import behavior_name
 from envs.spaces import BehaviorSpaces
 from envs.unity.channels import StatsAggregationMethod
 from envs.unity.launcher import GameExitedError
+from trainers.algorithms import Trainer
 from trainers.algorithms.hardware import use_threads_for
 from trainers.buffers import AgentBuffer
 from trainers.errors import PlayCoachError, WorkerError
@@ -48,7 +49,7 @@ class Controller:
         self,
         workers: WorkerSet,
         options: RunOptions,
-        add_behavior: Callable[[str, BehaviorSpaces], BehaviorRecord],
+        add_behavior: Callable[[str, BehaviorSpaces], BehaviorRecord[Trainer]],
         timers: Timers,
     ) -> None:
         self._workers, self._options, self._add_behavior, self._timers = (
@@ -57,7 +58,7 @@ class Controller:
             add_behavior,
             timers,
         )
-        self._behaviors: dict[str, BehaviorRecord] = {}
+        self._behaviors: dict[str, BehaviorRecord[Trainer]] = {}
         self._views = [_WorkerView() for _ in range(len(workers))]
         self._restarts = RestartLimits(options.env_settings)
         self._warned: set[str] = set()
@@ -105,7 +106,7 @@ class Controller:
         self._workers.submit(index, orders)
 
     @staticmethod
-    def _rows_wanted(record: BehaviorRecord) -> int:
+    def _rows_wanted(record: BehaviorRecord[Trainer]) -> int:
         trainer = record.trainer
         limits = [
             trainer.rows_until_update(),
@@ -157,7 +158,11 @@ class Controller:
                 self._warn_once(
                     f"{record.name} gets group rewards; PPO adds them to each agent's own reward."
                 )
-            record.take(trajectory)
+            if learning := record.is_learning:
+                record.trainer.process_trajectory(trajectory)
+            else:
+                record.trainer.step += len(trajectory)
+            record.add_trajectory(trajectory, learning)
 
     def _meet(self, key: str, spaces: BehaviorSpaces) -> None:
         name = behavior_name(key)
@@ -174,7 +179,7 @@ class Controller:
         if any(other != key and behavior_name(other) == name for other in keys):
             self._warn_once(f"{name} has several teams; they all act with, and train, one policy.")
 
-    def _learn(self, record: BehaviorRecord) -> None:
+    def _learn(self, record: BehaviorRecord[Trainer]) -> None:
         if record.is_learning and record.trainer.rows_until_update() == 0:
             use_threads_for(record.trainer)
             with self._timers.timing("update"):

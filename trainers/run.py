@@ -16,6 +16,7 @@ from trainers.errors import SettingsError
 from trainers.results.run_folder import RunFolder
 from trainers.results.stats import StatsWriter
 from trainers.settings import RunOptions
+from trainers.settings.behavior import PPOHyperparameters
 from trainers.workers import WorkerSet
 from trainers.workers.launch import check_game, make_rollout_worker
 
@@ -63,7 +64,7 @@ def _play(
     met: list[str] = []
     with WorkerSet(make_worker, options.env_settings.num_envs) as workers, contextlib.ExitStack() as records:
         # Imported only now, so that torch loads while the games start.
-        from trainers.algorithms import make_trainer
+        from trainers.algorithms import PPOTrainer
         from trainers.algorithms.hardware import choose_device
         from trainers.controller import Controller
         from trainers.results.behavior_record import BehaviorRecord
@@ -72,10 +73,12 @@ def _play(
 
         def add_behavior(name: str, spaces: BehaviorSpaces) -> BehaviorRecord:
             settings = options.settings_for(name)
+            if options.checkpoint_settings.inference:  # Nothing is learned, so any trainer's policy will do.
+                settings = settings.model_copy(update={"hyperparameters": PPOHyperparameters()})
             if not options.behaviors and not options.default_settings:
                 logger.warning("There are no settings for %r, so it gets the PPO defaults.", name)
             try:
-                trainer = make_trainer(
+                trainer = PPOTrainer(
                     spaces, settings, [options.env_settings.seed, zlib.crc32(name.encode())], device
                 )
             except SettingsError as error:

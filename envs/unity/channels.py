@@ -42,7 +42,17 @@ def message_of(*fields: str | int | float | list[float]) -> OutgoingMessage:
     return message
 
 
-class _ToGameChannel(SideChannel):
+class SettingsChannel(SideChannel):
+    """Sends settings to the game. The first field of a message says which setting it is."""
+
+    def __init__(self, channel_id: uuid.UUID) -> None:
+        super().__init__(channel_id)
+        self._latest: dict[object, OutgoingMessage] = {}
+
+    def send_again(self) -> None:
+        """Queue the latest value of every setting, for a game that has been started anew."""
+        self.message_queue = [message.buffer for message in self._latest.values()]
+
     def on_message_received(self, msg: IncomingMessage) -> None:
         raise UnitySideChannelException(
             f"The game sent data on {type(self).__name__}, which only goes to the game. "
@@ -50,7 +60,8 @@ class _ToGameChannel(SideChannel):
         )
 
     def _send(self, *fields: str | int | float | list[float]) -> None:
-        self.queue_message_to_send(message_of(*fields))
+        self._latest[fields[0]] = message_of(*fields)
+        self.queue_message_to_send(self._latest[fields[0]])
 
 
 class EngineConfig(NamedTuple):
@@ -66,7 +77,7 @@ class EngineConfig(NamedTuple):
         return EngineConfig(84, 84, 5, 20.0, -1, 60)
 
 
-class EngineConfigurationChannel(_ToGameChannel):
+class EngineConfigurationChannel(SettingsChannel):
     def __init__(self) -> None:
         super().__init__(ENGINE_ID)
 
@@ -97,7 +108,7 @@ class EngineConfigurationChannel(_ToGameChannel):
         self.set_configuration_parameters(*config)
 
 
-class EnvironmentParametersChannel(_ToGameChannel):
+class EnvironmentParametersChannel(SettingsChannel):
     """Samplers run in the game, which draws anew at every read."""
 
     def __init__(self) -> None:

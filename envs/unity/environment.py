@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from mlagents_envs.exception import UnityActionException
 
 from envs.game import Steps
 from envs.spaces import action_space_of, join_actions
+from envs.unity.channels import SettingsChannel
 from envs.unity.game import UnityGame
 from envs.unity.side_channel import SideChannel
 
@@ -47,21 +49,23 @@ class UnityEnvironment(BaseEnv):
         listen_host: str | None = None,
         image_order: str | None = None,
     ) -> None:
-        self._game = UnityGame(
+        self._channels, self._is_editor = list(side_channels or ()), file_name is None
+        self._launch = partial(
+            UnityGame,
             None if file_name is None else str(file_name),
             worker_id=worker_id,
             base_port=base_port,
-            seed=seed,
             no_graphics=no_graphics or (no_graphics_monitor and worker_id != 0),
             timeout_wait=timeout_wait,
             additional_args=additional_args or (),
-            side_channels=side_channels or (),
+            side_channels=self._channels,
             log_folder=log_folder,
             num_areas=num_areas,
             listen_host=listen_host,
             image_order=image_order,
             float_images=True,
         )
+        self._game = self._launch(seed=seed)
         self._steps: dict[str, tuple[DecisionSteps, TerminalSteps]] = {}
         self._actions: dict[str, ActionTuple] = {}
         self._started = False
@@ -83,6 +87,19 @@ class UnityEnvironment(BaseEnv):
     def step(self) -> None:
         """Agents that were given no action get zeros."""
         self._take(self._game.step(self._actions) if self._started else self._game.reset())
+
+    def restart(self, seed: int) -> None:
+        """Start a build again, as only a launch takes a seed. Engine settings and parameters carry over.
+
+        The Editor cannot be started from here, and plays on with the seed that it has.
+        """
+        if self._is_editor:
+            return
+        self._game.close()
+        for channel in self._channels:
+            if isinstance(channel, SettingsChannel):
+                channel.send_again()
+        self._game, self._steps, self._started = self._launch(seed=seed), {}, False
 
     def close(self) -> None:
         self._game.close()

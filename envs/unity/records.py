@@ -17,7 +17,7 @@ from mlagents_envs.base_env import (
 )
 from mlagents_envs.exception import UnityObservationException
 
-from envs.brain import BatchedStepResult, as_float_observation, observation_spec
+from envs.brain import BatchedStepResult, as_float_observation, observation_spec, require_finite
 from envs.unity import images, messages
 
 
@@ -116,22 +116,6 @@ class RecordDecoder:
             f"An observation cannot be read: {cause}.\n"
             f"Where: behavior {self._key!r}, sensor {self.spec.observation_specs[index].name or index!r}.\n"
             "Fix: every agent of a behavior needs the same sensors, and each must write what its shape says."
-        )
-
-
-def require_finite(step: BatchedStepResult, key: str, sensors: Sequence[ObservationSpec]) -> None:
-    """Raise UnityObservationException if an observation or a reward is NaN or infinite."""
-    for index, values in enumerate([*step.obs, step.reward, step.group_reward]):
-        if values.dtype.kind != "f" or np.isfinite(values).all():
-            continue
-        row, *element = np.argwhere(~np.isfinite(values))[0].tolist()
-        what, place = "a reward", ""
-        if index < len(sensors):
-            what, place = "an observation", f"sensor {sensors[index].name or index!r}, element {element}, "
-        raise UnityObservationException(
-            f"The game sent {values[(row, *element)]} as {what}, which would corrupt the policy.\n"
-            f"Where: behavior {key!r}, {place}agent {step.agent_id[row]}.\n"
-            "Fix: check the code that computes this value, often a division by zero."
         )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from trainers.algorithms.trainer import Trainer
+from trainers.algorithms.trainer import Learner
 from trainers.errors import SettingsError
 
 _AVAILABLE_THREADS = torch.get_num_threads()
@@ -25,7 +25,7 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name)
 
 
-def use_threads_for(trainer: Trainer) -> None:
+def use_threads_for(trainer: Learner) -> None:
     spec = trainer.actor.spec
     per_row = sum(parameter.numel() for parameter in trainer.actor.parameters())
     per_row += sum(200 * height * width for height, width, _ in (spec.sensors[i] for i in spec.of_rank(3)))

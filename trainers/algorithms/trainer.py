@@ -17,8 +17,8 @@ from trainers.settings import TrainerSettings
 from trainers.trajectory import Trajectory
 
 
-class Trainer(ABC):
-    """Learns one behavior. `config` is what stands under the behavior's name in a YAML file.
+class Learner:
+    """A policy that is being trained. `config` is what stands under the behavior's name in a YAML file.
 
     `step` counts the agent steps that it has been given. `actor` is the policy's torch network.
     """
@@ -37,18 +37,6 @@ class Trainer(ABC):
         self.rng = np.random.default_rng(self.policy.rng.integers(2**63))
         self.step = 0
 
-    @abstractmethod
-    def process_trajectory(self, trajectory: Trajectory) -> None:
-        """Keep what the next update needs, and add its length to `step`."""
-
-    @abstractmethod
-    def rows_until_update(self) -> int:
-        """How much more experience the next update needs; 0 when it is due."""
-
-    @abstractmethod
-    def update(self) -> dict[str, float]:
-        """Learn, and give statistics by TensorBoard tag."""
-
     @property
     def learning_rate(self) -> float:
         given = self.settings.hyperparameters
@@ -63,3 +51,19 @@ class Trainer(ABC):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         load_policy_state(self.policy, state["policy"])
         self.step, self.rng.bit_generator.state = state["step"], state["rng"]
+
+
+class Trainer(Learner, ABC):
+    """Learns one behavior from its trajectories."""
+
+    @abstractmethod
+    def process_trajectory(self, trajectory: Trajectory) -> None:
+        """Keep what the next update needs, and add its length to `step`."""
+
+    @abstractmethod
+    def rows_until_update(self) -> int:
+        """How much more experience the next update needs; 0 when it is due."""
+
+    @abstractmethod
+    def update(self) -> dict[str, float]:
+        """Learn, and give statistics by TensorBoard tag."""

@@ -58,6 +58,12 @@ class UnbatchActionsConnector(ActionConnector):
         return ac_data._replace(output=(each, states, fetches))
 
 
+def bounds_of(box: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(low, high, where both are real bounds). Environments often write the largest float for "no bound"."""
+    low, high = box.low.astype(np.float64), box.high.astype(np.float64)
+    return low, high, (low > -1e30) & (high < 1e30)
+
+
 class _BoxConnector(ActionConnector):
     """Applies `clip(a, low, high) * scale + shift` to each Box of the action space, and leaves the rest."""
 
@@ -67,9 +73,7 @@ class _BoxConnector(ActionConnector):
         self._terms: list[list[np.ndarray] | None] = []
         for leaf in leaf_spaces(self._space):
             if is_continuous(leaf):
-                low, high = leaf.low.astype(np.float64), leaf.high.astype(np.float64)
-                # Gymnasium environments often write the largest float32 for "no bound".
-                terms = self.terms(low, high, (low > -1e30) & (high < 1e30))
+                terms = self.terms(*bounds_of(leaf))
                 self._terms.append([np.full(leaf.shape, term, np.float32) for term in terms])
             else:
                 self._terms.append(None)

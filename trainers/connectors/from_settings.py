@@ -20,7 +20,7 @@ from trainers.connectors.network_input import MeanStdFilterAgentConnector, Netwo
 from trainers.connectors.pipeline import ActionConnectorPipeline, AgentConnectorPipeline
 from trainers.connectors.registry import connector_class, get_connector, register_connector, registered_name
 from trainers.errors import ConnectorError
-from trainers.imports import import_object, is_import_path
+from trainers.imports import import_module, import_object, is_import_path
 from trainers.settings import TrainerSettings
 
 Config = TrainerSettings | Mapping[str, Any] | None
@@ -106,3 +106,10 @@ def check_connectors(settings: TrainerSettings) -> None:
                 )
             if cls.__module__.startswith(f"{__package__}."):
                 get_connector(ConnectorContext(settings, box, box), own_name, params)
+
+
+def register_connectors_in(module_name: str) -> None:
+    """Import a module that the user has named, and register the connectors that it defines."""
+    for cls in vars(import_module(module_name)).values():
+        if isinstance(cls, type) and issubclass(cls, Connector) and cls.__module__ == module_name:
+            register_connector(registered_name(cls), cls)

@@ -38,7 +38,7 @@ def connector_class(name: str) -> Any:
             f"No connector named {name!r} is registered."
             + (f" Did you mean {by_lower_case[near[0]]}?" if near else "")
             + "\nFix: for one of your own, write module:Class in the YAML, or call register_connector "
-            "before loading the policy."
+            "before loading the policy (for learn record: --import MODULE)."
         )
     return _CONNECTORS[name]
 

@@ -125,20 +125,20 @@ class Policy:
         ended, deciding = step.split()
         last_columns = None
         if ended is not None:
-            last_columns = self._observe(env_id, ended.agent_id, self._columns(ended)).for_training
+            last_columns = self.observe(env_id, ended.agent_id, self.columns_of(ended)).for_training
             self.reset(env_id, ended.agent_id)
         if deciding is None:
             return PolicyStep(
                 action_spec_of(self.action_space).empty_action(0), ended, last_columns, None, None
             )
         forbidden = np.concatenate(deciding.action_mask, axis=1) if deciding.action_mask else None
-        decision = self.decide(env_id, deciding.agent_id, self._columns(deciding), forbidden)
+        decision = self.decide(env_id, deciding.agent_id, self.columns_of(deciding), forbidden)
         actions = join_actions(self.action_space, decision.output[0], len(deciding))
         return PolicyStep(actions, ended, last_columns, deciding, decision)
 
     def decide(self, env_id: Any, agent_id: Any, data: Any, forbidden: np.ndarray | None = None) -> Decision:
         """Run one agent's columns, or with an array of ids a batch's, through connectors and network."""
-        seen, spec, batched = self._observe(env_id, agent_id, data), self.network.spec, batch_shape(agent_id)
+        seen, spec, batched = self.observe(env_id, agent_id, data), self.network.spec, batch_shape(agent_id)
         sensors = [
             sensor if batched else np.asarray(sensor)[None] for sensor in seen.for_action[SampleBatch.OBS]
         ]
@@ -190,14 +190,14 @@ class Policy:
         obs = [np.zeros((2, *leaf.shape), leaf.dtype) for leaf in leaf_spaces(self.observation_space)]
         no = np.zeros(2, bool)
         return AgentConnectorDataType(
-            0, np.arange(2), self._columns(BatchedStepResult(obs, no, no, no, no, None))
+            0, np.arange(2), self.columns_of(BatchedStepResult(obs, no, no, no, no, None))
         )
 
-    def _columns(self, step: BatchedStepResult) -> dict[str, Any]:
+    def columns_of(self, step: BatchedStepResult) -> dict[str, Any]:
         obs = join_by_space(self.observation_space, step.obs)
         return {SampleBatch.NEXT_OBS: obs, SampleBatch.REWARDS: step.reward, SampleBatch.DONES: step.done}
 
-    def _observe(self, env_id: Any, agent_id: Any, data: Any) -> AgentConnectorsOutput:
+    def observe(self, env_id: Any, agent_id: Any, data: Any) -> AgentConnectorsOutput:
         return _only_output(self.agent_connectors([AgentConnectorDataType(env_id, agent_id, data)]))
 
     def _new_network(self) -> Network:

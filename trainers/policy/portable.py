@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from envs.nested import map_leaves
 from trainers.buffers import SampleBatch
 from trainers.errors import CheckpointError, ConnectorError
 from trainers.policy.checkpoint import LATEST, policy_from_state, read_checkpoint
@@ -57,12 +56,4 @@ def local_policy_inference(
     """
     forbidden = None if action_mask is None else np.hstack(action_mask).astype(bool).reshape(1, -1)
     data = {SampleBatch.NEXT_OBS: obs, SampleBatch.REWARDS: reward, SampleBatch.DONES: False}
-    action, states, fetches = policy.decide(env_id, agent_id, data, forbidden).output
-    # A Discrete action has to be a plain number: environments use it as a dict key.
-    return [
-        (
-            map_leaves(lambda a: a[()] if isinstance(a, np.ndarray) and not a.ndim else a, action),
-            states,
-            fetches,
-        )
-    ]
+    return [policy.decide(env_id, agent_id, data, forbidden).output]

@@ -8,10 +8,10 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from envs.unity.channels import StatsAggregationMethod
-from trainers.algorithms import Trainer
+from trainers.algorithms.trainer import Learner
 from trainers.buffers import AgentBuffer
 from trainers.files import write_atomically
 from trainers.policy.checkpoint import LATEST, encode_checkpoint
@@ -23,18 +23,20 @@ from trainers.settings.run import CheckpointSettings
 from trainers.trajectory import Trajectory
 
 logger = logging.getLogger(__name__)
+L = TypeVar("L", bound=Learner)
 
 
-class BehaviorRecord:
+class BehaviorRecord(Generic[L]):
     def __init__(
         self,
         name: str,
-        trainer: Trainer,
+        trainer: L,
         run: RunFolder,
         mode: CheckpointSettings,
         writers: Sequence[StatsWriter],
     ) -> None:
-        self.name, self.trainer, self._run, self._inference = name, trainer, run, mode.inference
+        self.trainer: L = trainer
+        self.name, self._run, self._inference = name, run, mode.inference
         self._folder = run.behavior_folder(name)
         load_start(trainer, name, run, mode)
         self._exports = not mode.inference and self._can_export()
@@ -62,9 +64,9 @@ class BehaviorRecord:
         interval = self.trainer.settings.checkpoint_interval
         return (self._checkpointed_at // interval + 1) * interval - self.trainer.step
 
-    def take(self, trajectory: Trajectory) -> None:
-        """Count a trajectory, and give it to the trainer while that is learning."""
-        learning, columns = self.is_learning, trajectory.columns
+    def add_trajectory(self, trajectory: Trajectory, learning: bool) -> None:
+        """Note the statistics of a trajectory that has just been counted in the trainer's step."""
+        columns = trajectory.columns
         self.stats.add("Policy/Entropy", float(columns[AgentBuffer.ENTROPY].sum()) / len(trajectory))
         if episode := trajectory.episode:
             self._latest_returns.append(episode.reward)
@@ -73,12 +75,10 @@ class BehaviorRecord:
             if extrinsic := self.trainer.settings.reward_signals.get("extrinsic"):
                 earned = episode.learned_reward + episode.group_reward
                 self.stats.add("Policy/Extrinsic Reward", extrinsic.strength * earned)
-        if learning:
-            self._returns_since_update += [episode.reward] if episode else []
-            self.trainer.process_trajectory(trajectory)
-        else:
-            self.trainer.step += len(trajectory)
-        self.summarise_if_due(learning)
+            if learning:
+                self._returns_since_update.append(episode.reward)
+        if self.summary_is_due():
+            self.summarise(learning)
 
     def add_update(self, stats: Mapping[str, float]) -> None:
         self._returns_since_update.clear()
@@ -89,12 +89,14 @@ class BehaviorRecord:
         every = self.trainer.settings.summary_freq
         return self.trainer.step // every > self._summarised_at // every
 
-    def summarise_if_due(self, learning: bool = True) -> None:
-        if self.summary_is_due():
-            self._summarised_at = step = self.trainer.step
-            self.stats.add(STEP, step)
-            self.stats.add(IS_TRAINING, learning)
-            self.stats.write(step - step % self.trainer.settings.summary_freq)
+    def summarise(self, learning: bool = True) -> None:
+        """One that is due is labelled with the multiple of `summary_freq` that was reached."""
+        step = self.trainer.step
+        label = step - step % self.trainer.settings.summary_freq if self.summary_is_due() else step
+        self._summarised_at = step
+        self.stats.add(STEP, step)
+        self.stats.add(IS_TRAINING, learning)
+        self.stats.write(label)
 
     def show_progress(self) -> None:
         reward = fmean(self._latest_returns) if self._latest_returns else None

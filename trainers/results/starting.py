@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from trainers.algorithms import Trainer
+from trainers.algorithms.trainer import Learner
 from trainers.errors import CheckpointError
 from trainers.files import user_path
 from trainers.policy import Policy
@@ -19,7 +19,7 @@ from trainers.settings.run import CheckpointSettings
 logger = logging.getLogger(__name__)
 
 
-def load_start(trainer: Trainer, name: str, run: RunFolder, mode: CheckpointSettings) -> None:
+def load_start(trainer: Learner, name: str, run: RunFolder, mode: CheckpointSettings) -> None:
     own, source = run.behavior_folder(name), run.source_folder(name)
     init_path = trainer.settings.init_path
     if (mode.resume or (mode.inference and not source)) and (found := _newest_sound(own)):
@@ -50,7 +50,7 @@ def _newest_sound(folder: Path) -> tuple[Path, dict[str, Any]] | None:
     return None
 
 
-def _resume(trainer: Trainer, name: str, path: Path, state: Mapping[str, Any]) -> None:
+def _resume(trainer: Learner, name: str, path: Path, state: Mapping[str, Any]) -> None:
     if changes := differences(trainer.policy, state["policy"]):
         raise CheckpointError(
             f"{name!r} cannot continue from '{path}', because it has changed:\n"
@@ -61,7 +61,7 @@ def _resume(trainer: Trainer, name: str, path: Path, state: Mapping[str, Any]) -
     logger.info("Resuming %s from step %d.", name, trainer.step)
 
 
-def _initialize(trainer: Trainer, name: str, path: Path) -> None:
+def _initialize(trainer: Learner, name: str, path: Path) -> None:
     state = read_checkpoint(path)
     if changes := differences(trainer.policy, state["policy"]):
         fresh = _load_what_fits(trainer.policy, state["policy"])

@@ -1,7 +1,7 @@
 """YAML files and flags, as typed settings."""
 
 from trainers.settings.behavior import NetworkSettings, TrainerSettings
-from trainers.settings.loading import load_options
+from trainers.settings.loading import load_options, preset_path
 from trainers.settings.run import RunOptions
 
-__all__ = ["NetworkSettings", "RunOptions", "TrainerSettings", "load_options"]
+__all__ = ["NetworkSettings", "RunOptions", "TrainerSettings", "load_options", "preset_path"]

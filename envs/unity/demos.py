@@ -1,0 +1,231 @@
+"""Unity's .demo files: one agent's records in time order, each with the action that led to it."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
+from mlagents_envs.exception import UnityException, UnityObservationException
+
+from envs.brain import BatchedStepResult
+from envs.unity import images, messages
+from envs.unity.actions import action_messages, decode_action_spec, decode_actions, encode_brain
+from envs.unity.records import RecordDecoder, encode_records
+
+__all__ = ["Demonstration", "DemonstrationError", "encode_demonstration", "read_demonstration"]
+
+logger = logging.getLogger(__name__)
+
+_HEADER_BYTES = 33
+_NAME_LETTERS = 16
+_WRITTEN_AS_PACKAGE = "4.0.3"  # Channels first in shape and in data, which is how mlagents-learn 1.1 reads.
+
+
+class DemonstrationError(UnityException):
+    pass
+
+
+@dataclass
+class Demonstration:
+    """`steps` has a row for each record. Row i of `actions` was taken on row i of `steps`, where `acted`.
+
+    `acted` is False for terminal records, and for decisions whose action the file does not hold.
+    `recorded_steps`, `recorded_episodes` and `mean_reward` are as the file's header gives them.
+    """
+
+    path: Path
+    name: str
+    behavior_key: str
+    recorded_steps: int
+    recorded_episodes: int
+    mean_reward: float
+    spec: BehaviorSpec
+    steps: BatchedStepResult
+    actions: ActionTuple
+    acted: np.ndarray
+
+
+def read_demonstration(path: str | Path, image_order: str | None = None) -> Demonstration:
+    """`image_order` ("hwc" or "chw") is for uncompressed images, whose order a file does not state."""
+    path = Path(path)
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise DemonstrationError(
+            f"The demonstration '{path}' cannot be read: {error.strerror}.\nFix: check demo_path."
+        ) from error
+    meta, brain, offset = _read_header(path, data)
+    pairs = _read_records(path, data, offset, meta.steps)
+    try:
+        action_spec, stored, present = _stored_actions(pairs, decode_action_spec(brain))
+        records = [pair.record for pair in pairs]
+        decoder = RecordDecoder(brain.name, records[0], action_spec, image_order=image_order)
+        steps = decoder.decode(records)
+    except (ValueError, UnityObservationException) as error:
+        raise DemonstrationError(f"The demonstration '{path}' cannot be used. {error}") from error
+    if image_order is None and any(map(_order_is_unknown, records[0].observations)):
+        logger.warning(
+            "%s has uncompressed images, read as channels first. If package 3.0 to 4.0.0 recorded it, "
+            "add --image-order=hwc.",
+            path,
+        )
+    legacy = bool(pairs[0].action.legacy)
+    # Very old files hold the action that follows each record. Later ones name a team.
+    if legacy and "?team=" not in brain.name and (len(pairs) < meta.steps or not present[-1]):
+        actions, acted = stored, present & ~steps.done
+    else:
+        actions, acted = _following_actions(steps, stored, present, legacy)
+    return Demonstration(
+        path,
+        meta.name,
+        brain.name,
+        meta.steps,
+        meta.episodes,
+        meta.mean_reward,
+        decoder.spec,
+        steps,
+        actions,
+        acted,
+    )
+
+
+def _order_is_unknown(sent: Any) -> bool:
+    return (
+        tuple(sent.dimension_properties) == images.CHANNELS_FIRST
+        and not sent.compression
+        and sent.shape[0] > 1
+    )
+
+
+def _delimited(data: bytes, offset: int, message: Any) -> tuple[Any, int]:
+    """(the message at `offset`, the offset after it). Raises EOFError or DecodeError."""
+    size = 0
+    for index, byte in enumerate(data[offset : offset + 5]):
+        size |= (byte & 127) << 7 * index
+        if byte < 128:
+            start = offset + index + 1
+            if start + size > len(data):
+                break
+            return message.FromString(data[start : start + size]), start + size
+    raise EOFError
+
+
+def _read_header(path: Path, data: bytes) -> tuple[Any, Any, int]:
+    try:
+        meta, end = _delimited(data, 0, messages.DemoMeta)
+        brain, offset = _delimited(data, _HEADER_BYTES, messages.Brain)
+        if end <= _HEADER_BYTES and meta.api_version in (0, 1) and meta.steps >= 0 and brain.name:
+            return meta, brain, offset
+    except (EOFError, DecodeError):
+        pass
+    lfs = data.startswith(b"version https://git-lfs")
+    raise DemonstrationError(
+        f"'{path}' is not a demonstration: "
+        + ("it is a Git LFS pointer.\nFix: run git lfs pull." if lfs else "it has no demonstration header.\n")
+        + ("" if lfs else "Fix: give a .demo file from Unity's Demonstration Recorder or from learn record.")
+    )
+
+
+def _read_records(path: Path, data: bytes, offset: int, expected: int) -> list[Any]:
+    """After a crash the count is 0. Otherwise it matters, as a copy of the header follows the records."""
+    pairs: list[Any] = []
+    cut_short = False
+    while offset < len(data) and (not expected or len(pairs) < expected):
+        try:
+            pair, offset = _delimited(data, offset, messages.DemoRecord)
+        except EOFError:
+            cut_short = True
+            break
+        except DecodeError:
+            break
+        if not pair.record.observations:
+            break
+        pairs.append(pair)
+    if not pairs and expected and not cut_short and offset < len(data):
+        raise DemonstrationError(
+            f"The demonstration '{path}' is in a format too old to read, or is damaged.\n"
+            "Fix: record it again with a current package."
+        )
+    if not pairs:
+        raise DemonstrationError(f"The demonstration '{path}' holds no whole record.\nFix: record it again.")
+    if len(pairs) != expected:
+        missing = f"of {expected}" if expected else "(the recorder never closed it)"
+        logger.warning(
+            "%s is truncated or damaged; using its %d whole records %s.", path, len(pairs), missing
+        )
+    return pairs
+
+
+def _stored_actions(pairs: Sequence[Any], declared: ActionSpec) -> tuple[ActionSpec, ActionTuple, np.ndarray]:
+    """(the actions' real spec, each record's own action, which records have one)."""
+    present = np.array([bool(p.action.continuous or p.action.discrete or p.action.legacy) for p in pairs])
+    sent = [pair.action for pair, has_action in zip(pairs, present, strict=True) if has_action]
+    if not sent:
+        raise ValueError("Its records hold no actions.")
+    legacy = not (sent[0].continuous or sent[0].discrete)
+    spec = declared
+    if not legacy:
+        # The header leaves out the actions of actuator components, so the records can be wider.
+        unlisted = max(len(sent[0].discrete) - declared.discrete_size, 0)
+        spec = ActionSpec(len(sent[0].continuous) // 4, declared.discrete_branches + (0,) * unlisted)
+    found = decode_actions(sent, spec, legacy)
+    most = found.discrete.max(axis=0) + 1
+    spec = spec._replace(
+        discrete_branches=tuple(
+            size or int(seen) for size, seen in zip(spec.discrete_branches, most, strict=True)
+        )
+    )
+    if (
+        not np.isfinite(found.continuous).all()
+        or (found.discrete < 0).any()
+        or (most > spec.discrete_branches).any()
+    ):
+        raise ValueError(f"It holds actions that are not numbers, or lie outside {spec.discrete_branches}.")
+    actions = spec.empty_action(len(pairs))
+    actions.continuous[present], actions.discrete[present] = found.continuous, found.discrete
+    return spec, actions, present
+
+
+def _following_actions(
+    steps: BatchedStepResult, stored: ActionTuple, present: np.ndarray, legacy: bool
+) -> tuple[ActionTuple, np.ndarray]:
+    """The action taken on record i is in record i + 1, unless an episode ended or another agent took over."""
+    actions = ActionTuple(np.roll(stored.continuous, -1, axis=0), np.roll(stored.discrete, -1, axis=0))
+    acted = ~steps.done & np.append(present[1:] & (steps.agent_id[1:] == steps.agent_id[:-1]), False)
+    last = acted & np.roll(steps.done, -1)
+    repeated = all(
+        (getattr(actions, kind)[last] == getattr(stored, kind)[last]).all()
+        for kind in ("continuous", "discrete")
+    )
+    # Packages 1.0 to 1.3 repeat the action before in a terminal record, and the real one is lost.
+    return actions, acted & ~last if legacy and repeated else acted
+
+
+def encode_demonstration(
+    name: str, behavior_key: str, spec: BehaviorSpec, steps: BatchedStepResult, previous_actions: ActionTuple
+) -> bytes:
+    """A .demo file of these records. Row i of `previous_actions` led to row i of `steps`."""
+    episodes = int(steps.done.sum()) + 1  # As Unity counts them.
+    meta = messages.DemoMeta(api_version=1, steps=len(steps), episodes=episodes)
+    meta.mean_reward = float(steps.reward.sum(dtype=np.float64)) / episodes
+    room = min(_NAME_LETTERS, _HEADER_BYTES - 3 - meta.ByteSize())
+    meta.name = re.sub(r"[^A-Za-z0-9 -]", "", name)[:room]
+    holder = messages.Message().output.step.behaviors.add().value
+    encode_records(steps, spec.observation_specs, _WRITTEN_AS_PACKAGE, holder.records)
+    pairs = [
+        messages.DemoRecord(record=record, action=action)
+        for record, action in zip(holder.records, action_messages(previous_actions), strict=True)
+    ]
+    key = behavior_key if "?team=" in behavior_key else f"{behavior_key}?team=0"
+    header, *body = (
+        messages.varint(message.ByteSize()) + message.SerializeToString()
+        for message in (meta, encode_brain(key, spec.action_spec), *pairs)
+    )
+    return b"".join([header.ljust(_HEADER_BYTES, b"\0"), *body, meta.SerializeToString()])

@@ -1,0 +1,42 @@
+import os
+import socket
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.running import learn
+
+# Tests run side by side, and thread pools that fight over cores are very slow.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real ML-Agents files in ../shared/data are absent")
+    return folder
+
+
+@pytest.fixture
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """`trained(game)` is the folder of a run of that built-in game with the settings that it brings."""
+    folder, done = tmp_path_factory.mktemp("trained"), set()
+
+    def train(game):
+        if game not in done:
+            learn(folder, f"--env=builtin:{game}", f"--run-id={game}", "--seed=1")
+            done.add(game)
+        return folder / "results" / game
+
+    return train

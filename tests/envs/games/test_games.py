@@ -1,0 +1,96 @@
+"""Each game's best return is shown by a player that knows its rules."""
+
+import itertools
+
+import numpy as np
+import pytest
+from mlagents_envs.base_env import ActionTuple
+
+from envs.games import GAMES, game_class, grid
+from envs.unity import UnityEnvironment
+from tests.support.playing import mean_return
+
+
+def distances_to(goal, pit):
+    found, frontier = {goal: 0}, [goal]
+    for cell in frontier:
+        for near in map(tuple, cell + grid.MOVES):
+            if near not in found and near != pit and 0 <= min(near) <= max(near) < grid.SIDE:
+                found[near] = found[cell] + 1
+                frontier.append(near)
+    return found
+
+
+def grid_expert(game, obs):
+    moves = []
+    for agent, goal, pit in game.cells.tolist():
+        distance = distances_to(tuple(goal), tuple(pit))
+        moves.append([np.argmin([distance.get(tuple(near), 99) for near in agent + grid.MOVES])])
+    return ActionTuple(discrete=np.array(moves))
+
+
+def walker_expert(game, obs):
+    angle, _, _, strain, _, gap = np.hsplit(obs[0][:, :234], 6)
+    return ActionTuple(angle + (gap - 0.05 * strain) / 0.3)
+
+
+EXPERTS = {
+    "ball": lambda game, obs: ActionTuple(-0.5 * obs[0][:, 2:4] - obs[0][:, 5:7] - 4 * obs[0][:, :2]),
+    "walker": walker_expert,
+    "grid": grid_expert,
+    "memory": lambda game, obs: ActionTuple(discrete=game.lamp[:, None]),
+    "archery": lambda game, obs: ActionTuple(obs[1][:, :2] - obs[1][:, 2:], obs[0].argmax(1)[:, None]),
+}
+
+
+@pytest.mark.parametrize("name", GAMES)
+def test_an_expert_earns_the_best_return_and_doing_nothing_does_not(name):
+    game, episodes = game_class(name)(0), 24 if name == "ball" else 400
+    expert = mean_return(game, lambda step: EXPERTS[name](game, step.select(~step.done).obs), episodes)
+    idle = mean_return(game, lambda step: game.SPEC.action_spec.empty_action((~step.done).sum()), 100)
+    assert expert == pytest.approx(game.BEST_RETURN, abs=2e-3)
+    assert idle < 0.5 * game.BEST_RETURN
+
+
+def test_the_grids_best_return_is_exact():
+    cells = list(itertools.product(range(grid.SIDE), repeat=2))
+    paths = [
+        d for goal, pit in itertools.permutations(cells, 2) for d in distances_to(goal, pit).values() if d
+    ]
+    assert len(paths) == 16 * 15 * 14 and 1 - 0.01 * np.mean(paths) == pytest.approx(
+        grid.Grid.BEST_RETURN, abs=1e-9
+    )
+
+
+def test_archers_come_go_and_keep_their_own_pace():
+    game, sizes, ids, restarted = game_class("archery")(0, agents=3), set(), set(), False
+    steps = game.reset()
+    for _ in range(300):
+        step = steps[game.KEY]
+        sizes.add(int((~step.done).sum()))
+        ids |= set(step.agent_id)
+        restarted |= len(set(step.agent_id)) < len(step)
+        steps = game.step({game.KEY: game.SPEC.action_spec.empty_action((~step.done).sum())})
+    assert sizes == {0, 1, 2, 3} and len(ids) > 20 and restarted
+
+
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [("grid", "1.0.8"), ("grid", "3.0.0"), ("ball", "1.0.8"), ("archery", "2.0.1"), ("walker", "4.0.3")],
+)
+def test_over_the_wire_a_game_plays_as_it_does_in_process(name, version):
+    local = game_class(name)(5, 6)
+    with UnityEnvironment(
+        f"builtin:{name}", seed=5, num_areas=2, additional_args=["--agents=3", f"--package-version={version}"]
+    ) as env:
+        env.reset()
+        step = local.reset()[local.KEY]
+        for _ in range(30):
+            for theirs, ours in zip(env.get_steps(local.KEY), step.to_steps(), strict=True):
+                np.testing.assert_equal(
+                    [theirs.obs, theirs.reward, theirs.agent_id], [ours.obs, ours.reward, ours.agent_id]
+                )
+            actions = EXPERTS[name](local, step.select(~step.done).obs)
+            env.set_actions(local.KEY, actions)
+            env.step()
+            step = local.step({local.KEY: actions})[local.KEY]

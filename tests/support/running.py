@@ -1,0 +1,103 @@
+"""Running `learn` as a user does."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+
+ROOT = Path(__file__).parents[2]
+
+
+class Launch:
+    def __init__(self, folder, *args):
+        self._mark = uuid.uuid4().hex
+        self._log = Path(folder, f"output-{self._mark}.txt")
+        environment = {**os.environ, "PLAYCOACH_TEST": self._mark, "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "trainers.cli", *map(str, args)],
+                cwd=folder,
+                env=environment,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    @property
+    def output(self):
+        return self._log.read_text(encoding="utf-8")
+
+    def processes(self):
+        """Everything that this launch started and that still runs, found by an inherited variable."""
+        everyone = psutil.process_iter(["environ", "cmdline"])
+        return [p for p in everyone if (p.info["environ"] or {}).get("PLAYCOACH_TEST") == self._mark]
+
+    def wait_for(self, text):
+        until(lambda: text in self.output or self.process.poll() is not None)
+        assert text in self.output, self.output
+
+    def finish(self, code=0):
+        try:
+            self.process.wait(600)
+            until(lambda: not self.processes(), 20)
+        finally:
+            for process in self.processes():
+                process.kill()
+        assert self.process.returncode == code, self.output
+        assert "Traceback" not in self.output, self.output
+        return self.output
+
+
+def learn(folder, *args, code=0):
+    """Gives the output, after checking the exit code and that no traceback or process is left."""
+    return Launch(folder, *args).finish(code)
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+
+
+def write_config(folder, behaviors=None, **top_level):
+    path = Path(folder, "config.yaml")
+    path.write_text(yaml.safe_dump({"behaviors": behaviors or {}, **top_level}), encoding="utf-8")
+    return path
+
+
+def mean_rewards(output, behavior=""):
+    return [
+        float(r) for r in re.findall(rf"{re.escape(behavior)}\. Step: .*Mean Reward: (-?\d+\.\d+)", output)
+    ]
+
+
+def fake_build(folder, code):
+    """An executable `game.x86_64` that runs Python code."""
+    if os.name == "nt":
+        pytest.skip("a script cannot pose as an .exe")
+    source, build = Path(folder, "game_code.py"), Path(folder, "game.x86_64")
+    source.write_text(f"import sys\nsys.path.append({str(ROOT)!r})\n{code}", encoding="utf-8")
+    build.write_text(
+        f'#!/bin/sh\nexec {shlex.join([sys.executable, "-P", str(source)])} "$@"\n', encoding="utf-8"
+    )
+    build.chmod(0o755)
+    return build
+
+
+def scalars(folder):
+    """{tag: [(step, value)]} as TensorBoard reads a folder, with the accumulator under None."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    events = EventAccumulator(str(folder)).Reload()
+    return {None: events} | {
+        tag: [(e.step, e.value) for e in events.Scalars(tag)] for tag in events.Tags()["scalars"]
+    }

@@ -1,0 +1,194 @@
+import copy
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from envs.games.archery import Archery
+from envs.games.memory import Memory
+from tests.support.brains import behavior, network
+from trainers.algorithms import PPOTrainer
+from trainers.algorithms.adam import FlatAdam
+from trainers.algorithms.maths import clipped_policy_loss, gae
+from trainers.errors import PlayCoachError
+from trainers.policy.checkpoint import decode_checkpoint, encode_checkpoint
+from trainers.testing import create_mock_3dball_brain, simulate_rollout, simulate_trajectory
+from trainers.workers import RolloutWorker
+
+
+def test_gae_equals_the_discounted_sum_of_td_errors():
+    rng, gamma, lam, lengths = np.random.default_rng(0), 0.9, 0.8, np.array([1, 5, 3, 1, 4])
+    reward, value, last = rng.normal(size=14), rng.normal(size=14), rng.normal(size=5)
+    expected = []
+    for start, length, following in zip(lengths.cumsum() - lengths, lengths, last, strict=True):
+        r, v = reward[start : start + length], [*value[start : start + length], following]
+        expected += [
+            sum((gamma * lam) ** (k - t) * (r[k] + gamma * v[k + 1] - v[k]) for k in range(t, length))
+            for t in range(length)
+        ]
+    np.testing.assert_allclose(gae(reward, value, last, lengths, gamma, lam), expected, rtol=1e-5)
+
+
+def test_each_dimension_has_its_own_clipped_ratio_and_padding_is_left_out():
+    ratios, advantage = (
+        torch.tensor([[2.0, 0.5], [2.0, 0.5], [np.nan, 1]]),
+        torch.tensor([[1.0], [-1.0], [9.0]]),
+    )
+    loss = clipped_policy_loss(
+        ratios.log(), torch.zeros(3, 2), advantage, 0.2, torch.tensor([True, True, False])
+    )
+    assert loss.item() == pytest.approx(-(1.2 + 0.5 - 2.0 - 0.8) / 4)
+
+
+def test_flat_adam_equals_torchs():
+    torch.manual_seed(0)
+    ours = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Linear(4, 1))
+    theirs = copy.deepcopy(ours)
+    flat, usual = FlatAdam(ours.parameters()), torch.optim.Adam(theirs.parameters(), 0.01)
+    for x in torch.randn(20, 5, 3):
+        flat.step(flat.gradient(ours(x).square().mean()), 0.01)
+        usual.zero_grad(), theirs(x).square().mean().backward(), usual.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def collected(game, config, rows):
+    trainer = PPOTrainer(game.SPEC, config)
+    worker = RolloutWorker(game)
+    worker.add_policy(game.KEY, trainer.policy)
+    return trainer, worker, worker.sample(rows).trajectories
+
+
+def test_the_whole_loss_equals_a_row_by_row_version():
+    config = {
+        "time_horizon": 3,
+        "hyperparameters": {"beta": 0.1, "lambd": 0.7},
+        "reward_signals": {"extrinsic": {"gamma": 0.9, "strength": 2}},
+    }
+    trainer, _, trajectories = collected(Archery(), config | network(), 60)
+    trainer.optimizer.vector.add_(
+        0.1 * torch.randn(len(trainer.optimizer.vector), generator=torch.Generator().manual_seed(0))
+    )
+
+    def value(obs):
+        return trainer.critic(trainer.critic.body([torch.tensor(o)[None] for o in obs], None)[0]).item()
+
+    steps, advantages = [], []
+    for trajectory in trajectories:
+        following, advantage = 0 if trajectory.done_reached else value(trajectory.next_obs), 0
+        for step in reversed(trajectory.steps):
+            advantage = 2 * step.reward + 0.9 * following - value(step.obs) + 0.9 * 0.7 * advantage
+            following = value(step.obs)
+            steps.append(step), advantages.append(advantage)
+    losses = []
+    for step, raw in zip(steps, advantages, strict=True):
+        heads, action = (
+            trainer.actor([torch.tensor(o)[None] for o in step.obs], None),
+            torch.tensor(step.action_pre),
+        )
+        aim, arrow = (
+            torch.distributions.Normal(heads.mean[0], heads.log_std[0].exp()),
+            torch.distributions.Categorical(logits=heads.logits[0]),
+        )
+        ratios = np.exp(
+            np.array([*aim.log_prob(action[:2]).tolist(), arrow.log_prob(action[2]).item()])
+            - step.action_probs
+        )
+        standard = (raw - np.mean(advantages)) / np.std(advantages)
+        policy_loss = -np.mean([min(r * standard, np.clip(r, 0.8, 1.2) * standard) for r in ratios])
+        losses.append(policy_loss + 0.5 * raw**2 - 0.1 * (aim.entropy().mean() + arrow.entropy()).item())
+    _, info = trainer.compute_gradients([trajectory.to_agentbuffer() for trajectory in trajectories])
+    assert info["loss"] == pytest.approx(np.mean(losses), abs=1e-5)
+
+
+@pytest.mark.parametrize(("interrupted", "expected"), [(False, 1), (True, 2)])
+def test_an_interruption_is_bootstrapped_and_a_termination_is_not(interrupted, expected):
+    brain = behavior([1], continuous=1)
+    trainer = PPOTrainer(
+        brain,
+        {"hyperparameters": {"learning_rate": 0.01}, "reward_signals": {"extrinsic": {"gamma": 0.5}}}
+        | network(),
+    )
+    for _ in range(120):
+        stats = trainer.update(simulate_trajectory(1, brain, max_step_complete=interrupted).to_agentbuffer())
+    assert stats["Policy/Extrinsic Value Estimate"] == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_memory_follows_each_agent_across_trajectories_sequences_and_updates(shared):
+    settings = {"time_horizon": 3, "hyperparameters": {"learning_rate": 0, "shared_critic": shared}}
+    trainer, worker, first = collected(
+        Memory(agents=5), settings | network(memory={"memory_size": 8, "sequence_length": 2}), 70
+    )
+    body, memories = trainer.critic.body or trainer.actor.body, {}
+    for trajectories in (first, worker.sample(70).trajectories):
+        values = []
+        for trajectory in trajectories:
+            memory = memories.pop(trajectory.agent_id, torch.zeros(1, 8))
+            for step in trajectory.steps:
+                features, memory = body([torch.tensor(step.obs[0])[None]], memory)
+                values.append(trainer.critic(features).item())
+            if not trajectory.episode:
+                memories[trajectory.agent_id] = memory
+        stats = trainer.update(*(trajectory.to_agentbuffer() for trajectory in trajectories))
+        pieces = np.split(np.array(values), np.cumsum([len(t) for t in trajectories])[:-1])
+        assert stats["Policy/Extrinsic Value Estimate"] == pytest.approx(
+            np.mean([p.mean() for p in pieces]), abs=1e-6
+        )
+        # With unchanged weights every ratio is 1 only if sequences start from the memory that they were played with.
+        assert stats["Losses/Policy Loss"] == pytest.approx(0, abs=1e-6)
+
+
+def test_an_update_is_due_beyond_buffer_size_and_padding_counts():
+    brain = create_mock_3dball_brain()
+    for memory, wanted in [(None, [11, 6, 1, 0]), ({"sequence_length": 4, "memory_size": 10}, [11, 3, 0, 0])]:
+        trainer, seen = (
+            PPOTrainer(brain, {"hyperparameters": {"buffer_size": 10}} | network(memory=memory)),
+            [],
+        )
+        for _ in range(4):
+            seen.append(trainer.rows_until_update())
+            trainer.process_trajectory(simulate_trajectory(5, brain))
+        trainer.update()
+        assert (seen, trainer.step, trainer.rows_until_update(), len(trainer.buffer)) == (wanted, 20, 11, 0)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "expected"), [("linear", [7.5e-5, 0.125, 0.0012575]), ("constant", [3e-4, 0.2, 0.005])]
+)
+def test_schedules(schedule, expected):
+    brain = create_mock_3dball_brain()
+    trainer = PPOTrainer(brain, {"max_steps": 40, "hyperparameters": {"learning_rate_schedule": schedule}})
+    trainer.process_trajectory(simulate_trajectory(30, brain))
+    stats = trainer.update()
+    assert [stats[f"Policy/{tag}"] for tag in ("Learning Rate", "Epsilon", "Beta")] == pytest.approx(
+        expected, rel=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    "device",
+    ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))],
+)
+def test_a_restored_trainer_learns_on_exactly_as_the_original(device):
+    config = {"hyperparameters": {"batch_size": 8}} | network(
+        memory={"memory_size": 10, "sequence_length": 4}
+    )
+    brain = behavior([3], continuous=1, branches=[2])
+    original, restored = (PPOTrainer(brain, config, seed, device) for seed in (0, 1))
+    original.update(simulate_rollout(30, brain))
+    restored.load_state_dict(decode_checkpoint(encode_checkpoint(original.state_dict()), "test"))
+    for trainer, _ in itertools.product([original, restored], range(2)):
+        trainer.update(simulate_rollout(30, brain))
+    np.testing.assert_equal(restored.state_dict(), original.state_dict())
+
+
+def test_an_update_that_gives_nan_is_undone():
+    brain = create_mock_3dball_brain()
+    trainer, buffer = PPOTrainer(brain), simulate_rollout(8, brain)
+    before = trainer.policy.get_weights()
+    buffer["rewards"][3] = np.nan
+    with pytest.raises(PlayCoachError, match="NaN"):
+        trainer.update(buffer)
+    np.testing.assert_equal(trainer.policy.get_weights(), before)
+    assert np.isfinite(list(trainer.update(simulate_rollout(8, brain)).values())).all()

@@ -1,1 +1,0 @@
-BCTrainer = None

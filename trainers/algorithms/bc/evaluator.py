@@ -1,0 +1,221 @@
+"""The worker that learns from demonstrations."""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mlagents_envs.base_env import BaseEnv
+
+from envs.brain import BatchedStepResult
+from envs.spaces import BehaviorSpaces, split_actions
+from trainers.algorithms.bc.dataset import ExperienceDataset
+from trainers.algorithms.bc.trainer import BCTrainer
+from trainers.buffers import AgentBuffer, SampleBatch
+from trainers.connectors import ActionConnectorDataType
+from trainers.errors import CheckpointError, SettingsError
+from trainers.filters import MeanStdFilter
+from trainers.policy import Policy
+from trainers.policy.checkpoint import decode_checkpoint, differences, encode_checkpoint
+from trainers.policy.spec import Weights
+from trainers.settings import TrainerSettings
+from trainers.workers import Worker
+
+_HELD_OUT_BLOCK = 16  # Neighbouring rows are much alike, so they are held out together.
+_EVALUATION_ROWS, _LEAST_STD = 4096, 0.03
+
+
+class BCEvaluator(Worker):
+    """Learns from `config["dataset_path"]` in batches of `config["batch_size"]`. A gradient is one flat array.
+
+    `env_creator(config.get("env_config", {}))` gives a Gymnasium environment, a BaseEnv or a brain for the
+    spaces; with None they come from the data. Further keys: `learning_rate`, `held_out_fraction` (0),
+    `network_settings` and `connectors` as in the YAML, `seed`, `device` and `image_order`; or `settings`, a
+    whole TrainerSettings. With `logdir`, `get_metrics()` also appends to metrics.jsonl there.
+    """
+
+    def __init__(
+        self,
+        env_creator: Callable[[Any], Any] | None,
+        config: Mapping[str, Any],
+        logdir: str | Path | None = None,
+    ) -> None:
+        if "dataset_path" not in config:
+            raise SettingsError("BCEvaluator needs config['dataset_path'], a .demo file or a folder of them.")
+        self.logdir, self.dataset = (
+            logdir,
+            ExperienceDataset(config["dataset_path"], image_order=config.get("image_order")),
+        )
+        if env_creator is None:
+            spaces = self.dataset.spaces()
+        else:
+            spaces = _spaces_of(env_creator(config.get("env_config", {})), self.dataset.behavior)
+        settings = TrainerSettings.of(config.get("settings") or _settings_in(config))
+        self.trainer = BCTrainer(spaces, settings, config.get("seed", 0), config.get("device", "cpu"))
+        self.batch_size = config.get("batch_size", settings.hyperparameters.batch_size)
+        # Unseeded workers start from equal weights, but must not draw equal batches.
+        self.rng = np.random.default_rng(config.get("seed"))
+        self._length = settings.network_settings.sequence_length
+        self._data = _through_connectors(
+            self.policy, self.dataset, self.dataset.steps_for(spaces, "the behavior")
+        )
+        if self.policy.normalizer:
+            self.policy.normalizer.standardise(self._data.obs, mode="update")
+            self.policy.normalizer.mode = "frozen"
+            self.get_filters(flush_after=True)  # Every worker has seen the same data: it is no news.
+        if self.trainer.actor.spec.memory_size:
+            self._data = self._data.padded_sequences(self._length, self.dataset.lengths.tolist())
+        self._training, self._held_out = _split(
+            len(self._data) // self._length,
+            self._length,
+            getattr(settings.hyperparameters, "held_out_fraction", 0),
+        )
+        self._metrics: deque[dict[str, Any]] = deque()
+
+    @property
+    def policy(self) -> Policy:
+        return self.trainer.policy
+
+    @property
+    def filters(self) -> dict[str, MeanStdFilter]:
+        return self.policy.filters
+
+    def sample(self) -> AgentBuffer:
+        return self._rows(self.rng.choice(self._training, max(self.batch_size // self._length, 1)))
+
+    def compute_gradients(self, samples: SampleBatch) -> tuple[np.ndarray, dict[str, Any]]:
+        fit = self.trainer.fit(samples)
+        count = int(samples[AgentBuffer.MASKS].sum()) if AgentBuffer.MASKS in samples else len(samples)
+        self._metrics.append({"num_samples": count, "loss": fit.loss.item()})
+        gradients = self.trainer.optimizer.gradient(fit.loss).cpu().numpy()
+        return gradients, self._metrics[-1] | {"accuracy": fit.accuracy.item()}
+
+    def apply_gradients(self, gradients: np.ndarray) -> None:
+        self.trainer.apply_gradients(gradients)
+
+    def get_weights(self) -> Weights:
+        return self.policy.get_weights()
+
+    def set_weights(self, weights: Weights) -> None:
+        self.policy.set_weights(weights)
+
+    def get_metrics(self) -> list[dict[str, Any]]:
+        """A record for each `compute_gradients` since the last call."""
+        records = [self._metrics.popleft() for _ in range(len(self._metrics))]
+        if self.logdir is not None:
+            Path(self.logdir).mkdir(parents=True, exist_ok=True)
+            with Path(self.logdir, "metrics.jsonl").open("a", encoding="utf-8") as log:
+                log.writelines(json.dumps({"version": 1, **record}) + "\n" for record in records)
+        return records
+
+    def evaluate(self) -> dict[str, float]:
+        """`loss` and `accuracy` on the held-out pairs; empty if there are none."""
+        if not len(self._held_out):
+            return {}
+        loss, accuracy, _ = self._measure(self._held_out)
+        return {"loss": float(loss), "accuracy": float(accuracy)}
+
+    def fit_noise(self) -> None:
+        """Make the policy's sampling noise as large as its errors on the demonstrations. Call it before acting."""
+        if (log_std := self.trainer.actor.log_std) is not None:
+            log_std.data[0] = self._measure(self._training)[2].sqrt().clamp(min=_LEAST_STD).log()
+
+    def save(self) -> bytes:
+        """A checkpoint, as `load_policies_from_checkpoint` reads it from a file."""
+        return encode_checkpoint({"behavior": self.dataset.behavior, **self.trainer.state_dict()})
+
+    def restore(self, data: bytes) -> None:
+        state = decode_checkpoint(data, "The data")
+        if changes := differences(self.policy, state["policy"]):
+            raise CheckpointError(f"The data is of another network ({'; '.join(changes)}).")
+        self.trainer.load_state_dict(state)
+
+    def _rows(self, sequences: np.ndarray) -> AgentBuffer:
+        return self._data[(sequences[:, None] * self._length + np.arange(self._length)).ravel()]
+
+    @torch.no_grad()
+    def _measure(self, sequences: np.ndarray) -> list[torch.Tensor]:
+        """The parts of a Fit, over an evenly spread selection."""
+        spread = sequences[:: -(-len(sequences) * self._length // _EVALUATION_ROWS)]
+        step, totals, rows = max(256 // self._length, 1), [0.0] * 3, 0
+        for batch in (self._rows(spread[start : start + step]) for start in range(0, len(spread), step)):
+            count = int(batch[AgentBuffer.MASKS].sum()) if AgentBuffer.MASKS in batch else len(batch)
+            totals = [
+                total + count * part for total, part in zip(totals, self.trainer.fit(batch), strict=True)
+            ]  # type: ignore[misc]
+            rows += count
+        return [torch.as_tensor(total / rows) for total in totals]
+
+
+def _settings_in(config: Mapping[str, Any]) -> dict[str, Any]:
+    hyperparameters = {
+        name: config[name] for name in ("batch_size", "learning_rate", "held_out_fraction") if name in config
+    }
+    return {
+        "trainer_type": "bc",
+        "behavioral_cloning": {"demo_path": str(config["dataset_path"])},
+        "hyperparameters": {"learning_rate_schedule": "constant", "held_out_fraction": 0, **hyperparameters},
+        **{name: config[name] for name in ("network_settings", "connectors") if name in config},
+    }
+
+
+def _spaces_of(env: Any, behavior: str) -> BehaviorSpaces:
+    try:
+        if isinstance(env, BaseEnv):
+            env.reset()
+            keys = list(env.behavior_specs)
+            return BehaviorSpaces.of(
+                env.behavior_specs[next((k for k in keys if k.split("?")[0] == behavior), keys[0])]
+            )
+        if hasattr(env, "observation_space"):
+            return BehaviorSpaces(env.observation_space, env.action_space)
+        return BehaviorSpaces.of(env)
+    finally:
+        if hasattr(env, "close"):
+            env.close()
+
+
+def _split(sequences: int, length: int, fraction: float) -> tuple[np.ndarray, np.ndarray]:
+    """(for training, held out). The same in every worker and after a resume."""
+    block = np.arange(sequences) // max(min(_HELD_OUT_BLOCK // length, sequences // 10), 1)
+    blocks = block[-1] + 1
+    held = np.isin(
+        block,
+        np.random.default_rng(0).permutation(blocks)[: min(int(np.ceil(fraction * blocks)), blocks - 1)],
+    )
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def _through_connectors(policy: Policy, dataset: ExperienceDataset, steps: BatchedStepResult) -> AgentBuffer:
+    """The pairs as the network would meet them in play. Each unbroken run is an agent; all advance together."""
+    if extra := [
+        c
+        for c in policy.action_connectors.connectors
+        if not type(c).__module__.startswith("trainers.connectors.")
+    ]:
+        raise SettingsError(
+            f"Cloning cannot undo the action connector {type(extra[0]).__name__}.\n"
+            "Fix: leave it out here, and append it to the loaded policy."
+        )
+    replay = policy.with_network(policy.network)
+    # With no connector listed, nothing looks back, and every pair can go through at once.
+    lengths = dataset.lengths if policy.config.connectors else np.ones(len(dataset), int)
+    starts, size = lengths.cumsum() - lengths, policy.network.spec.continuous
+    data = AgentBuffer({name: dataset.pairs[name] for name in dataset.pairs if not name.startswith("obs_")})
+    for time in range(lengths.max()):
+        agents = np.flatnonzero(lengths > time)
+        rows = starts[agents] + time
+        seen = replay.observe(0, agents, replay.columns_of(steps.select(rows)))
+        for index, sensor in enumerate(seen.for_training[AgentBuffer.OBS]):
+            if not time:
+                data[data.obs_key(index)] = np.empty((len(data), *sensor.shape[1:]), sensor.dtype)
+            data[data.obs_key(index)][rows] = sensor
+        taken = data[AgentBuffer.ACTIONS][rows]
+        actions = split_actions(policy.action_space, taken[:, :size], taken[:, size:])
+        replay.agent_connectors.on_policy_output(ActionConnectorDataType(0, agents, (actions, [], {})))
+    return data

@@ -1,0 +1,79 @@
+"""`learn record MODEL --env=PATH -o FILE.demo`"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+from trainers.cli.flags import add_setting_flags, overrides_of
+from trainers.cli.signals import StopRequest
+from trainers.errors import PlayCoachError
+
+_ONLY_FOR_TRAINING = (
+    "--num-envs",
+    "--max-lifetime-restarts",
+    "--restarts-rate-limit-n",
+    "--restarts-rate-limit-period-s",
+)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("learn record", description="Record a model's play as a .demo file.")
+    parser.add_argument(
+        "model", metavar="MODEL", type=Path, help="a run folder, a checkpoint or an .onnx file"
+    )
+    parser.add_argument("-o", "--output", metavar="FILE.demo", type=Path, required=True)
+    parser.add_argument("--episodes", metavar="N", type=int, default=20, help="episodes to record (20)")
+    parser.add_argument(
+        "--max-steps", metavar="N", type=int, default=100_000, help="stop sooner, after N decisions (100000)"
+    )
+    parser.add_argument("--behavior", metavar="NAME", help="the behavior to record, if there are several")
+    parser.add_argument("--deterministic", action="store_true", help="take the most likely action")
+    parser.add_argument("--force", action="store_true", help="replace the file if it exists")
+    parser.add_argument(
+        "--import",
+        dest="modules",
+        metavar="MODULE",
+        action="append",
+        default=[],
+        help="a module that has your connectors",
+    )
+    add_setting_flags(parser, ["env_settings", "engine_settings"], without=_ONLY_FOR_TRAINING)
+    return parser
+
+
+def record_command(arguments: Sequence[str]) -> int:
+    parser = _parser()
+    args = parser.parse_args(arguments)
+    if min(args.episodes, args.max_steps) < 1:
+        parser.error("--episodes and --max-steps must be at least 1")
+    if args.output.exists() and not args.force:
+        raise PlayCoachError(f"'{args.output}' already exists.\nFix: choose another name, or add --force.")
+    from trainers.connectors.from_settings import register_connectors_in
+    from trainers.recording import Recorder, load_actors, record
+    from trainers.settings import load_options
+    from trainers.workers.launch import check_game, open_game
+
+    options = load_options(None, overrides_of(args))
+    if options.env_settings.seed == -1:
+        options.env_settings.seed = random.randrange(10_000)
+    check_game(options)
+    for module in args.modules:
+        register_connectors_in(module)
+    actors, recorder = (
+        load_actors(args.model, args.deterministic, options.env_settings.seed),
+        Recorder(args.episodes),
+    )
+    with contextlib.closing(open_game(options, 0, None)) as game, StopRequest() as stop:
+        record(
+            game,
+            actors,
+            args.behavior,
+            recorder,
+            args.output,
+            lambda: stop.is_set() or recorder.records >= args.max_steps,
+        )
+    return stop.exit_code

@@ -1,0 +1,155 @@
+"""Recording a model's play as a demonstration."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
+
+from envs.brain import BatchedStepResult, behavior_name, observation_spec
+from envs.game import Game, spaces_of
+from envs.spaces import action_spec_of, leaf_spaces
+from envs.unity.demos import encode_demonstration
+from trainers.errors import CheckpointError, PlayCoachError
+from trainers.files import write_atomically
+from trainers.policy import Policy, load_policies_from_checkpoint
+
+logger = logging.getLogger(__name__)
+
+_STEPS_TO_MEET_BEHAVIOR = 10_000
+
+Actor = Callable[[BatchedStepResult, ActionSpec], ActionTuple]
+
+
+def load_actors(model: Path, deterministic: bool, seed: int) -> dict[str, Actor]:
+    """By behavior name, from a run folder, a checkpoint or an .onnx file, whose name is taken for the behavior's."""
+    if model.suffix.lower() == ".onnx":
+        import onnxruntime
+
+        from trainers.policy.unity_model import UnityModel
+
+        onnxruntime.set_seed(seed)
+        return {model.stem: UnityModel(model, deterministic).act}
+    policies = load_policies_from_checkpoint(model, seed=seed)
+    for policy in policies.values():
+        policy.deterministic |= deterministic
+    return {name: _actor_of(policy, model) for name, policy in policies.items()}
+
+
+def _actor_of(policy: Policy, model: Path) -> Actor:
+    own_actions, sensors = action_spec_of(policy.action_space), len(leaf_spaces(policy.observation_space))
+
+    def act(step: BatchedStepResult, spec: ActionSpec) -> ActionTuple:
+        if spec != own_actions or len(step.obs) != sensors:
+            raise CheckpointError(
+                f"The model '{model}' does not fit the game: it has {sensors} sensors and the actions "
+                f"({own_actions}), and the game has {len(step.obs)} and ({spec}).\nFix: use a model of this behavior."
+            )
+        return policy.act(step).actions
+
+    return act
+
+
+class Recorder:
+    """Keeps the first `episodes` episodes that start: taking those that end first would favour short ones."""
+
+    def __init__(self, episodes: int) -> None:
+        self._wanted, self._started, self.records = episodes, 0, 0
+        self._finished: list[list[tuple[BatchedStepResult, np.ndarray]]] = []
+        self._open: dict[tuple[str, int], list[tuple[BatchedStepResult, np.ndarray]] | None] = {}
+        self._last_action: dict[tuple[str, int], np.ndarray] = {}
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self._finished) >= self._wanted
+
+    def add(self, key: str, step: BatchedStepResult, actions: ActionTuple) -> None:
+        taken = np.hstack([actions.continuous, actions.discrete])
+        for row in np.flatnonzero(step.done):
+            agent = key, int(step.agent_id[row])
+            if episode := self._open.pop(agent, None):
+                self._finished.append(
+                    [*episode, (step.select(np.array([row])), self._last_action.pop(agent))]
+                )
+        for action, row in zip(taken, np.flatnonzero(~step.done), strict=True):
+            agent = key, int(step.agent_id[row])
+            if agent not in self._open:
+                self._started += 1
+                self._open[agent] = [] if self._started <= self._wanted else None
+            if (episode := self._open[agent]) is not None:
+                episode.append((step.select(np.array([row])), self._last_action.get(agent, 0 * action)))
+                self._last_action[agent] = action
+                self.records += 1
+
+    def save(self, path: Path, key: str, game: Game) -> None:
+        """Episodes lie one after another. Those that did not end are closed as interrupted."""
+        unfinished = [episode for episode in self._open.values() if episode and len(episode) > 1]
+        for episode in unfinished:
+            episode[-1][0].done[:] = episode[-1][0].max_step[:] = True
+        rows = [row for episode in [*self._finished, *unfinished] for row in episode]
+        if not rows:
+            raise PlayCoachError(f"Nothing was recorded, so '{path}' is not written.")
+        steps, spec = BatchedStepResult.concat([step for step, _ in rows]), game.behavior_specs[key]
+        if not spaces_of(game, key).are_sensors:
+            steps.obs = [_as_sensor(leaf) for leaf in steps.obs]
+            spec = BehaviorSpec([observation_spec(leaf.shape[1:]) for leaf in steps.obs], spec.action_spec)
+        previous = ActionTuple(
+            *np.hsplit(np.array([action for _, action in rows]), [spec.action_spec.continuous_size])
+        )
+        write_atomically(path, encode_demonstration(path.stem, key, spec, steps, previous))
+        returns = [sum(float(step.reward[0]) for step, _ in episode[1:]) for episode in self._finished]
+        summary = f" with a mean return of {np.mean(returns):.3f}" if returns else ""
+        logger.info("Wrote %s: %d records, %d whole episodes%s.", path, len(rows), len(returns), summary)
+
+
+def _as_sensor(leaf: np.ndarray) -> np.ndarray:
+    return leaf if leaf.ndim == 4 else leaf.reshape(len(leaf), -1).astype(np.float32)
+
+
+def record(
+    game: Game,
+    actors: dict[str, Actor],
+    behavior: str | None,
+    recorder: Recorder,
+    path: Path,
+    stop: Callable[[], bool],
+) -> None:
+    """Play until the recorder has its episodes or `stop()`, and save however that ends.
+
+    Behaviors that have no actor get zeros. A lone actor plays a lone behavior, whatever they are named.
+    """
+    steps, recorded_key = game.reset(), None
+    names = {behavior_name(key) for key in game.behavior_specs}
+    if len(actors) == 1 and (behavior or len(names) == 1):
+        actors = {behavior or next(iter(names)): next(iter(actors.values()))}
+    behavior = behavior or (next(iter(actors)) if len(actors) == 1 else None)
+    if behavior not in actors:
+        raise PlayCoachError(
+            f"The model has the behaviors {list(actors)}.\nFix: choose one of them with --behavior."
+        )
+    try:
+        for played in itertools.count():
+            if recorder.is_complete or stop():
+                break
+            if recorded_key is None and played == _STEPS_TO_MEET_BEHAVIOR:
+                raise PlayCoachError(
+                    f"The game has no behavior {behavior!r}; it has {list(game.behavior_specs)}.\n"
+                    "Fix: name the one to record with --behavior."
+                )
+            actions = {}
+            for key, step in steps.items():
+                spec, name = game.behavior_specs[key].action_spec, behavior_name(key)
+                actions[key] = (
+                    actors[name](step, spec) if name in actors else spec.empty_action(int((~step.done).sum()))
+                )
+                if name == behavior:
+                    recorded_key = key
+                    recorder.add(key, step, actions[key])
+            steps = game.step(actions)
+    finally:
+        if recorded_key:
+            recorder.save(path, recorded_key, game)
