@@ -22,23 +22,12 @@ SHORTCUTS = {"test": ["pytest", "--numprocesses=2", "--dist=loadgroup"]}
 
 def set_up() -> None:
     stamp = HOME / "installed"
-    wanted = hashlib.sha256(
-        b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "setup.py", "run.py"))
-    )
+    wanted = hashlib.sha256(b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "setup.py", "run.py")))
     if stamp.exists() and stamp.read_text(encoding="utf-8") == wanted.hexdigest():
         return
     print(f"Setting up {HOME}; this takes a few minutes, once.", flush=True)
     venv.create(HOME, with_pip=True, symlinks=os.name != "nt")
-    install = [
-        str(SCRIPTS / "python"),
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        TORCH,
-        "--editable",
-        f"{ROOT}[dev]",
-    ]
+    install = [str(SCRIPTS / "python"), "-m", "pip", "install", "--quiet", TORCH, "--editable", f"{ROOT}[dev]"]
     result = subprocess.run(install, capture_output=True, encoding="utf-8", errors="replace")
     if result.returncode:
         sys.exit(f"{result.stdout}{result.stderr}\nThe set-up failed; pip's messages are above.")

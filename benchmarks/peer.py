@@ -94,18 +94,11 @@ def train(command: str, workload: Workload, seed: int, port: int) -> Result:
         folder = Path(temporary)
         settings = {"behaviors": {name: {"trainer_type": "ppo", **workload.settings, **length}}}
         (folder / "config.yaml").write_text(yaml.safe_dump(settings), encoding="utf-8")
-        flags = [
-            f"--env={script('playcoach-game')}",
-            f"--seed={seed}",
-            f"--base-port={port}",
-            "--torch-device=cpu",
-        ]
+        flags = [f"--env={script('playcoach-game')}", f"--seed={seed}", f"--base-port={port}", "--torch-device=cpu"]
         game_args = ["--env-args", workload.game, f"--agents={workload.agents}"]
         started, peak = time.monotonic(), 0.0
         with (folder / "output").open("wb") as log:
-            process = psutil.Popen(
-                [command, "config.yaml", *flags, *game_args], cwd=folder, stdout=log, stderr=log
-            )
+            process = psutil.Popen([command, "config.yaml", *flags, *game_args], cwd=folder, stdout=log, stderr=log)
             while process.poll() is None:
                 peak = max(peak, trainer_megabytes(process))
                 with contextlib.suppress(psutil.TimeoutExpired):
@@ -135,9 +128,7 @@ def rate_without_learning(workload: Workload, seconds: float = 5) -> float:
 
 
 def spread(values: list[float], digits: int) -> str:
-    low, middle, high = (
-        f"{value:,.{digits}f}" for value in (min(values), statistics.median(values), max(values))
-    )
+    low, middle, high = (f"{value:,.{digits}f}" for value in (min(values), statistics.median(values), max(values)))
     return middle if len(values) == 1 else f"{middle} ({low} to {high})"
 
 
@@ -167,9 +158,7 @@ def compare(name: str, peer: str, seeds: int, port: int) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peer", required=True, help="the mlagents-learn 1.1.0 command")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--seeds", type=int, default=3)

@@ -29,11 +29,7 @@ __all__ = [
 
 _SPACE_TYPES = ("discrete", "continuous")
 _SPATIAL, _PLAIN = DimensionProperty.TRANSLATIONAL_EQUIVARIANCE, DimensionProperty.NONE
-_PROPERTIES_BY_RANK = {
-    1: (_PLAIN,),
-    2: (DimensionProperty.VARIABLE_SIZE, _PLAIN),
-    3: (_SPATIAL, _SPATIAL, _PLAIN),
-}
+_PROPERTIES_BY_RANK = {1: (_PLAIN,), 2: (DimensionProperty.VARIABLE_SIZE, _PLAIN), 3: (_SPATIAL, _SPATIAL, _PLAIN)}
 
 
 def behavior_name(key: str) -> str:
@@ -77,9 +73,7 @@ class BrainParameters:
     def __post_init__(self) -> None:
         kind = self.vector_action_space_type
         if kind not in (0, 1, *_SPACE_TYPES):
-            raise ValueError(
-                f"vector_action_space_type is {kind!r}; give 0 or 'discrete', or 1 or 'continuous'."
-            )
+            raise ValueError(f"vector_action_space_type is {kind!r}; give 0 or 'discrete', or 1 or 'continuous'.")
         self.vector_action_space_type = kind if isinstance(kind, str) else _SPACE_TYPES[kind]
 
     @property
@@ -88,9 +82,7 @@ class BrainParameters:
 
     def to_behavior_spec(self) -> BehaviorSpec:
         """Cameras come first, then the vector if it is not empty."""
-        sensors = [
-            observation_spec(camera, f"camera_{i}") for i, camera in enumerate(self.camera_resolutions)
-        ]
+        sensors = [observation_spec(camera, f"camera_{i}") for i, camera in enumerate(self.camera_resolutions)]
         if self.vector_observation_space_size:
             sensors.append(observation_spec([self.vector_observation_space_size], "vector"))
         if self.vector_action_space_type == "discrete":
@@ -208,12 +200,8 @@ class BatchedStepResult:
         live, over = self.select(~self.done), self.select(self.done)
         live_obs, over_obs = ([as_float_observation(o) for o in part.obs] for part in (live, over))
         return (
-            DecisionSteps(
-                live_obs, live.reward, live.agent_id, live.action_mask, live.group_id, live.group_reward
-            ),
-            TerminalSteps(
-                over_obs, over.reward, over.max_step, over.agent_id, over.group_id, over.group_reward
-            ),
+            DecisionSteps(live_obs, live.reward, live.agent_id, live.action_mask, live.group_id, live.group_reward),
+            TerminalSteps(over_obs, over.reward, over.max_step, over.agent_id, over.group_id, over.group_reward),
         )
 
     @classmethod

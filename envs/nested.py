@@ -16,21 +16,20 @@ def _is_leaf(value: Any) -> bool:
     return not isinstance(value, tuple | Mapping)
 
 
-def leaves(value: Any, sort_keys: bool = False) -> list[Any]:
-    """The arrays in a structure, in its own order unless `sort_keys` is set."""
+def leaves(value: Any) -> list[Any]:
+    """The arrays in a structure. A dict's go in the order of their sorted keys, however it was built."""
     if isinstance(value, np.ndarray) or _is_leaf(value):
         return [value]
-    if isinstance(value, Mapping):
-        value = [value[key] for key in (sorted(value) if sort_keys else value)]
-    return [leaf for part in value for leaf in leaves(part, sort_keys)]
+    parts = [value[key] for key in sorted(value)] if isinstance(value, Mapping) else value
+    return [leaf for part in parts for leaf in leaves(part)]
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
-    """The same structure, with `function` applied to each array."""
+    """The same structure, with `function` applied to each array in the order of `leaves`."""
     if isinstance(value, np.ndarray) or _is_leaf(value):
         return function(value)
     if isinstance(value, Mapping):
-        return {key: map_leaves(function, part) for key, part in value.items()}
+        return dict(value) | {key: map_leaves(function, value[key]) for key in sorted(value)}
     parts = [map_leaves(function, part) for part in value]
     return tuple(parts) if isinstance(value, tuple) else parts
 

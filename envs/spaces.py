@@ -50,9 +50,7 @@ class BehaviorSpaces(NamedTuple):
             action_space_of(actions),
             True,
             tuple(i for i, s in enumerate(sensors) if s.observation_type == ObservationType.GOAL_SIGNAL),
-            tuple(
-                i for i, s in enumerate(sensors) if DimensionProperty.VARIABLE_SIZE in s.dimension_property
-            ),
+            tuple(i for i, s in enumerate(sensors) if DimensionProperty.VARIABLE_SIZE in s.dimension_property),
         )
 
     def to_behavior_spec(self) -> BehaviorSpec:
@@ -122,11 +120,7 @@ def split_by_space(space: spaces.Space, value: Any) -> list[Any]:
         return [value]
     if isinstance(space, spaces.Dict) and isinstance(value, Mapping) and set(space.spaces) <= set(value):
         return [leaf for key, part in space.spaces.items() for leaf in split_by_space(part, value[key])]
-    if (
-        isinstance(space, spaces.Tuple)
-        and isinstance(value, Sequence | np.ndarray)
-        and len(value) == len(space)
-    ):
+    if isinstance(space, spaces.Tuple) and isinstance(value, Sequence | np.ndarray) and len(value) == len(space):
         return [leaf for part, v in zip(space.spaces, value, strict=True) for leaf in split_by_space(part, v)]
     raise ValueError(f"This {type(value).__name__} does not have the parts of the space {space}.")
 

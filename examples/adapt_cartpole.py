@@ -54,10 +54,7 @@ def mean_return(policy: Policy, env: gymnasium.Env, episodes: int = 20) -> float
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as results:
-        overrides: dict[str, Any] = {
-            "env_settings": {"seed": 1},
-            "checkpoint_settings": {"results_dir": results},
-        }
+        overrides: dict[str, Any] = {"env_settings": {"seed": 1}, "checkpoint_settings": {"results_dir": results}}
         run_folder = train(load_options(preset_path("cartpole"), overrides))
         policy = load_policies_from_checkpoint(run_folder, seed=0)["CartPole-v1"]
     print(f"CartPole-v1: mean return {mean_return(policy, gymnasium.make('CartPole-v1')):.1f}")

@@ -52,12 +52,7 @@ class Controller:
         add_behavior: Callable[[str, BehaviorSpaces], BehaviorRecord[Trainer]],
         timers: Timers,
     ) -> None:
-        self._workers, self._options, self._add_behavior, self._timers = (
-            workers,
-            options,
-            add_behavior,
-            timers,
-        )
+        self._workers, self._options, self._add_behavior, self._timers = (workers, options, add_behavior, timers)
         self._behaviors: dict[str, BehaviorRecord[Trainer]] = {}
         self._views = [_WorkerView() for _ in range(len(workers))]
         self._restarts = RestartLimits(options.env_settings)
@@ -121,9 +116,7 @@ class Controller:
     def _acting_copy(self, key: str, index: int) -> Policy:
         trainer = self._behaviors[behavior_name(key)].trainer
         seed = [self._options.env_settings.seed, zlib.crc32(key.encode()), index, trainer.step, 1]
-        policy = trainer.policy.with_network(
-            OnnxActor(trainer.actor.spec, trainer.policy.get_weights()), seed
-        )
+        policy = trainer.policy.with_network(OnnxActor(trainer.actor.spec, trainer.policy.get_weights()), seed)
         if policy.normalizer:
             policy.normalizer.mode = "record"
         return policy
@@ -151,13 +144,9 @@ class Controller:
         for trajectory in rollout.trajectories:
             record = self._behaviors[behavior_name(trajectory.behavior_id)]
             acted_with = trajectory.columns[AgentBuffer.POLICY_VERSION]
-            record.stats.add(
-                "Policy/Lag", record.trainer.policy.version - int(acted_with.sum()) / len(acted_with)
-            )
+            record.stats.add("Policy/Lag", record.trainer.policy.version - int(acted_with.sum()) / len(acted_with))
             if trajectory.episode and trajectory.episode.group_reward:
-                self._warn_once(
-                    f"{record.name} gets group rewards; PPO adds them to each agent's own reward."
-                )
+                self._warn_once(f"{record.name} gets group rewards; PPO adds them to each agent's own reward.")
             if learning := record.is_learning:
                 record.trainer.process_trajectory(trajectory)
             else:

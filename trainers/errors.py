@@ -2,14 +2,7 @@
 
 from mlagents_envs.exception import UnityException
 
-__all__ = [
-    "CheckpointError",
-    "ConnectorError",
-    "ExportError",
-    "PlayCoachError",
-    "SettingsError",
-    "WorkerError",
-]
+__all__ = ["CheckpointError", "ConnectorError", "ExportError", "PlayCoachError", "SettingsError", "WorkerError"]
 
 
 class PlayCoachError(Exception):

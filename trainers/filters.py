@@ -39,7 +39,8 @@ class MeanStdFilter:
     def __init__(self, shape: Sequence[int] | int = ()) -> None:
         self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
         self.moments = Moments.of(np.empty((0, *self.shape)))
-        self.reset_buffer()
+        self._buffer = self.moments
+        self._pending: list[np.ndarray] = []
 
     def __call__(self, value: Any, update: bool = True) -> np.ndarray:
         rows = self._rows(value)
@@ -79,7 +80,7 @@ class MeanStdFilter:
 
     def reset_buffer(self) -> None:
         self._buffer = Moments.of(np.empty((0, *self.shape)))
-        self._pending: list[np.ndarray] = []
+        self._pending = []
 
     def copy(self) -> MeanStdFilter:
         self._buffer = self.buffer
@@ -101,9 +102,7 @@ class MeanStdFilter:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._require_shape(np.shape(state["mean"]))
-        self.moments = Moments(
-            state["count"], np.array(state["mean"], float), np.array(state["squares"], float)
-        )
+        self.moments = Moments(state["count"], np.array(state["mean"], float), np.array(state["squares"], float))
         self.reset_buffer()
 
     def _rows(self, value: Any) -> np.ndarray:

@@ -36,7 +36,5 @@ def import_object(path: str) -> Any:
     module_name, _, name = path.rpartition(":" if ":" in path else ".")
     module = import_module(module_name)
     if not hasattr(module, name):
-        raise SettingsError(
-            f"The module {module_name!r} has no {name!r}.\nFix: check the spelling of {path!r}."
-        )
+        raise SettingsError(f"The module {module_name!r} has no {name!r}.\nFix: check the spelling of {path!r}.")
     return getattr(module, name)

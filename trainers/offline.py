@@ -59,9 +59,7 @@ def clone_behaviors(
             record = BehaviorRecord(name, evaluator.trainer, run, options.checkpoint_settings, writers)
             stack.callback(record.close)
             stack.callback(evaluator.fit_noise)
-            logger.info(
-                "Cloning %s from %d pairs in %s.", name, len(evaluator.dataset), evaluator.dataset.path
-            )
+            logger.info("Cloning %s from %d pairs in %s.", name, len(evaluator.dataset), evaluator.dataset.path)
             evaluator.rng = np.random.default_rng([env.seed, evaluator.trainer.step])
             workers = None
             if env.num_envs > 1:
@@ -87,9 +85,7 @@ def _spaces_in_game(options: RunOptions, run: RunFolder, names: list[str]) -> di
             if not (missing := [name for name in names if name not in found]):
                 return found
             waiting = {key: int((~step.done).sum()) for key, step in steps.items()}
-            steps = game.step(
-                {key: game.behavior_specs[key].action_spec.empty_action(n) for key, n in waiting.items()}
-            )
+            steps = game.step({key: game.behavior_specs[key].action_spec.empty_action(n) for key, n in waiting.items()})
     raise SettingsError(
         f"The game has no behavior {missing[0]!r}; it has {list(found)}.\n"
         "Fix: correct the name under 'behaviors', or leave out --env to clone from the files alone."
@@ -128,9 +124,7 @@ def _clone(
         counts = [info["num_samples"] for info in infos]
         evaluator.apply_gradients(np.average(gradients, axis=0, weights=counts))
         trainer.step += sum(counts)
-        loss, accuracy = np.average(
-            [(info["loss"], info["accuracy"]) for info in infos], axis=0, weights=counts
-        )
+        loss, accuracy = np.average([(info["loss"], info["accuracy"]) for info in infos], axis=0, weights=counts)
         record.add_update(
             {
                 "Cloning/Training Loss": loss,
@@ -139,9 +133,7 @@ def _clone(
             }
         )
         if record.summary_is_due() or not record.is_learning:
-            record.add_update(
-                {f"Cloning/Held-out {kind.capitalize()}": v for kind, v in evaluator.evaluate().items()}
-            )
+            record.add_update({f"Cloning/Held-out {kind.capitalize()}": v for kind, v in evaluator.evaluate().items()})
             record.summarise()
         if record.is_learning and record.steps_until_checkpoint() <= 0:
             evaluator.fit_noise()

@@ -72,9 +72,7 @@ class Recorder:
         for row in np.flatnonzero(step.done):
             agent = key, int(step.agent_id[row])
             if episode := self._open.pop(agent, None):
-                self._finished.append(
-                    [*episode, (step.select(np.array([row])), self._last_action.pop(agent))]
-                )
+                self._finished.append([*episode, (step.select(np.array([row])), self._last_action.pop(agent))])
         for action, row in zip(taken, np.flatnonzero(~step.done), strict=True):
             agent = key, int(step.agent_id[row])
             if agent not in self._open:
@@ -97,9 +95,7 @@ class Recorder:
         if not spaces_of(game, key).are_sensors:
             steps.obs = [_as_sensor(leaf) for leaf in steps.obs]
             spec = BehaviorSpec([observation_spec(leaf.shape[1:]) for leaf in steps.obs], spec.action_spec)
-        previous = ActionTuple(
-            *np.hsplit(np.array([action for _, action in rows]), [spec.action_spec.continuous_size])
-        )
+        previous = ActionTuple(*np.hsplit(np.array([action for _, action in rows]), [spec.action_spec.continuous_size]))
         write_atomically(path, encode_demonstration(path.stem, key, spec, steps, previous))
         returns = [sum(float(step.reward[0]) for step, _ in episode[1:]) for episode in self._finished]
         summary = f" with a mean return of {np.mean(returns):.3f}" if returns else ""
@@ -111,12 +107,7 @@ def _as_sensor(leaf: np.ndarray) -> np.ndarray:
 
 
 def record(
-    game: Game,
-    actors: dict[str, Actor],
-    behavior: str | None,
-    recorder: Recorder,
-    path: Path,
-    stop: Callable[[], bool],
+    game: Game, actors: dict[str, Actor], behavior: str | None, recorder: Recorder, path: Path, stop: Callable[[], bool]
 ) -> None:
     """Play until the recorder has its episodes or `stop()`, and save however that ends.
 
@@ -128,9 +119,7 @@ def record(
         actors = {behavior or next(iter(names)): next(iter(actors.values()))}
     behavior = behavior or (next(iter(actors)) if len(actors) == 1 else None)
     if behavior not in actors:
-        raise PlayCoachError(
-            f"The model has the behaviors {list(actors)}.\nFix: choose one of them with --behavior."
-        )
+        raise PlayCoachError(f"The model has the behaviors {list(actors)}.\nFix: choose one of them with --behavior.")
     try:
         for played in itertools.count():
             if recorder.is_complete or stop():

@@ -57,9 +57,7 @@ def _is_offline(options: RunOptions) -> bool:
     return all(cloned) and not options.checkpoint_settings.inference
 
 
-def _play(
-    options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Callable[[], bool]
-) -> None:
+def _play(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Callable[[], bool]) -> None:
     make_worker = partial(make_rollout_worker, options, run.logs)
     met: list[str] = []
     with WorkerSet(make_worker, options.env_settings.num_envs) as workers, contextlib.ExitStack() as records:
@@ -78,9 +76,7 @@ def _play(
             if not options.behaviors and not options.default_settings:
                 logger.warning("There are no settings for %r, so it gets the PPO defaults.", name)
             try:
-                trainer = PPOTrainer(
-                    spaces, settings, [options.env_settings.seed, zlib.crc32(name.encode())], device
-                )
+                trainer = PPOTrainer(spaces, settings, [options.env_settings.seed, zlib.crc32(name.encode())], device)
             except SettingsError as error:
                 raise SettingsError(f"Behavior {name!r}: {error}") from error
             record = BehaviorRecord(name, trainer, run, options.checkpoint_settings, writers)
@@ -90,14 +86,10 @@ def _play(
 
         Controller(workers, options, add_behavior, run.timers).run(stop)
     if met and (absent := [name for name in options.behaviors if name not in met]):
-        logger.warning(
-            "These behaviors have settings, but never appeared in the game: %s.", ", ".join(absent)
-        )
+        logger.warning("These behaviors have settings, but never appeared in the game: %s.", ", ".join(absent))
 
 
-def _clone(
-    options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Callable[[], bool]
-) -> None:
+def _clone(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Callable[[], bool]) -> None:
     from trainers.offline import clone_behaviors
 
     clone_behaviors(options, run, writers, stop)

@@ -64,18 +64,12 @@ class Trajectory:
     episode: Episode | None = None
 
     def __init__(
-        self,
-        steps: Sequence[AgentExperience],
-        next_obs: Sequence[np.ndarray],
-        agent_id: str,
-        behavior_id: str,
+        self, steps: Sequence[AgentExperience], next_obs: Sequence[np.ndarray], agent_id: str, behavior_id: str
     ) -> None:
         if not steps:
             raise ValueError("A Trajectory needs at least one step.")
         self.agent_id, self.behavior_id = agent_id, behavior_id
-        self.frames = [
-            np.stack(sensor) for sensor in zip(*(step.obs for step in steps), next_obs, strict=True)
-        ]
+        self.frames = [np.stack(sensor) for sensor in zip(*(step.obs for step in steps), next_obs, strict=True)]
         self.columns: dict[str, np.ndarray] = {}
         self._branches: tuple[int, ...] = ()
         for field, (name, dtype) in _COLUMNS.items():
@@ -83,9 +77,7 @@ class Trajectory:
             if field == "action_mask":
                 values = [self._flat_mask(mask) for mask in values]
             if (given := next((value for value in values if value is not None), None)) is not None:
-                self.columns[name] = np.array(
-                    [np.zeros_like(given) if v is None else v for v in values], dtype
-                )
+                self.columns[name] = np.array([np.zeros_like(given) if v is None else v for v in values], dtype)
 
     @classmethod
     def from_columns(

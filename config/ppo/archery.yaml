@@ -14,5 +14,5 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.3
-    max_steps: 60000
+    max_steps: 40000
     summary_freq: 5000

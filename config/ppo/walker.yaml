@@ -16,6 +16,6 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.7
-    max_steps: 300000
+    max_steps: 200000
     time_horizon: 50
     summary_freq: 20000

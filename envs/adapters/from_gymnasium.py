@@ -36,12 +36,8 @@ class GymnasiumGame:
     def step(self, actions: Mapping[str, ActionTuple]) -> Steps:
         records = []
         for index, env in enumerate(self._envs):
-            obs, reward, terminated, truncated, info = env.step(
-                action_of(env.action_space, actions[self._key], index)
-            )
-            records.append(
-                self._batcher.freeze(Record(index, obs, info, float(reward), terminated, truncated))
-            )
+            obs, reward, terminated, truncated, info = env.step(action_of(env.action_space, actions[self._key], index))
+            records.append(self._batcher.freeze(Record(index, obs, info, float(reward), terminated, truncated)))
             if terminated or truncated:
                 records.append(self._restart(index))
         return {self._key: self._batcher.batch(records)}

@@ -29,9 +29,7 @@ class PettingZooGame:
         self._batchers: dict[str, RecordBatcher] = {}
         self._known: dict[Any, tuple[str, int]] = {}  # By agent name: its behavior and its number.
         self._records: dict[str, list[Record]] = {}
-        self._waiting: dict[
-            str, list[tuple[int, Any]]
-        ] = {}  # By behavior: (environment, agent) of each decision.
+        self._waiting: dict[str, list[tuple[int, Any]]] = {}  # By behavior: (environment, agent) of each decision.
 
     @classmethod
     def named(cls, path: str, seed: int | None, copies: int, arguments: Mapping[str, Any]) -> Self:
@@ -65,9 +63,7 @@ class PettingZooGame:
             for agent in obs:
                 over = bool(terminated.get(agent))
                 cut = bool(truncated.get(agent)) or agent not in env.agents
-                self._add(
-                    index, agent, obs[agent], infos.get(agent, {}), float(rewards.get(agent, 0)), over, cut
-                )
+                self._add(index, agent, obs[agent], infos.get(agent, {}), float(rewards.get(agent, 0)), over, cut)
             if not env.agents:
                 self._restart(index)
         return self._steps()

@@ -34,10 +34,7 @@ class RecordBatcher:
         """Copies the observation's leaves at once, since an environment may write to the same arrays again."""
         try:
             parts = split_by_space(self._space, record.obs)
-            obs = [
-                np.array(v, leaf.dtype).reshape(leaf.shape)
-                for v, leaf in zip(parts, self._leaves, strict=True)
-            ]
+            obs = [np.array(v, leaf.dtype).reshape(leaf.shape) for v, leaf in zip(parts, self._leaves, strict=True)]
         except (TypeError, ValueError) as error:
             raise UnityObservationException(
                 f"An observation of {self._key!r} does not fit its space {self._space}: {error}\n"
@@ -50,9 +47,7 @@ class RecordBatcher:
         masks = None
         if any(info["forbidden"] is not None for info in infos):
             open_to_all = np.zeros(sum(self._branches), bool)
-            rows = np.array(
-                [open_to_all if info["forbidden"] is None else info["forbidden"] for info in infos]
-            )
+            rows = np.array([open_to_all if info["forbidden"] is None else info["forbidden"] for info in infos])
             masks = np.split(rows, np.cumsum(self._branches)[:-1], axis=1)
         ended, cut = np.array(terminated, bool), np.array(truncated, bool)
         sensors = [np.array(leaf) for leaf in zip(*obs, strict=True)]

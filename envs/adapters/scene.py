@@ -52,9 +52,7 @@ class Scene:
         return deciding
 
     def act(self, seen: Seen, action: Any) -> None:
-        self.env.set_action_for_agent(
-            seen.key, seen.agent_id, join_actions(self.spaces(seen.key).action, action, 1)
-        )
+        self.env.set_action_for_agent(seen.key, seen.agent_id, join_actions(self.spaces(seen.key).action, action, 1))
 
     def step(self) -> list[Seen]:
         """Each behavior's terminal records come before its decisions."""
@@ -66,17 +64,13 @@ class Scene:
             decisions, terminals = self.env.get_steps(key)
             for steps in (terminals, decisions):
                 for row, agent_id in enumerate(steps.agent_id.tolist()):
-                    obs = join_by_space(
-                        self.spaces(key).observation, [sensor[row].copy() for sensor in steps.obs]
-                    )
+                    obs = join_by_space(self.spaces(key).observation, [sensor[row].copy() for sensor in steps.obs])
                     reward = float(steps.reward[row] + steps.group_reward[row])
                     if steps is terminals:
                         interrupted = bool(steps.interrupted[row])
                         yield Seen(key, agent_id, obs, reward, not interrupted, interrupted, {})
                     else:
-                        yield Seen(
-                            key, agent_id, obs, reward, False, False, self._info(key, steps.action_mask, row)
-                        )
+                        yield Seen(key, agent_id, obs, reward, False, False, self._info(key, steps.action_mask, row))
 
     def _info(self, key: str, forbidden: list[np.ndarray] | None, row: int) -> dict[str, Any]:
         """The mask is 1 where allowed, in the form that the action space's `sample(mask=)` takes."""
@@ -84,6 +78,4 @@ class Scene:
             return {}
         branches = tuple((~branch[row]).astype(np.int8) for branch in forbidden)
         mask = branches[0] if len(branches) == 1 else branches
-        return {
-            "action_mask": (None, mask) if isinstance(self.spaces(key).action, gym_spaces.Tuple) else mask
-        }
+        return {"action_mask": (None, mask) if isinstance(self.spaces(key).action, gym_spaces.Tuple) else mask}

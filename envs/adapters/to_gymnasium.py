@@ -48,9 +48,7 @@ class _Lockstep:
                 if seen.ended and seen.agent_id in seats:
                     endings[seats[seen.agent_id]] = seen
         self._seat(deciding)
-        return np.array(
-            [(end or seen).reward for end, seen in zip(endings, self.deciding, strict=True)]
-        ), endings
+        return np.array([(end or seen).reward for end, seen in zip(endings, self.deciding, strict=True)]), endings
 
     def _seat(self, deciding: list[Seen]) -> None:
         """An agent keeps its seat, and a new id takes that of one that has gone."""
@@ -80,9 +78,7 @@ class UnityGymEnv(gymnasium.Env):
         self.observation_space, self.action_space = self._agent.spaces[:2]
         self._restarted = False
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None or not self._restarted:
             self._agent.reset(seed)
@@ -111,9 +107,7 @@ class UnityVectorEnv(VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._agents.reset(seed)
         return self._observations(), self._infos([None] * self.num_envs)
@@ -129,14 +123,11 @@ class UnityVectorEnv(VectorEnv):
 
     def _observations(self) -> Any:
         space = self.single_observation_space
-        return concatenate(
-            space, [seen.obs for seen in self._agents.deciding], create_empty_array(space, self.num_envs)
-        )
+        batch: Any = create_empty_array(space, self.num_envs)
+        return concatenate(space, [seen.obs for seen in self._agents.deciding], batch)
 
     def _infos(self, endings: list[Seen | None]) -> dict[str, Any]:
         infos: dict[str, Any] = {}
         for seat, (seen, end) in enumerate(zip(self._agents.deciding, endings, strict=True)):
-            infos = self._add_info(
-                infos, seen.info | ({"final_obs": end.obs, "final_info": {}} if end else {}), seat
-            )
+            infos = self._add_info(infos, seen.info | ({"final_obs": end.obs, "final_info": {}} if end else {}), seat)
         return infos

@@ -79,9 +79,7 @@ class UnityParallelEnv(ParallelEnv):
             {a: getattr(seen, field) for a, seen in shown.items()}
             for field in ("obs", "reward", "terminated", "truncated")
         ]
-        return *columns, {
-            agent: seen.info | {"deciding": agent in self._deciding} for agent, seen in shown.items()
-        }
+        return *columns, {agent: seen.info | {"deciding": agent in self._deciding} for agent, seen in shown.items()}
 
     def _join(self, seen: Seen) -> str:
         name = behavior_name(seen.key)
@@ -90,7 +88,5 @@ class UnityParallelEnv(ParallelEnv):
         if agent not in self.possible_agents:
             self.possible_agents.append(agent)
             # Copies, as each agent's spaces are seeded apart.
-            self.observation_spaces[agent], self.action_spaces[agent] = copy.deepcopy(
-                self._scene.spaces(seen.key)[:2]
-            )
+            self.observation_spaces[agent], self.action_spaces[agent] = copy.deepcopy(self._scene.spaces(seen.key)[:2])
         return agent

@@ -18,9 +18,7 @@ GAMES = ("ball", "walker", "grid", "memory", "archery")
 
 def _require_known(name: str) -> None:
     if name not in GAMES:
-        guess = "".join(
-            f" Did you mean {near}?" for near in difflib.get_close_matches(name.lower(), GAMES, 1)
-        )
+        guess = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name.lower(), GAMES, 1))
         raise UnityEnvironmentException(
             f"There is no built-in game {name!r}.{guess}\n"
             f"Fix: give --env one of {', '.join(BUILTIN_PREFIX + game for game in GAMES)}."

@@ -59,9 +59,7 @@ class Arena(ABC):
         if not over.any():
             return {self.KEY: self._decisions(reward)}
         ended = self._ids[over]
-        terminals = BatchedStepResult(
-            self.observe(ended), reward[ended], over[ended], ~terminated[ended], ended, None
-        )
+        terminals = BatchedStepResult(self.observe(ended), reward[ended], over[ended], ~terminated[ended], ended, None)
         self.age[ended] = 0
         self.restart(ended)
         return {self.KEY: BatchedStepResult.concat([terminals, self._decisions(np.where(over, 0, reward))])}

@@ -35,7 +35,7 @@ class Ball(Arena):
         self.tilt = (self.tilt + _TILT_PER_STEP * actions.continuous.clip(-1, 1)).clip(-_MAX_TILT, _MAX_TILT)
         self.velocity += _SECONDS_PER_STEP * _ROLLING_GRAVITY * np.sin(self.tilt)
         self.position += _SECONDS_PER_STEP * self.velocity
-        fallen = (np.abs(self.position) > _PLATE_RADIUS).any(axis=1)
+        fallen = np.abs(self.position).max(axis=1) > _PLATE_RADIUS
         return np.where(fallen, -1.0, 0.1), fallen
 
     def observe(self, agents: np.ndarray) -> list[np.ndarray]:

@@ -21,8 +21,8 @@ class Grid(Arena):
     SPEC = BehaviorSpec([observation_spec([64, 84, 3], "CameraSensor")], ActionSpec(0, (len(MOVES),)))
     AGENTS = 9
     STEP_LIMIT = 50
-    # Over all layouts, the shortest path that avoids the red cell takes 96/35 steps.
-    BEST_RETURN = 1 - 0.01 * 96 / 35
+    # Over all layouts, the shortest path that avoids the red cell takes 284/105 steps.
+    BEST_RETURN = 1 - 0.01 * 284 / 105
 
     def allocate(self) -> None:
         self.cells = np.zeros((self.count, 3, 2), int)  # Row and column of the agent, the goal and the pit.

@@ -35,9 +35,7 @@ class Player:
         self._first_answer: float | None = None
         self._channel = grpc.insecure_channel(f"localhost:{port}", [("grpc.enable_http_proxy", 0)])
         self._call = self._channel.unary_unary(
-            f"/{messages.SERVICE}/{messages.METHOD}",
-            messages.Message.SerializeToString,
-            messages.Message.FromString,
+            f"/{messages.SERVICE}/{messages.METHOD}", messages.Message.SerializeToString, messages.Message.FromString
         )
         request = _request()
         hello = request.output.hello
@@ -92,9 +90,7 @@ class Player:
         return request
 
     def _actions(self, game: Game, steps: Steps, order: Any) -> dict[str, ActionTuple]:
-        sent = {
-            entry.key: messages.Actions.FromString(entry.encoded_actions).actions for entry in order.behaviors
-        }
+        sent = {entry.key: messages.Actions.FromString(entry.encoded_actions).actions for entry in order.behaviors}
         if unknown := sent.keys() - self._announced:
             raise ValueError(f"The trainer sent actions for {sorted(unknown)}, which never had an agent.")
         actions = {}
@@ -103,9 +99,7 @@ class Player:
             if not sent.get(key):
                 actions[key] = spec.empty_action(waiting)
             elif len(sent[key]) < waiting:
-                raise ValueError(
-                    f"The trainer sent {len(sent[key])} actions for {waiting} agents of {key!r}."
-                )
+                raise ValueError(f"The trainer sent {len(sent[key])} actions for {waiting} agents of {key!r}.")
             else:
                 actions[key] = decode_actions(sent[key][:waiting], spec, self._legacy)
         return actions

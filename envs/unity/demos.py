@@ -83,25 +83,12 @@ def read_demonstration(path: str | Path, image_order: str | None = None) -> Demo
     else:
         actions, acted = _following_actions(steps, stored, present, legacy)
     return Demonstration(
-        path,
-        meta.name,
-        brain.name,
-        meta.steps,
-        meta.episodes,
-        meta.mean_reward,
-        decoder.spec,
-        steps,
-        actions,
-        acted,
+        path, meta.name, brain.name, meta.steps, meta.episodes, meta.mean_reward, decoder.spec, steps, actions, acted
     )
 
 
 def _order_is_unknown(sent: Any) -> bool:
-    return (
-        tuple(sent.dimension_properties) == images.CHANNELS_FIRST
-        and not sent.compression
-        and sent.shape[0] > 1
-    )
+    return tuple(sent.dimension_properties) == images.CHANNELS_FIRST and not sent.compression and sent.shape[0] > 1
 
 
 def _delimited(data: bytes, offset: int, message: Any) -> tuple[Any, int]:
@@ -157,9 +144,7 @@ def _read_records(path: Path, data: bytes, offset: int, expected: int) -> list[A
         raise DemonstrationError(f"The demonstration '{path}' holds no whole record.\nFix: record it again.")
     if len(pairs) != expected:
         missing = f"of {expected}" if expected else "(the recorder never closed it)"
-        logger.warning(
-            "%s is truncated or damaged; using its %d whole records %s.", path, len(pairs), missing
-        )
+        logger.warning("%s is truncated or damaged; using its %d whole records %s.", path, len(pairs), missing)
     return pairs
 
 
@@ -178,15 +163,9 @@ def _stored_actions(pairs: Sequence[Any], declared: ActionSpec) -> tuple[ActionS
     found = decode_actions(sent, spec, legacy)
     most = found.discrete.max(axis=0) + 1
     spec = spec._replace(
-        discrete_branches=tuple(
-            size or int(seen) for size, seen in zip(spec.discrete_branches, most, strict=True)
-        )
+        discrete_branches=tuple(size or int(seen) for size, seen in zip(spec.discrete_branches, most, strict=True))
     )
-    if (
-        not np.isfinite(found.continuous).all()
-        or (found.discrete < 0).any()
-        or (most > spec.discrete_branches).any()
-    ):
+    if not np.isfinite(found.continuous).all() or (found.discrete < 0).any() or (most > spec.discrete_branches).any():
         raise ValueError(f"It holds actions that are not numbers, or lie outside {spec.discrete_branches}.")
     actions = spec.empty_action(len(pairs))
     actions.continuous[present], actions.discrete[present] = found.continuous, found.discrete
@@ -201,8 +180,7 @@ def _following_actions(
     acted = ~steps.done & np.append(present[1:] & (steps.agent_id[1:] == steps.agent_id[:-1]), False)
     last = acted & np.roll(steps.done, -1)
     repeated = all(
-        (getattr(actions, kind)[last] == getattr(stored, kind)[last]).all()
-        for kind in ("continuous", "discrete")
+        (getattr(actions, kind)[last] == getattr(stored, kind)[last]).all() for kind in ("continuous", "discrete")
     )
     # Packages 1.0 to 1.3 repeat the action before in a terminal record, and the real one is lost.
     return actions, acted & ~last if legacy and repeated else acted

@@ -8,14 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mlagents_envs.base_env import (
-    ActionTuple,
-    BaseEnv,
-    BehaviorMapping,
-    BehaviorSpec,
-    DecisionSteps,
-    TerminalSteps,
-)
+from mlagents_envs.base_env import ActionTuple, BaseEnv, BehaviorMapping, BehaviorSpec, DecisionSteps, TerminalSteps
 from mlagents_envs.exception import UnityActionException
 
 from envs.game import Steps
@@ -116,9 +109,7 @@ class UnityEnvironment(BaseEnv):
         """`action` is an ActionTuple of one row, or what `local_policy_inference` gives."""
         rows = np.flatnonzero(self.get_steps(behavior_name)[0].agent_id == agent_id)
         if not len(rows):
-            raise IndexError(
-                f"Agent {agent_id} of {behavior_name!r} did not ask for a decision in this step."
-            )
+            raise IndexError(f"Agent {agent_id} of {behavior_name!r} did not ask for a decision in this step.")
         if not isinstance(action, ActionTuple):
             action = join_actions(action_space_of(self._spec(behavior_name).action_spec), action, 1)
         self._put(behavior_name, rows[:1], action)
@@ -147,6 +138,5 @@ class UnityEnvironment(BaseEnv):
         self._started = True
         self._steps = {key: step.to_steps() for key, step in steps.items()}
         self._actions = {
-            key: self._spec(key).action_spec.empty_action(len(decisions))
-            for key, (decisions, _) in self._steps.items()
+            key: self._spec(key).action_spec.empty_action(len(decisions)) for key, (decisions, _) in self._steps.items()
         }

@@ -126,9 +126,7 @@ class UnityGame:
         reply = messages.Message(header={"status": messages.STATUS_OK}, input={"hello": answer})
         self._transport.reply(reply.SerializeToString())
         self._receive()
-        logger.info(
-            "Connected to a game with ML-Agents package %s on port %d.", self.package_version, self.port
-        )
+        logger.info("Connected to a game with ML-Agents package %s on port %d.", self.package_version, self.port)
 
     def _exchange(self, command: int, actions: Mapping[str, ActionTuple]) -> Steps:
         if self._closed:
@@ -159,12 +157,7 @@ class UnityGame:
                     f"{self._label} sent agents of behavior {key!r} without describing its actions."
                 )
             self._decoders[key] = RecordDecoder(
-                key,
-                record,
-                self._action_specs[key],
-                self.package_version,
-                self._image_order,
-                self._float_images,
+                key, record, self._action_specs[key], self.package_version, self._image_order, self._float_images
             )
             self.behavior_specs[key] = self._decoders[key].spec
         return self._decoders[key]

@@ -53,9 +53,7 @@ def _decode_planes(data: bytes, height: int, width: int) -> np.ndarray:
         try:
             image = Image.open(io.BytesIO(file), formats=["PNG"])
             if image.size != (width, height):
-                raise ValueError(
-                    f"a PNG is {image.height} high and {image.width} wide, not {height} and {width}"
-                )
+                raise ValueError(f"a PNG is {image.height} high and {image.width} wide, not {height} and {width}")
             planes.append(np.asarray(image if image.mode == "RGB" else image.convert("RGB")))
         except (OSError, SyntaxError, Image.DecompressionBombError) as error:
             raise ValueError(f"a PNG file is damaged ({error})") from error

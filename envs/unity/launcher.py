@@ -28,9 +28,7 @@ def _candidates(stem: Path, platform: str) -> list[Path]:
         folder = Path(f"{stem}.app", "Contents", "MacOS")
         return [folder / stem.name, *sorted(folder.glob("[!.]*")), stem]
     if platform == "win32":
-        inside = [
-            file for file in sorted(stem.glob("*.exe")) if not file.name.startswith("UnityCrashHandler")
-        ]
+        inside = [file for file in sorted(stem.glob("*.exe")) if not file.name.startswith("UnityCrashHandler")]
         return [Path(f"{stem}.exe"), *inside]
     return [Path(f"{stem}.x86_64"), Path(f"{stem}.x86"), stem, *sorted(stem.glob("*.x86_64"))]
 

@@ -50,8 +50,7 @@ _FIELDS = {
     "5 channel_mapping int32[]; 6 dimension_properties int32[]; 7 type int32; 8 name string",
     "Floats": "1 data bytes",
     "Action": "1 legacy bytes; 6 continuous bytes; 7 discrete int32[]",
-    "Brain": "3 legacy_sizes int32[]; 6 legacy_type int32; 7 name string; 8 is_training bool;"
-    "9 action_spec ActionSpec",
+    "Brain": "3 legacy_sizes int32[]; 6 legacy_type int32; 7 name string; 8 is_training bool;9 action_spec ActionSpec",
     "ActionSpec": "1 continuous_size int32; 2 branch_count int32; 3 branches int32[]",
     "DemoMeta": "1 api_version int32; 2 name string; 3 steps int32; 4 episodes int32; 5 mean_reward float",
     "DemoRecord": "1 record Record; 2 action Action",
@@ -73,10 +72,7 @@ def _define_messages() -> dict[str, Any]:
                 field.type = field_proto.Type.Value(f"TYPE_{kind.upper()}")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return {
-        name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"playcoach.{name}"))
-        for name in _FIELDS
-    }
+    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"playcoach.{name}")) for name in _FIELDS}
 
 
 _classes = _define_messages()

@@ -8,13 +8,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from mlagents_envs.base_env import (
-    ActionSpec,
-    BehaviorSpec,
-    DimensionProperty,
-    ObservationSpec,
-    ObservationType,
-)
+from mlagents_envs.base_env import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 from mlagents_envs.exception import UnityObservationException
 
 from envs.brain import BatchedStepResult, as_float_observation, observation_spec, require_finite
@@ -54,18 +48,12 @@ class RecordDecoder:
         self.spec = BehaviorSpec(sensors, action_spec)
         self._branch_bounds = list(pairwise(accumulate(action_spec.discrete_branches, initial=0)))
         for index, sensor in enumerate(sensors):
-            if (
-                not sensor.shape
-                or min(sensor.shape) < 0
-                or (self._compressed[index] and len(sensor.shape) != 3)
-            ):
+            if not sensor.shape or min(sensor.shape) < 0 or (self._compressed[index] and len(sensor.shape) != 3):
                 raise self._unreadable(index, f"its shape is {list(sensor.shape)}")
 
     def decode(self, records: Sequence[Any]) -> BatchedStepResult:
         """At least one record, all of this behavior."""
-        rows = [
-            (r.observations, r.reward, r.done, r.max_step, r.id, r.group_id, r.group_reward) for r in records
-        ]
+        rows = [(r.observations, r.reward, r.done, r.max_step, r.id, r.group_id, r.group_reward) for r in records]
         sent, reward, done, max_step, agent_id, group_id, group_reward = zip(*rows, strict=True)
         count = len(self._compressed)
         if set(map(len, sent)) != {count}:
@@ -90,9 +78,7 @@ class RecordDecoder:
         shape = self.spec.observation_specs[index].shape
         if self._compressed[index]:
             try:
-                return np.stack(
-                    [images.decode_png(o.png, shape, o.channel_mapping, self._float_images) for o in sent]
-                )
+                return np.stack([images.decode_png(o.png, shape, o.channel_mapping, self._float_images) for o in sent])
             except ValueError as error:
                 raise self._unreadable(index, str(error)) from error
         chunks = [o.floats.data for o in sent]

@@ -135,9 +135,7 @@ class SideChannelRouter:
         offset = 0
         while offset < len(frames):
             start = offset + _FRAME_HEADER.size
-            channel_id, size = (
-                _FRAME_HEADER.unpack_from(frames, offset) if start <= len(frames) else (b"", -1)
-            )
+            channel_id, size = _FRAME_HEADER.unpack_from(frames, offset) if start <= len(frames) else (b"", -1)
             offset = start + size
             if size < 0 or offset > len(frames):
                 raise UnitySideChannelException(

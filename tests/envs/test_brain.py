@@ -35,12 +35,7 @@ def test_what_brain_parameters_cannot_describe_is_refused():
 def test_a_step_with_one_id_twice_converts_to_mlagents_steps_and_back():
     masks = [np.array([[False, False], [False, False], [True, False]])]
     step = BatchedStepResult(
-        [np.float32([[1], [2], [3]])],
-        [1, 0, 0.5],
-        [True, False, False],
-        [True, False, False],
-        [7, 7, 8],
-        masks,
+        [np.float32([[1], [2], [3]])], [1, 0, 0.5], [True, False, False], [True, False, False], [7, 7, 8], masks
     )
     decisions, terminals = step.to_steps()
     assert (list(decisions), list(terminals)) == ([7, 8], [7])
@@ -49,8 +44,6 @@ def test_a_step_with_one_id_twice_converts_to_mlagents_steps_and_back():
     np.testing.assert_equal(vars(BatchedStepResult.from_steps(decisions, terminals)), vars(step))
 
 
-@pytest.mark.parametrize(
-    ("key", "name"), [("A?team=1", "A"), ("A", "A"), ("Why?", "Why?"), ("a?b?team=0", "a?b")]
-)
+@pytest.mark.parametrize(("key", "name"), [("A?team=1", "A"), ("A", "A"), ("Why?", "Why?"), ("a?b?team=0", "a?b")])
 def test_behavior_name(key, name):
     assert behavior_name(key) == name

@@ -14,9 +14,7 @@ SPACES = [
     spaces.Discrete(3, start=-1),
     spaces.MultiDiscrete([[2, 3], [4, 5]]),
     spaces.MultiBinary(3),
-    spaces.Dict(
-        [("z", spaces.Discrete(2)), ("a", spaces.Tuple([spaces.Box(0, 1, ()), spaces.MultiDiscrete([2, 3])]))]
-    ),
+    spaces.Dict([("z", spaces.Discrete(2)), ("a", spaces.Tuple([spaces.Box(0, 1, ()), spaces.MultiDiscrete([2, 3])]))]),
 ]
 
 

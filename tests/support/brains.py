@@ -34,10 +34,7 @@ def stirred(policy):
     """With weights and statistics far from their first values, so that a mix-up shows."""
     rng = np.random.default_rng(1)
     policy.set_weights(
-        {
-            name: w + np.float32(rng.normal(0, w.std() or 0.3, w.shape))
-            for name, w in policy.get_weights().items()
-        }
+        {name: w + np.float32(rng.normal(0, w.std() or 0.3, w.shape)) for name, w in policy.get_weights().items()}
     )
     for held in policy.filters.values():
         held(rng.normal(2, 0.5, (50, *held.shape)))

@@ -34,20 +34,9 @@ class TwoBehaviors:
 
     def step(self, actions):
         self._steps += 1
-        for key, value, kind in [
-            ("mean", self._steps % 2, 0),
-            ("latest", 7, 1),
-            ("sum", 1, 2),
-            ("spread", 3, 3),
-        ]:
+        for key, value, kind in [("mean", self._steps % 2, 0), ("latest", 7, 1), ("sum", 1, 2), ("spread", 3, 3)]:
             self._stats.queue_message_to_send(message_of(f"Game/{key}", float(value), kind))
-        late = (
-            {}
-            if self._steps < 50
-            else self._games[1].reset()
-            if self._steps == 50
-            else self._games[1].step(actions)
-        )
+        late = {} if self._steps < 50 else self._games[1].reset() if self._steps == 50 else self._games[1].step(actions)
         return self._games[0].step(actions) | late
 
 
@@ -81,11 +70,7 @@ class Mixed(gymnasium.Env):
         }
     )
     action_space = spaces.Dict(
-        {
-            "aim": spaces.Box(10, 20, (1,)),
-            "bright": spaces.Discrete(2, start=-1),
-            "echo": spaces.MultiDiscrete([2, 3]),
-        }
+        {"aim": spaces.Box(10, 20, (1,)), "bright": spaces.Discrete(2, start=-1), "echo": spaces.MultiDiscrete([2, 3])}
     )
 
     def reset(self, *, seed=None, options=None):
@@ -155,9 +140,7 @@ class Signals(ParallelEnv):
 
     def step(self, actions):
         assert sorted(actions) == sorted(self.agents) and 3 not in actions.values()
-        rewards = {
-            agent: 1 - min(float(np.abs(actions[agent] - self._signals[agent]).sum()), 1) for agent in actions
-        }
+        rewards = {agent: 1 - min(float(np.abs(actions[agent] - self._signals[agent]).sum()), 1) for agent in actions}
         self._age += 1
         obs, infos = self._observe()
         terminated = {agent: agent == "guesser_1" and self._age == 2 for agent in obs}

@@ -35,19 +35,14 @@ def onnx_player(path, prefix=""):
         if not len(ids):
             return None
         feed = {
-            f"obs_{i}": o[live].transpose(0, 3, 1, 2) / 255 if o.ndim == 4 else o[live]
-            for i, o in enumerate(step.obs)
+            f"obs_{i}": o[live].transpose(0, 3, 1, 2) / 255 if o.ndim == 4 else o[live] for i, o in enumerate(step.obs)
         }
         if "action_masks" in shapes:
             feed["action_masks"] = (
-                ~np.hstack(step.action_mask)[live]
-                if step.action_mask
-                else np.ones((len(ids), *shapes["action_masks"]))
+                ~np.hstack(step.action_mask)[live] if step.action_mask else np.ones((len(ids), *shapes["action_masks"]))
             )
         if "recurrent_in" in shapes:
-            feed["recurrent_in"] = np.array(
-                [memories.get(agent, np.zeros(shapes["recurrent_in"])) for agent in ids]
-            )
+            feed["recurrent_in"] = np.array([memories.get(agent, np.zeros(shapes["recurrent_in"])) for agent in ids])
         values = session.run(None, {name: value.astype(np.float32) for name, value in feed.items()})
         found = {output.name: value for output, value in zip(session.get_outputs(), values, strict=True)}
         memories.update(zip(ids, found.get("recurrent_out", ()), strict=False))

@@ -75,9 +75,7 @@ def write_config(folder, behaviors=None, **top_level):
 
 
 def mean_rewards(output, behavior=""):
-    return [
-        float(r) for r in re.findall(rf"{re.escape(behavior)}\. Step: .*Mean Reward: (-?\d+\.\d+)", output)
-    ]
+    return [float(r) for r in re.findall(rf"{re.escape(behavior)}\. Step: .*Mean Reward: (-?\d+\.\d+)", output)]
 
 
 def fake_build(folder, code):
@@ -86,9 +84,7 @@ def fake_build(folder, code):
         pytest.skip("a script cannot pose as an .exe")
     source, build = Path(folder, "game_code.py"), Path(folder, "game.x86_64")
     source.write_text(f"import sys\nsys.path.append({str(ROOT)!r})\n{code}", encoding="utf-8")
-    build.write_text(
-        f'#!/bin/sh\nexec {shlex.join([sys.executable, "-P", str(source)])} "$@"\n', encoding="utf-8"
-    )
+    build.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, "-P", str(source)])} "$@"\n', encoding="utf-8")
     build.chmod(0o755)
     return build
 
@@ -98,6 +94,4 @@ def scalars(folder):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     events = EventAccumulator(str(folder)).Reload()
-    return {None: events} | {
-        tag: [(e.step, e.value) for e in events.Scalars(tag)] for tag in events.Tags()["scalars"]
-    }
+    return {None: events} | {tag: [(e.step, e.value) for e in events.Scalars(tag)] for tag in events.Tags()["scalars"]}

@@ -17,11 +17,7 @@ _MESSAGES = {
     "Header": {"status": (1, "int32")},
     "Output": {"rl_output": (1, "RLOutput"), "init": (2, "InitOutput")},
     "Input": {"rl_input": (1, "RLInput"), "init": (2, "InitInput")},
-    "InitOutput": {
-        "communication_version": (2, "string"),
-        "brains": (5, ["Brain"]),
-        "package_version": (7, "string"),
-    },
+    "InitOutput": {"communication_version": (2, "string"), "brains": (5, ["Brain"]), "package_version": (7, "string")},
     "InitInput": {
         "seed": (1, "int32"),
         "communication_version": (2, "string"),
@@ -61,12 +57,7 @@ _MESSAGES = {
         "name": (8, "string"),
     },
     "FloatData": {"data": (1, ["float"])},
-    "Brain": {
-        "sizes": (3, ["int32"]),
-        "space_type": (6, "int32"),
-        "name": (7, "string"),
-        "spec": (9, "Spec"),
-    },
+    "Brain": {"sizes": (3, ["int32"]), "space_type": (6, "int32"), "name": (7, "string"), "spec": (9, "Spec")},
     "Spec": {"continuous": (1, "int32"), "count": (2, "int32"), "branches": (3, ["int32"])},
     "Meta": {
         "api_version": (1, "int32"),
@@ -90,9 +81,7 @@ def _pool():
                 if kind in _MESSAGES
                 else {"type": f"TYPE_{kind.upper()}"}
             )
-            message.field.add(
-                name=field, number=number, label=3 if isinstance(declared, list) else 1, **typed
-            )
+            message.field.add(name=field, number=number, label=3 if isinstance(declared, list) else 1, **typed)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return pool
@@ -136,9 +125,7 @@ class ScriptedPlayer(threading.Thread):
     def __init__(self, port, outputs, package="3.0.0", protocol="1.5.0", host="localhost", then_quit=False):
         super().__init__(daemon=True)
         hello = {"init": {"package_version": package, "communication_version": protocol}}
-        self._requests = [
-            {"header": {"status": 200}, "unity_output": output} for output in [hello, None, *outputs]
-        ]
+        self._requests = [{"header": {"status": 200}, "unity_output": output} for output in [hello, None, *outputs]]
         self._requests += [{"header": {"status": 400}}] * then_quit
         self._address, self.replies = f"{host}:{port}", []
         self.start()
@@ -155,16 +142,12 @@ class ScriptedPlayer(threading.Thread):
             call = channel.unary_unary("/communicator_objects.UnityToExternalProto/Exchange")
             for request in self._requests:
                 data = envelope(**request).SerializeToString()
-                self.replies.append(
-                    envelope.FromString(call(data, wait_for_ready=not self.replies, timeout=120))
-                )
+                self.replies.append(envelope.FromString(call(data, wait_for_ready=not self.replies, timeout=120)))
                 if self.replies[-1].header.status != 200:
                     return
 
     def actions(self, reply):
-        return {
-            entry.key: list(entry.value.value) for entry in self.replies[reply].unity_input.rl_input.actions
-        }
+        return {entry.key: list(entry.value.value) for entry in self.replies[reply].unity_input.rl_input.actions}
 
 
 def demo_file(path, pairs, key="B?team=0", spec=None, steps=None, trailer=True):
@@ -174,14 +157,10 @@ def demo_file(path, pairs, key="B?team=0", spec=None, steps=None, trailer=True):
             prefix, size = prefix + bytes([size & 127 | 128]), size >> 7
         return prefix + bytes([size]) + message.SerializeToString()
 
-    meta = message_class("Meta")(
-        api_version=1, name="test", steps=len(pairs) if steps is None else steps, episodes=1
-    )
+    meta = message_class("Meta")(api_version=1, name="test", steps=len(pairs) if steps is None else steps, episodes=1)
     header = message_class("Brain")(**(spec or brain(key, 1)) | {"name": key})
     body = [delimited(message_class("Pair")(info=record, action=action)) for record, action in pairs]
     path.write_bytes(
-        b"".join(
-            [delimited(meta).ljust(33, b"\0"), delimited(header), *body, meta.SerializeToString() * trailer]
-        )
+        b"".join([delimited(meta).ljust(33, b"\0"), delimited(header), *body, meta.SerializeToString() * trailer])
     )
     return path

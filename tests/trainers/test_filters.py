@@ -27,8 +27,7 @@ def test_a_copy_is_independent_and_sync_takes_over():
 
 @given(
     st.lists(
-        st.tuples(st.integers(0, 2), st.integers(0, 20), st.sampled_from(["call", "record", "merge"])),
-        max_size=90,
+        st.tuples(st.integers(0, 2), st.integers(0, 20), st.sampled_from(["call", "record", "merge"])), max_size=90
     )
 )
 def test_filters_merged_from_workers_equal_numpy_on_all_the_data(events):

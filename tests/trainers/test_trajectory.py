@@ -30,9 +30,7 @@ def test_steps_come_back_as_they_went_in():
 
 
 def test_the_buffer_has_a_column_for_every_field_and_next_obs_is_a_view():
-    buffer = Trajectory(
-        [experience(0), experience(1, done=True)], experience(2).obs, "a", "b"
-    ).to_agentbuffer()
+    buffer = Trajectory([experience(0), experience(1, done=True)], experience(2).obs, "a", "b").to_agentbuffer()
     fields = "rewards dones actions action_probs actions_pre action_mask prev_action max_step memory"
     assert set(buffer.keys()) == {"obs_0", "obs_1", "next_obs_0", "next_obs_1", *fields.split()}
     assert (buffer["obs_0"][:, 0].tolist(), buffer["next_obs_0"][:, 0].tolist()) == ([0, 1], [1, 2])

@@ -14,12 +14,7 @@ def scheduled(schedule: str | None, start: float, end: float, step: int, max_ste
 
 
 def gae(
-    reward: np.ndarray,
-    value: np.ndarray,
-    last_value: np.ndarray,
-    lengths: np.ndarray,
-    gamma: float,
-    lam: float,
+    reward: np.ndarray, value: np.ndarray, last_value: np.ndarray, lengths: np.ndarray, gamma: float, lam: float
 ) -> np.ndarray:
     """Advantages [N] of B trajectories that lie end to end.
 
@@ -56,9 +51,7 @@ def clipped_policy_loss(
     assert log_probs.shape == old_log_probs.shape and advantage.shape == (len(log_probs), 1)
     change = log_probs - old_log_probs
     ratio = (change if real is None else torch.where(real[:, None], change, 0)).exp()
-    return -masked_mean(
-        torch.minimum(ratio * advantage, ratio.clamp(1 - epsilon, 1 + epsilon) * advantage), real
-    )
+    return -masked_mean(torch.minimum(ratio * advantage, ratio.clamp(1 - epsilon, 1 + epsilon) * advantage), real)
 
 
 def value_loss(values: Tensor, targets: Tensor, real: Tensor | None) -> Tensor:

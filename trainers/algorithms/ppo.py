@@ -41,9 +41,7 @@ class PPOTrainer(Trainer):
         self._sequence_length = self.settings.network_settings.sequence_length
         shared_size = self.actor.body.size if self.hyperparameters.shared_critic else None
         with seeded(self.rng):
-            self.critic = Critic(self.actor.spec, list(self.settings.reward_signals), shared_size).to(
-                self.device
-            )
+            self.critic = Critic(self.actor.spec, list(self.settings.reward_signals), shared_size).to(self.device)
         self.optimizer = FlatAdam([*self.actor.parameters(), *self.critic.parameters()])
         self.buffer = FifoReplayBuffer()
         self._rows = 0
@@ -98,10 +96,7 @@ class PPOTrainer(Trainer):
         self.policy.version += 1
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {
-            "critic": get_weights(self.critic),
-            "optimizer": self.optimizer.state_dict(),
-        }
+        return super().state_dict() | {"critic": get_weights(self.critic), "optimizer": self.optimizer.state_dict()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """A state from another type of trainer, or with another critic, gives the policy only."""
@@ -131,9 +126,7 @@ class PPOTrainer(Trainer):
         frames = self.policy.standardise(
             [
                 np.concatenate([part for piece in pieces for part in (piece[now], piece[following][-1:])])
-                for now, following in [
-                    (first.obs_key(i), first.next_obs_key(i)) for i in range(len(spec.sensors))
-                ]
+                for now, following in [(first.obs_key(i), first.next_obs_key(i)) for i in range(len(spec.sensors))]
             ]
         )
         kept = [AgentBuffer.REWARDS, AgentBuffer.DONES, AgentBuffer.ACTIONS_PRE, AgentBuffer.ACTION_PROBS]
@@ -175,10 +168,7 @@ class PPOTrainer(Trainer):
         encoded = encode_in_chunks(body, frames, self.device)
         if body.memory is None:
             return self.critic(encoded).cpu().numpy(), None
-        previous, start = (
-            np.arange(len(encoded)) - 1,
-            encoded.new_zeros((len(encoded), self.actor.spec.memory_size)),
-        )
+        previous, start = (np.arange(len(encoded)) - 1, encoded.new_zeros((len(encoded), self.actor.spec.memory_size)))
         last_final: dict[str | None, int] = {}
         for piece, final in zip(pieces, finals.tolist(), strict=True):
             row, recorded = final - len(piece), self._actor_memory(piece)[0]

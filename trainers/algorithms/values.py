@@ -21,9 +21,7 @@ def encode_in_chunks(body: Body, sensors: Sequence[np.ndarray], device: torch.de
     return torch.cat([body.encode([to_tensor(s[i : i + rows], device) for s in sensors]) for i in starts])
 
 
-def run_memory(
-    memory: Memory, encoded: Tensor, previous: np.ndarray, first_memory: Tensor
-) -> tuple[Tensor, Tensor]:
+def run_memory(memory: Memory, encoded: Tensor, previous: np.ndarray, first_memory: Tensor) -> tuple[Tensor, Tensor]:
     """Run an LSTM along chains of rows, all chains at once. Gives (features, the memory before each row).
 
     encoded [N, inputs]. previous [N] is the row that each row follows, always an earlier one, or -1 for

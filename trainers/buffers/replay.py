@@ -38,9 +38,7 @@ class ReplayBuffer:
         if not len(batch):
             return
         if not self._columns:
-            self._columns = {
-                name: np.zeros((self.capacity, *c.shape[1:]), c.dtype) for name, c in columns.items()
-            }
+            self._columns = {name: np.zeros((self.capacity, *c.shape[1:]), c.dtype) for name, c in columns.items()}
         given, held = ({name: c.shape[1:] for name, c in each.items()} for each in (columns, self._columns))
         if given != held:
             raise ValueError(f"This batch has rows of {given}, but the buffer holds rows of {held}.")
@@ -114,21 +112,13 @@ class PrioritizedReplayBuffer(ReplayBuffer):
     def update_priorities(self, indexes: Any, priorities: Any) -> None:
         """`indexes` are a sample's `batch_indexes`. The sign of a priority is ignored."""
         rows, sizes = np.asarray(indexes, np.int64), np.abs(np.asarray(priorities, float))
-        if (
-            rows.shape != sizes.shape
-            or not np.isfinite(sizes).all()
-            or ((rows < 0) | (rows >= len(self))).any()
-        ):
+        if rows.shape != sizes.shape or not np.isfinite(sizes).all() or ((rows < 0) | (rows >= len(self))).any():
             raise ValueError("Give one finite priority for each of a sample's batch_indexes.")
         self._tree[rows] = mass = np.maximum(sizes, _LEAST_PRIORITY) ** self.alpha
         self._highest = float(mass.max(initial=self._highest))
 
     def get_state(self) -> dict[str, Any]:
-        return {
-            **super().get_state(),
-            "priorities": self._tree[self._oldest_first()],
-            "highest": self._highest,
-        }
+        return {**super().get_state(), "priorities": self._tree[self._oldest_first()], "highest": self._highest}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         self._tree, self._highest = SumTree(self.capacity), state.get("highest", 1.0)

@@ -46,15 +46,13 @@ class SampleBatch:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
             return self._columns[key]
-        rows = [key] if isinstance(key, int | np.integer) else key
+        rows: Any = [key] if isinstance(key, int | np.integer) else key
         return type(self)({name: column[rows] for name, column in self._columns.items()})
 
     def __setitem__(self, name: str, values: Any) -> None:
         column = np.asarray(values)
         if column.ndim == 0 or (self._columns and len(column) != self.count):
-            raise ValueError(
-                f"Column {name!r} has shape {column.shape}, but the batch has {self.count} rows."
-            )
+            raise ValueError(f"Column {name!r} has shape {column.shape}, but the batch has {self.count} rows.")
         self._columns[name] = column
 
     def __delitem__(self, name: str) -> None:

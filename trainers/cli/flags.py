@@ -9,22 +9,14 @@ from typing import Any
 # By block of the file: (flag, placeholder or None for a switch, help). The key is the flag's own name.
 _FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
     "env_settings": [
-        (
-            "--env",
-            "PATH",
-            "a Unity build, builtin:NAME, gym:ID or pettingzoo:MODULE; without it, wait for the Editor",
-        ),
+        ("--env", "PATH", "a Unity build, builtin:NAME, gym:ID or pettingzoo:MODULE; without it, wait for the Editor"),
         ("--env-args", "...", "hand the rest of the command line to the game"),
         ("--num-envs", "N", "games to run side by side (1)"),
         ("--num-areas", "N", "training areas in each game (1)"),
         ("--seed", "N", "game i gets N + i; -1 draws one (-1)"),
         ("--base-port", "N", "game i uses port N + i (the first free ones from 5005)"),
         ("--listen-host", "ADDRESS", "listen here, with no authentication, instead of on loopback"),
-        (
-            "--image-order",
-            "hwc|chw",
-            "the order of uncompressed image floats, if not that of the game's package",
-        ),
+        ("--image-order", "hwc|chw", "the order of uncompressed image floats, if not that of the game's package"),
         ("--timeout-wait", "S", "seconds to wait for the game to answer (60)"),
         ("--max-lifetime-restarts", "N", "times that a game may be started again; -1 is unlimited (10)"),
         ("--restarts-rate-limit-n", "N", "the same, within the period below (1)"),

@@ -14,14 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
 from trainers.cli.console import printable
-from trainers.results.stats import (
-    HELD_OUT_LOSS,
-    IS_TRAINING,
-    REWARD,
-    TRAINING_LOSS,
-    StatsSummary,
-    StatsWriter,
-)
+from trainers.results.stats import HELD_OUT_LOSS, IS_TRAINING, REWARD, TRAINING_LOSS, StatsSummary, StatsWriter
 
 logger = logging.getLogger(__name__)
 
@@ -38,9 +31,7 @@ class SummaryLines(StatsWriter):
 
     def on_start(self, category: str, settings: Mapping[str, Any], step: int, last_step: int | None) -> None:
         listed = yaml.safe_dump(dict(settings), sort_keys=False, allow_unicode=True, default_flow_style=None)
-        logger.info(
-            "Hyperparameters for behavior name %s:\n%s", category, textwrap.indent(listed.rstrip(), "    ")
-        )
+        logger.info("Hyperparameters for behavior name %s:\n%s", category, textwrap.indent(listed.rstrip(), "    "))
 
     def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None:
         parts = [category, f"Step: {step}", f"Time Elapsed: {time.monotonic() - self._started:.3f} s"]
@@ -70,9 +61,7 @@ class ProgressBars(SummaryLines):
 
     def on_start(self, category: str, settings: Mapping[str, Any], step: int, last_step: int | None) -> None:
         super().on_start(category, settings, step, last_step)
-        self._bars[category] = self._display.add_task(
-            printable(category), total=last_step, completed=step, figures=""
-        )
+        self._bars[category] = self._display.add_task(printable(category), total=last_step, completed=step, figures="")
         self._display.start()
 
     def on_progress(self, category: str, step: int, reward: float | None) -> None:

@@ -22,9 +22,7 @@ _ONLY_FOR_TRAINING = (
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("learn record", description="Record a model's play as a .demo file.")
-    parser.add_argument(
-        "model", metavar="MODEL", type=Path, help="a run folder, a checkpoint or an .onnx file"
-    )
+    parser.add_argument("model", metavar="MODEL", type=Path, help="a run folder, a checkpoint or an .onnx file")
     parser.add_argument("-o", "--output", metavar="FILE.demo", type=Path, required=True)
     parser.add_argument("--episodes", metavar="N", type=int, default=20, help="episodes to record (20)")
     parser.add_argument(
@@ -63,10 +61,7 @@ def record_command(arguments: Sequence[str]) -> int:
     check_game(options)
     for module in args.modules:
         register_connectors_in(module)
-    actors, recorder = (
-        load_actors(args.model, args.deterministic, options.env_settings.seed),
-        Recorder(args.episodes),
-    )
+    actors, recorder = (load_actors(args.model, args.deterministic, options.env_settings.seed), Recorder(args.episodes))
     with contextlib.closing(open_game(options, 0, None)) as game, StopRequest() as stop:
         record(
             game,

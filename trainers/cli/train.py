@@ -34,13 +34,9 @@ def _parser() -> argparse.ArgumentParser:
         description="Train the agents of a Unity ML-Agents game. A flag wins over the file.",
         epilog="To try it out: learn --env=builtin:ball --run-id=first",
     )
-    parser.add_argument(
-        "config", nargs="?", metavar="config.yaml", help="settings; a built-in game has its own"
-    )
+    parser.add_argument("config", nargs="?", metavar="config.yaml", help="settings; a built-in game has its own")
     parser.add_argument("--version", action="version", version=f"PlayCoach {__version__}")
-    parser.add_argument(
-        "--deterministic", action="store_true", help="take the most likely action, even in training"
-    )
+    parser.add_argument("--deterministic", action="store_true", help="take the most likely action, even in training")
     parser.add_argument("--strict", action="store_true", help="make warnings about the file errors")
     parser.add_argument("--debug", action="store_true", help="log more, with every resolved setting")
     for flag in _RETIRED_FLAGS:
@@ -55,10 +51,11 @@ def options_from(arguments: Sequence[str]) -> RunOptions:
     from trainers.settings import TrainerSettings, load_options
     from trainers.settings.loading import preset_path
 
-    overrides = overrides_of(args) | ({"debug": True} if args.debug else {})
+    overrides = overrides_of(args)
     presets = {BUILTIN_PREFIX + game: preset_path(game) for game in GAMES}
     path = args.config or presets.get(overrides.get("env_settings", {}).get("env_path"))
     options = load_options(path, overrides, args.strict)
+    options.debug |= args.debug
     mode, typed = options.checkpoint_settings, overrides.get("checkpoint_settings", {})
     in_file = {"train": mode.train_model, "load": mode.load_model}
     for flag, advice in _RETIRED_FLAGS.items():
@@ -67,8 +64,7 @@ def options_from(arguments: Sequence[str]) -> RunOptions:
     if mode.resume and mode.initialize_from:
         mode.resume = "resume" in typed or "initialize_from" not in typed
         logger.warning(
-            "Both resume and initialize_from are set; %s counts.",
-            "resume" if mode.resume else "initialize_from",
+            "Both resume and initialize_from are set; %s counts.", "resume" if mode.resume else "initialize_from"
         )
     if args.deterministic:
         if not options.behaviors:

@@ -23,10 +23,7 @@ from trainers.connectors.base import (
     Connector,
     ConnectorContext,
 )
-from trainers.connectors.from_settings import (
-    get_action_connectors_from_config,
-    get_agent_connectors_from_config,
-)
+from trainers.connectors.from_settings import get_action_connectors_from_config, get_agent_connectors_from_config
 from trainers.connectors.network_input import MeanStdFilterAgentConnector, NetworkInputAgentConnector
 from trainers.connectors.pipeline import ActionConnectorPipeline, AgentConnectorPipeline
 from trainers.connectors.registry import get_connector, register_connector

@@ -20,9 +20,7 @@ class ConvertToNumpyConnector(ActionConnector):
 
     def transform(self, ac_data: ActionConnectorDataType) -> ActionConnectorDataType:
         actions, states, fetches = ac_data.output
-        converted = map_leaves(
-            lambda v: v.detach().cpu().numpy() if hasattr(v, "detach") else v, (actions, states)
-        )
+        converted = map_leaves(lambda v: v.detach().cpu().numpy() if hasattr(v, "detach") else v, (actions, states))
         return ac_data._replace(output=(*converted, fetches))
 
     def to_onnx(self, graph: Any, tensors: Any) -> Any:
@@ -116,11 +114,7 @@ class NormalizeActionsConnector(_BoxConnector):
     """Maps [-1, 1] onto the action space's bounds, clipping what lies outside. Unbounded actions pass."""
 
     def terms(self, low: np.ndarray, high: np.ndarray, bounded: np.ndarray) -> tuple[Any, Any, Any, Any]:
-        limit, low, high = (
-            np.where(bounded, 1, np.inf),
-            np.where(bounded, low, -1),
-            np.where(bounded, high, 1),
-        )
+        limit, low, high = (np.where(bounded, 1, np.inf), np.where(bounded, low, -1), np.where(bounded, high, 1))
         return -limit, limit, (high - low) / 2, (high + low) / 2
 
 

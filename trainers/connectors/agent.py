@@ -46,9 +46,7 @@ class EnvToAgentDataConnector(AgentConnector):
                 }
                 if keep_infos:
                     data[SampleBatch.INFOS] = infos.get(agent, {})
-                records.append(
-                    AgentConnectorDataType(record.env_id, agent, data | (extra or {}).get(agent, {}))
-                )
+                records.append(AgentConnectorDataType(record.env_id, agent, data | (extra or {}).get(agent, {})))
         return records
 
     def to_onnx(self, graph: Any, tensors: Any) -> Any:
@@ -68,9 +66,7 @@ def flatten_leaf(space: Any, value: Any, lead: tuple[int, ...]) -> np.ndarray:
 def image_axes(space: Any) -> tuple[int, ...] | None:
     """Where the height, width and channels of an image space are; None if it is no image."""
     shape = space.shape
-    if not isinstance(space, spaces.Box) or not (
-        len(shape) == 3 or (len(shape) == 2 and space.dtype == np.uint8)
-    ):
+    if not isinstance(space, spaces.Box) or not (len(shape) == 3 or (len(shape) == 2 and space.dtype == np.uint8)):
         return None
     axes = (1, 2, 0) if len(shape) == 3 and shape[0] < min(shape[1:]) else tuple(range(len(shape)))
     return axes if min(shape[axes[0]], shape[axes[1]]) >= _SMALLEST_IMAGE_SIDE else None
@@ -88,9 +84,7 @@ class ObsPreprocessorConnector(AgentConnector):
         super().__init__(ctx)
         self.keep_images = keep_images
         self._space = ctx.require("observation_space", self)
-        self._leaves = [
-            (leaf, image_axes(leaf) if keep_images else None) for leaf in leaf_spaces(self._space)
-        ]
+        self._leaves = [(leaf, image_axes(leaf) if keep_images else None) for leaf in leaf_spaces(self._space)]
 
     def transform(self, ac_data: AgentConnectorDataType) -> AgentConnectorDataType:
         data = dict(ac_data.data)
@@ -130,7 +124,7 @@ class FlattenDataAgentConnector(AgentConnector):
         return {
             name: value
             if name in (SampleBatch.ACTIONS, SampleBatch.INFOS)
-            else np.concatenate([np.reshape(leaf, (*lead, -1)) for leaf in leaves(value, sort_keys=True)], -1)
+            else np.concatenate([np.reshape(leaf, (*lead, -1)) for leaf in leaves(value)], -1)
             for name, value in columns.items()
         }
 

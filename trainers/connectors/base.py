@@ -80,9 +80,7 @@ class Connector:
                 f"Fix: set self.{missing[0]} in its constructor, or write its to_config() and from_config()."
             )
         values = {name: getattr(self, name) for name in names}
-        plain = {
-            name: v.tolist() if isinstance(v, np.ndarray | np.generic) else v for name, v in values.items()
-        }
+        plain = {name: v.tolist() if isinstance(v, np.ndarray | np.generic) else v for name, v in values.items()}
         return registered_name(type(self)), plain
 
     @classmethod
@@ -105,11 +103,7 @@ class Connector:
         return None
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Connector)
-            and type(other) is type(self)
-            and other.to_config() == self.to_config()
-        )
+        return isinstance(other, Connector) and type(other) is type(self) and other.to_config() == self.to_config()
 
     def __hash__(self) -> int:
         return hash(type(self))

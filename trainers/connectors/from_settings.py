@@ -37,14 +37,8 @@ def resolve_connector_name(name: str) -> str:
 
 
 def _listed(ctx: ConnectorContext, settings: TrainerSettings, kind: type[Connector]) -> list[Any]:
-    entries = [
-        (resolve_connector_name(n), params) for entry in settings.connectors for n, params in entry.items()
-    ]
-    return [
-        get_connector(ctx, name, params)
-        for name, params in entries
-        if issubclass(connector_class(name), kind)
-    ]
+    entries = [(resolve_connector_name(n), params) for entry in settings.connectors for n, params in entry.items()]
+    return [get_connector(ctx, name, params) for name, params in entries if issubclass(connector_class(name), kind)]
 
 
 def get_agent_connectors_from_config(
@@ -58,17 +52,13 @@ def get_agent_connectors_from_config(
     settings = TrainerSettings.of(config)
     connectors = _listed(ctx, settings, AgentConnector)
     if preprocess is None and ctx.observation_space is not None:
-        boxes = all(
-            isinstance(s, spaces.Box) and s.dtype == "float32" for s in leaf_spaces(ctx.observation_space)
-        )
+        boxes = all(isinstance(s, spaces.Box) and s.dtype == "float32" for s in leaf_spaces(ctx.observation_space))
         preprocess = not boxes or isinstance(ctx.observation_space, spaces.Dict)
     if preprocess and not any(isinstance(connector, ObsPreprocessorConnector) for connector in connectors):
         connectors.insert(0, ObsPreprocessorConnector(ctx, keep_images=True))
     # The filter always comes last, since the trainer applies it again to what is stored.
     filters = [connector for connector in connectors if isinstance(connector, MeanStdFilterAgentConnector)]
-    connectors = [
-        connector for connector in connectors if not isinstance(connector, MeanStdFilterAgentConnector)
-    ]
+    connectors = [connector for connector in connectors if not isinstance(connector, MeanStdFilterAgentConnector)]
     connectors.append(NetworkInputAgentConnector(ctx, entities))
     if filters or settings.network_settings.normalize:
         connectors.append(filters[0] if filters else MeanStdFilterAgentConnector(ctx))
@@ -85,11 +75,7 @@ def get_action_connectors_from_config(ctx: ConnectorContext, config: Config) -> 
         needed += [NormalizeActionsConnector, ClipActionsConnector]
     # Listing one of these again must not scale the actions twice.
     return ActionConnectorPipeline(
-        ctx,
-        [
-            *(cls(ctx) for cls in needed),
-            *(connector for connector in listed if type(connector) not in needed),
-        ],
+        ctx, [*(cls(ctx) for cls in needed), *(connector for connector in listed if type(connector) not in needed)]
     )
 
 
@@ -101,9 +87,7 @@ def check_connectors(settings: TrainerSettings) -> None:
             own_name = resolve_connector_name(name)
             cls = connector_class(own_name)
             if cls in (UnbatchActionsConnector, AgentConnectorPipeline, ActionConnectorPipeline):
-                raise ConnectorError(
-                    f"{name} has no use in training, which works on batches.\nFix: remove it."
-                )
+                raise ConnectorError(f"{name} has no use in training, which works on batches.\nFix: remove it.")
             if cls.__module__.startswith(f"{__package__}."):
                 get_connector(ConnectorContext(settings, box, box), own_name, params)
 

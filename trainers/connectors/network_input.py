@@ -38,7 +38,8 @@ class NetworkInputAgentConnector(AgentConnector):
     def transform(self, ac_data: AgentConnectorDataType) -> AgentConnectorDataType:
         data, lead = ac_data.data, batch_shape(ac_data.agent_id)
         if isinstance(data, AgentConnectorsOutput):
-            data, seen = data.for_training, data.for_action
+            data, views = data
+            seen = tuple(views.values())
         else:
             seen = data[SampleBatch.NEXT_OBS]
         sensors = tuple([self._sensor(i, np.asarray(leaf), lead) for i, leaf in enumerate(leaves(seen))])
@@ -56,9 +57,7 @@ class NetworkInputAgentConnector(AgentConnector):
 
     def to_onnx(self, graph: Any, tensors: Any) -> Any:
         return [
-            graph.flatten(tensor)
-            if len(tensor.shape) not in (1, 3) and index not in self.entities
-            else tensor
+            graph.flatten(tensor) if len(tensor.shape) not in (1, 3) and index not in self.entities else tensor
             for index, tensor in enumerate(tensors)
         ]
 
@@ -100,10 +99,7 @@ class MeanStdFilterAgentConnector(AgentConnector):
         for column in (SampleBatch.NEXT_OBS, SampleBatch.OBS):
             if column in columns:
                 sensors = self.standardise(leaves(columns[column]), rank, mode)
-                columns[column], mode = (
-                    with_leaves(columns[column], sensors),
-                    "frozen",
-                )  # Count a record once.
+                columns[column], mode = (with_leaves(columns[column], sensors), "frozen")  # Count a record once.
         output = AgentConnectorsOutput(data.for_training, columns) if viewed else columns
         return AgentConnectorDataType(ac_data.env_id, ac_data.agent_id, output)
 
@@ -121,9 +117,7 @@ class MeanStdFilterAgentConnector(AgentConnector):
             elif mode == "update":
                 held(value)
             mean, spread = self._scale(name)
-            result[index] = np.maximum(
-                np.minimum((value.astype(np.float32, copy=False) - mean) / spread, CLIP), -CLIP
-            )
+            result[index] = np.maximum(np.minimum((value.astype(np.float32, copy=False) - mean) / spread, CLIP), -CLIP)
         return result
 
     def _scale(self, name: str) -> tuple[np.ndarray, np.ndarray]:

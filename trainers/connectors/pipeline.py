@@ -76,9 +76,7 @@ class _Pipeline(Connector):
 
     def _insert(self, index: int, connector: Connector) -> None:
         if not isinstance(connector, self.KIND):
-            raise ConnectorError(
-                f"{type(self).__name__} takes {self.KIND.__name__} objects, not {connector!r}."
-            )
+            raise ConnectorError(f"{type(self).__name__} takes {self.KIND.__name__} objects, not {connector!r}.")
         self.connectors.insert(index, connector)
 
     def _index(self, name: Any) -> int:

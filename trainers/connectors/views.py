@@ -38,9 +38,7 @@ class ViewRequirement:
     def __post_init__(self) -> None:
         shifts = np.asarray(self.shift)
         if shifts.dtype.kind != "i" or shifts.ndim > 1 or (shifts > 0).any():
-            raise ValueError(
-                f"shift is {self.shift!r}; give a whole number, or a list of them, of 0 or less."
-            )
+            raise ValueError(f"shift is {self.shift!r}; give a whole number, or a list of them, of 0 or less.")
         self.shift = shifts.tolist()
 
 
@@ -103,9 +101,7 @@ class ViewRequirementAgentConnector(AgentConnector):
             name: view if isinstance(view, ViewRequirement) else ViewRequirement(**(view or {}))
             for name, view in given.items()
         }
-        self._histories = {
-            name: History(-int(np.min(view.shift))) for name, view in self.view_requirements.items()
-        }
+        self._histories = {name: History(-int(np.min(view.shift))) for name, view in self.view_requirements.items()}
         self._awaiting_actions = False
 
     def to_config(self) -> tuple[str, Any]:
@@ -155,11 +151,7 @@ class ViewRequirementAgentConnector(AgentConnector):
             forget(history.by_agent, env_id, agent_id)
 
     def to_onnx(self, graph: Any, tensors: Any) -> Any:
-        seen = {
-            n: (v.data_col or n, v.shift)
-            for n, v in self.view_requirements.items()
-            if v.used_for_compute_actions
-        }
+        seen = {n: (v.data_col or n, v.shift) for n, v in self.view_requirements.items() if v.used_for_compute_actions}
         return tensors if seen == {SampleBatch.OBS: (SampleBatch.OBS, 0)} else None
 
 
@@ -200,9 +192,7 @@ class PrevActionAgentConnector(AgentConnector):
 
     def transform(self, ac_data: AgentConnectorDataType) -> AgentConnectorDataType:
         lead = batch_shape(ac_data.agent_id)
-        (previous,) = self._history.look_back(
-            ac_data, self._encode(_no_action(self._space, lead), lead), [-1]
-        )
+        (previous,) = self._history.look_back(ac_data, self._encode(_no_action(self._space, lead), lead), [-1])
         self._history.forget_ended(ac_data)
         sensors = (*leaves(ac_data.data[SampleBatch.NEXT_OBS]), previous)
         return ac_data._replace(data={**ac_data.data, SampleBatch.NEXT_OBS: sensors})

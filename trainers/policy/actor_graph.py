@@ -13,11 +13,7 @@ from trainers.policy.spec import Heads, NetworkSpec
 
 
 def add_actor(
-    graph: Graph,
-    spec: NetworkSpec,
-    weights: Mapping[str, np.ndarray],
-    sensors: Sequence[Tensor],
-    memory: Tensor | None,
+    graph: Graph, spec: NetworkSpec, weights: Mapping[str, np.ndarray], sensors: Sequence[Tensor], memory: Tensor | None
 ) -> Heads:
     """Images are [C, H, W] here, and memory is [1, size]. `log_std` comes back as an array."""
     layers = _Layers(graph, weights)
@@ -118,9 +114,7 @@ class _Layers:
             for part in ("query", "key", "value")
         )
         pairs = (heads, count, count)
-        scores = graph.op(
-            "MatMul", graph.transpose(query, 2, 1, 3), graph.transpose(key, 2, 3, 1), shape=pairs
-        )
+        scores = graph.op("MatMul", graph.transpose(query, 2, 1, 3), graph.transpose(key, 2, 3, 1), shape=pairs)
         scores = scores / math.sqrt(width) * graph.reshape(real, [1, 1, count])
         scores = scores + graph.reshape(empty, [1, 1, count]) * shapes.EMPTY_ENTITY_SCORE
         value = graph.transpose(value, 2, 1, 3)

@@ -78,9 +78,7 @@ def decode_checkpoint(data: bytes, source: str) -> dict[str, Any]:
             f"{source} has checkpoint format {state.get('format_version')}, and this PlayCoach reads up to "
             f"{FORMAT_VERSION}.\nFix: upgrade PlayCoach."
         )
-    return dict(
-        _convert(state, lambda value: value.detach().numpy() if isinstance(value, torch.Tensor) else value)
-    )
+    return dict(_convert(state, lambda value: value.detach().numpy() if isinstance(value, torch.Tensor) else value))
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -144,15 +142,9 @@ def load_policy_state(policy: Policy, state: Mapping[str, Any]) -> None:
 
 def differences(policy: Policy, state: Mapping[str, Any]) -> list[str]:
     """What keeps a saved policy from being loaded into this one, in the user's words."""
-    words = {
-        "sensors": "observation shapes",
-        "continuous": "continuous actions",
-        "branches": "discrete branches",
-    }
+    words = {"sensors": "observation shapes", "continuous": "continuous actions", "branches": "discrete branches"}
     saved = asdict(NetworkSpec.from_config(state["network"])) | {"normalize": bool(state["filters"])}
     now = asdict(policy.network.spec) | {"normalize": bool(policy.filters)}
     if not policy.network.spec.of_rank(3):
         saved["vis_encode_type"] = now["vis_encode_type"]
-    return [
-        f"{words.get(key, key)}: was {saved[key]}, is now {now[key]}" for key in now if saved[key] != now[key]
-    ]
+    return [f"{words.get(key, key)}: was {saved[key]}, is now {now[key]}" for key in now if saved[key] != now[key]]

@@ -84,9 +84,7 @@ def _build(policy: Policy, weights: dict[str, np.ndarray], shapes: list[tuple[in
         scratch = Graph()
         policy.action_connectors.to_onnx(scratch, scratch.input("none", [0]))
     if masks is not None:
-        _add_discrete_outputs(
-            graph, policy, heads.logits * masks + (masks * -1 + 1) * FORBIDDEN_LOGIT, sampled
-        )
+        _add_discrete_outputs(graph, policy, heads.logits * masks + (masks * -1 + 1) * FORBIDDEN_LOGIT, sampled)
     if memory is not None:
         graph.output("recurrent_out", heads.memory)
     return graph.to_bytes()
@@ -124,13 +122,8 @@ def _check(model: bytes, live: Policy, blank: list[np.ndarray], agents: int = 8)
     names = [output.name for output in session.get_outputs()]
     ids, memory = np.arange(agents), np.zeros((agents, 1, spec.memory_size), np.float32)
     for _ in range(2):
-        obs = [
-            _likely_values(live, index, (agents, *sensor.shape[1:]), rng)
-            for index, sensor in enumerate(blank)
-        ]
-        feed = {
-            f"obs_{i}": o.transpose(0, 3, 1, 2).copy() if o.ndim == 4 else o.copy() for i, o in enumerate(obs)
-        }
+        obs = [_likely_values(live, index, (agents, *sensor.shape[1:]), rng) for index, sensor in enumerate(blank)]
+        feed = {f"obs_{i}": o.transpose(0, 3, 1, 2).copy() if o.ndim == 4 else o.copy() for i, o in enumerate(obs)}
         forbidden = rng.random((agents, sum(spec.branches))) < 0.3
         for branch in spec.branch_slices:
             forbidden[ids, rng.integers(branch.start, branch.stop, agents)] = False
@@ -149,18 +142,11 @@ def _check(model: bytes, live: Policy, blank: list[np.ndarray], agents: int = 8)
         if spec.continuous:
             scale = max(np.abs(expected.continuous).max(), 1)
             _require_close(
-                "continuous actions",
-                found["deterministic_continuous_actions"] / scale,
-                expected.continuous / scale,
+                "continuous actions", found["deterministic_continuous_actions"] / scale, expected.continuous / scale
             )
         # Two choices that are tied to within rounding may be ranked either way, so one row may differ.
-        if (
-            spec.branches
-            and (found["deterministic_discrete_actions"] != expected.discrete).any(axis=1).sum() > 1
-        ):
-            raise ExportError(
-                "The exported model picks other discrete actions than the policy, so it is not written."
-            )
+        if spec.branches and (found["deterministic_discrete_actions"] != expected.discrete).any(axis=1).sum() > 1:
+            raise ExportError("The exported model picks other discrete actions than the policy, so it is not written.")
         if spec.memory_size:
             memory = found["recurrent_out"]
             _require_close("memory", memory[:, 0], states[0])

@@ -73,9 +73,7 @@ class Graph:
         return results
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
-        (target,) = self.node(
-            "Constant", [], 1, value=numpy_helper.from_array(np.array([-1, *shape], np.int64))
-        )
+        (target,) = self.node("Constant", [], 1, value=numpy_helper.from_array(np.array([-1, *shape], np.int64)))
         return self.op("Reshape", x, target, shape=shape)
 
     def flatten(self, x: Tensor) -> Tensor:
@@ -100,9 +98,7 @@ class Graph:
         """Bounds are numbers or, for a vector, one for each element."""
         lows, highs = np.broadcast_arrays(np.ravel(low), np.ravel(high))
         if (lows != lows[0]).any() or (highs != highs[0]).any():
-            return self.concat(
-                [self.clip(self.slice(x, i, i + 1), lows[i], highs[i]) for i in range(len(lows))]
-            )
+            return self.concat([self.clip(self.slice(x, i, i + 1), lows[i], highs[i]) for i in range(len(lows))])
         largest = float(np.finfo(np.float32).max)
         return self.op("Clip", x, min=max(float(lows[0]), -largest), max=min(float(highs[0]), largest))
 

@@ -59,23 +59,17 @@ class Body(nn.Module):
             self.entities = EntityEncoder([spec.sensors[i][1] for i in self._buffers_at], size)
             size += ATTENTION_WIDTH
         inputs = [size] + [width] * (spec.num_layers - 1)
-        self.hyper = (
-            HyperLayer(inputs.pop(), width, sum(sizes[i] for i in spec.goals)) if spec.goals else None
-        )
+        self.hyper = HyperLayer(inputs.pop(), width, sum(sizes[i] for i in spec.goals)) if spec.goals else None
         self.dense = nn.ModuleList(linear(count, width) for count in inputs)
         self.memory = Memory(width, spec.memory_size) if spec.memory_size else None
         self.size = spec.memory_size // 2 or width
 
     def encode(self, sensors: Sequence[Tensor]) -> Tensor:
         """Everything before the LSTM."""
-        encoded = {
-            i: sensors[i] if sensors[i].ndim == 2 else self.images[str(i)](sensors[i]) for i in self._flat
-        }
+        encoded = {i: sensors[i] if sensors[i].ndim == 2 else self.images[str(i)](sensors[i]) for i in self._flat}
         parts = list(encoded.values())
         if self.entities is not None:
-            parts.append(
-                self.entities([sensors[i] for i in self._buffers_at], torch.cat(parts, 1) if parts else None)
-            )
+            parts.append(self.entities([sensors[i] for i in self._buffers_at], torch.cat(parts, 1) if parts else None))
         x = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
         for layer in self.dense:
             x = F.silu(layer(x))
@@ -112,9 +106,7 @@ class Actor(nn.Module):
     @torch.no_grad()
     def infer(self, sensors: list[np.ndarray], memory: np.ndarray | None) -> Heads:
         device = self.device
-        heads = self(
-            [to_tensor(s, device) for s in sensors], None if memory is None else to_tensor(memory, device)
-        )
+        heads = self([to_tensor(s, device) for s in sensors], None if memory is None else to_tensor(memory, device))
         arrays: list[Any] = [None if head is None else head.detach().cpu().numpy() for head in heads]
         return Heads(*arrays)
 

@@ -5,21 +5,14 @@ from __future__ import annotations
 import copy
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec
 
 from envs.brain import BatchedStepResult, BrainParameters
 from envs.nested import leaves
-from envs.spaces import (
-    BehaviorSpaces,
-    action_spec_of,
-    join_actions,
-    join_by_space,
-    leaf_spaces,
-    split_actions,
-)
+from envs.spaces import BehaviorSpaces, action_spec_of, join_actions, join_by_space, leaf_spaces, split_actions
 from trainers.buffers import AgentBuffer, SampleBatch
 from trainers.connectors import (
     ActionConnectorDataType,
@@ -42,7 +35,7 @@ from trainers.settings import TrainerSettings
 
 logger = logging.getLogger(__name__)
 
-Brain = BehaviorSpec | BrainParameters | BehaviorSpaces
+Brain: TypeAlias = BehaviorSpec | BrainParameters | BehaviorSpaces
 
 
 class Decision(NamedTuple):
@@ -95,10 +88,7 @@ class Policy:
             network = self._new_network()
         else:
             ctx = ConnectorContext.from_policy(self)
-            self.agent_connectors, self.action_connectors = (
-                AgentConnectorPipeline(ctx),
-                ActionConnectorPipeline(ctx),
-            )
+            self.agent_connectors, self.action_connectors = (AgentConnectorPipeline(ctx), ActionConnectorPipeline(ctx))
         self.network = network
 
     def get_weights(self) -> Weights:
@@ -128,9 +118,7 @@ class Policy:
             last_columns = self.observe(env_id, ended.agent_id, self.columns_of(ended)).for_training
             self.reset(env_id, ended.agent_id)
         if deciding is None:
-            return PolicyStep(
-                action_spec_of(self.action_space).empty_action(0), ended, last_columns, None, None
-            )
+            return PolicyStep(action_spec_of(self.action_space).empty_action(0), ended, last_columns, None, None)
         forbidden = np.concatenate(deciding.action_mask, axis=1) if deciding.action_mask else None
         decision = self.decide(env_id, deciding.agent_id, self.columns_of(deciding), forbidden)
         actions = join_actions(self.action_space, decision.output[0], len(deciding))
@@ -139,9 +127,7 @@ class Policy:
     def decide(self, env_id: Any, agent_id: Any, data: Any, forbidden: np.ndarray | None = None) -> Decision:
         """Run one agent's columns, or with an array of ids a batch's, through connectors and network."""
         seen, spec, batched = self.observe(env_id, agent_id, data), self.network.spec, batch_shape(agent_id)
-        sensors = [
-            sensor if batched else np.asarray(sensor)[None] for sensor in seen.for_action[SampleBatch.OBS]
-        ]
+        sensors = [sensor if batched else np.asarray(sensor)[None] for sensor in seen.for_action[SampleBatch.OBS]]
         if (shapes := tuple([sensor.shape[1:] for sensor in sensors])) != spec.sensors:
             raise ConnectorError(
                 f"The network takes observations of shapes {list(spec.sensors)}, but got {list(shapes)}.\n"
@@ -156,17 +142,10 @@ class Policy:
             self._memories.update(zip(keys, heads.memory.copy(), strict=True))
         sample = sample_actions(heads, spec, forbidden, None if self.deterministic else self.rng)
         rows = slice(None) if batched else 0
-        values = sample.values[
-            rows
-        ].copy()  # An action connector that writes in place must not alter the sample.
-        actions = split_actions(
-            self.action_space, values[..., : spec.continuous], values[..., spec.continuous :]
-        )
+        values = sample.values[rows].copy()  # An action connector that writes in place must not alter the sample.
+        actions = split_actions(self.action_space, values[..., : spec.continuous], values[..., spec.continuous :])
         states = [heads.memory[rows]] if keys else []
-        fetches = {
-            AgentBuffer.ACTION_PROBS: sample.log_probs[rows],
-            AgentBuffer.ENTROPY: sample.entropy[rows],
-        }
+        fetches = {AgentBuffer.ACTION_PROBS: sample.log_probs[rows], AgentBuffer.ENTROPY: sample.entropy[rows]}
         chosen = self.action_connectors(ActionConnectorDataType(env_id, agent_id, (actions, states, fetches)))
         self.agent_connectors.on_policy_output(chosen)
         return Decision(chosen.output, seen.for_training, sample, forbidden, memory)
@@ -179,9 +158,7 @@ class Policy:
     def with_network(self, network: Network, seed: int | Sequence[int] | None = None) -> Policy:
         """A policy with copies of these connectors, and no agent's memory."""
         twin = Policy(self.spaces, self.config, seed, network=network)
-        twin.agent_connectors, twin.action_connectors = copy.deepcopy(
-            (self.agent_connectors, self.action_connectors)
-        )
+        twin.agent_connectors, twin.action_connectors = copy.deepcopy((self.agent_connectors, self.action_connectors))
         twin.deterministic, twin.version = self.deterministic, self.version
         return twin
 
@@ -189,9 +166,7 @@ class Policy:
         """A batch of two agents that see zeros, for finding out what the connectors make of one."""
         obs = [np.zeros((2, *leaf.shape), leaf.dtype) for leaf in leaf_spaces(self.observation_space)]
         no = np.zeros(2, bool)
-        return AgentConnectorDataType(
-            0, np.arange(2), self.columns_of(BatchedStepResult(obs, no, no, no, no, None))
-        )
+        return AgentConnectorDataType(0, np.arange(2), self.columns_of(BatchedStepResult(obs, no, no, no, no, None)))
 
     def columns_of(self, step: BatchedStepResult) -> dict[str, Any]:
         obs = join_by_space(self.observation_space, step.obs)
@@ -239,9 +214,7 @@ def create_connectors_for_policy(policy: Policy, config: TrainerSettings | Mappi
         ctx, config, entities=spaces.entities, preprocess=not spaces.are_sensors
     )
     policy.action_connectors = get_action_connectors_from_config(ctx, config)
-    logger.info(
-        "Connectors:\n%s\n%s", policy.agent_connectors.__str__(4), policy.action_connectors.__str__(4)
-    )
+    logger.info("Connectors:\n%s\n%s", policy.agent_connectors.__str__(4), policy.action_connectors.__str__(4))
 
 
 def restore_connectors_for_policy(policy: Policy, connector_config: Sequence[Any]) -> Any:

@@ -29,9 +29,7 @@ def load_policies_from_checkpoint(
             "Fix: give a run's folder, such as results/first, or a .pt file."
         )
     states = {state["behavior"]: state for state in map(read_checkpoint, files)}
-    wanted = list(
-        states if policy_ids is None else [policy_ids] if isinstance(policy_ids, str) else policy_ids
-    )
+    wanted = list(states if policy_ids is None else [policy_ids] if isinstance(policy_ids, str) else policy_ids)
     if missing := [name for name in wanted if name not in states]:
         raise CheckpointError(f"'{path}' has no behavior {missing[0]!r}. Its behaviors: {list(states)}.")
     try:

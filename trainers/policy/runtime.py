@@ -53,9 +53,7 @@ class OnnxActor:
     def _model(self) -> bytes:
         graph, spec = Graph(), self.spec
         sensors = [graph.input(f"obs_{index}", shape) for index, shape in enumerate(spec.sensors)]
-        sensors = [
-            graph.transpose(sensor, 3, 1, 2) if len(sensor.shape) == 3 else sensor for sensor in sensors
-        ]
+        sensors = [graph.transpose(sensor, 3, 1, 2) if len(sensor.shape) == 3 else sensor for sensor in sensors]
         memory = graph.input("memory", [1, spec.memory_size]) if spec.memory_size else None
         heads = add_actor(graph, spec, self._weights, sensors, memory)
         for name, tensor in (("mean", heads.mean), ("logits", heads.logits), ("next_memory", heads.memory)):

@@ -20,15 +20,13 @@ class UnityModel:
         try:
             self._session = open_session(path.read_bytes())
         except Exception as error:  # onnxruntime's errors have no common base.
-            raise CheckpointError(
-                f"The model '{path}' cannot be loaded: {error}\nFix: check the path."
-            ) from error
+            raise CheckpointError(f"The model '{path}' cannot be loaded: {error}\nFix: check the path.") from error
         self._shapes = {given.name: tuple(given.shape[1:]) for given in self._session.get_inputs()}
         self._outputs = [output.name for output in self._session.get_outputs()]
         self._prefix = "deterministic_" if deterministic else ""
         if not {f"{self._prefix}continuous_actions", f"{self._prefix}discrete_actions"} & set(self._outputs):
             raise CheckpointError(
-                f"The model '{path}' has no output {self._prefix}continuous_actions or {self._prefix}discrete_actions.\n"
+                f"The model '{path}' has no output {self._prefix}continuous_actions or its discrete twin.\n"
                 "Fix: use a model exported for ML-Agents package 2.2 or later."
             )
         self._memories: dict[int, np.ndarray] = {}
@@ -41,9 +39,7 @@ class UnityModel:
             return spec.empty_action(0)
         ids, feed = deciding.agent_id.tolist(), {}
         for index, sensor in enumerate(map(as_float_observation, deciding.obs)):
-            feed[f"obs_{index}"] = np.ascontiguousarray(
-                sensor.transpose(0, 3, 1, 2) if sensor.ndim == 4 else sensor
-            )
+            feed[f"obs_{index}"] = np.ascontiguousarray(sensor.transpose(0, 3, 1, 2) if sensor.ndim == 4 else sensor)
         if spec.discrete_branches:
             forbidden = deciding.action_mask or [np.zeros((len(ids), sum(spec.discrete_branches)), bool)]
             feed["action_masks"] = (~np.hstack(forbidden)).astype(np.float32)

@@ -28,12 +28,7 @@ L = TypeVar("L", bound=Learner)
 
 class BehaviorRecord(Generic[L]):
     def __init__(
-        self,
-        name: str,
-        trainer: L,
-        run: RunFolder,
-        mode: CheckpointSettings,
-        writers: Sequence[StatsWriter],
+        self, name: str, trainer: L, run: RunFolder, mode: CheckpointSettings, writers: Sequence[StatsWriter]
     ) -> None:
         self.trainer: L = trainer
         self.name, self._run, self._inference = name, run, mode.inference
@@ -44,9 +39,7 @@ class BehaviorRecord(Generic[L]):
         if mode.force and not (mode.resume or mode.inference):
             for events in self._folder.glob("events.out.tfevents.*"):
                 events.unlink()
-        self._tensorboard = TensorBoardWriter(
-            run.logs / self._folder.name if mode.inference else self._folder
-        )
+        self._tensorboard = TensorBoardWriter(run.logs / self._folder.name if mode.inference else self._folder)
         self._writers = [self._tensorboard, run.timers, *writers]
         self.stats = StatsReporter(name, self._writers)
         self._latest_returns: deque[float] = deque(maxlen=100)

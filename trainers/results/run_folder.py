@@ -75,11 +75,7 @@ class RunFolder:
         return source and source / safe_file_name(name)
 
     def write_status(self) -> None:
-        metadata = {
-            "stats_format_version": "0.3.0",
-            "torch_version": importlib.metadata.version("torch"),
-            **VERSIONS,
-        }
+        metadata = {"stats_format_version": "0.3.0", "torch_version": importlib.metadata.version("torch"), **VERSIONS}
         # A behavior may be named "metadata" too, so the two share that key.
         status = self.status | {"metadata": self.status.get("metadata", {}) | metadata}
         write_atomically(self.logs / "training_status.json", json.dumps(status, indent=4))
@@ -93,9 +89,7 @@ class RunFolder:
     def _check_mode(self) -> None:
         settings, source = self._options.checkpoint_settings, self._source_run()
         if source and not source.is_dir():
-            raise CheckpointError(
-                f"There is no run '{source}' to initialize from.\nFix: check --initialize-from."
-            )
+            raise CheckpointError(f"There is no run '{source}' to initialize from.\nFix: check --initialize-from.")
         if settings.resume and not self.path.is_dir():
             raise CheckpointError(
                 f"There is no run '{self.path}' to resume.\nFix: check --run-id, or leave out --resume to start it."

@@ -69,9 +69,7 @@ class StatsReporter:
         self._category, self._writers = category, writers
         self._values: dict[str, StatsSummary] = {}
 
-    def add(
-        self, tag: str, value: float, method: StatsAggregationMethod = StatsAggregationMethod.AVERAGE
-    ) -> None:
+    def add(self, tag: str, value: float, method: StatsAggregationMethod = StatsAggregationMethod.AVERAGE) -> None:
         if tag not in self._values or method is StatsAggregationMethod.MOST_RECENT:
             self._values[tag] = StatsSummary([], method)
         self._values[tag].full_dist.append(value)

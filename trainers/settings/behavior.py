@@ -43,9 +43,9 @@ class NetworkSettings(Section):
     normalize: bool = False
     hidden_units: Count = 128
     num_layers: Natural = 2
-    vis_encode_type: Annotated[
-        Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"], AnyCase
-    ] = "simple"
+    vis_encode_type: Annotated[Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"], AnyCase] = (
+        "simple"
+    )
     memory: MemorySettings | None = None
     goal_conditioning_type: Annotated[Literal["hyper", "none"], AnyCase] = "hyper"
     deterministic: bool = False
@@ -107,22 +107,20 @@ def _connector_entry(entry: Any) -> Any:
     match plain_data(entry):
         case str(name):
             return {name: {}}
-        case {"name": str(name), **parameters}:
-            return {name: parameters["params"] if list(parameters) == ["params"] else parameters}
-        case [str(name), dict(parameters)]:
+        case {"name": str(name), "params": dict(parameters)} | [str(name), dict(parameters)]:
             return {name: parameters}
+        case {"name": str(name), **beside}:
+            return {name: beside}
         case dict(named) if len(named) == 1 and isinstance(next(iter(named.values())), dict | None):
-            return {name: parameters or {} for name, parameters in named.items()}
-    raise ValueError(
-        "it must be a connector's name, or its name with a block of parameters indented under it"
-    )
+            return {key: block or {} for key, block in named.items()}
+    raise ValueError("it must be a connector's name, or its name with a block of parameters indented under it")
 
 
 class TrainerSettings(Section):
     RETIRED = ("framework",)
 
     trainer_type: Annotated[Text, AnyCase] = "ppo"
-    hyperparameters: SerializeAsAny[Hyperparameters] = Field(None, validate_default=True)  # type: ignore[assignment]
+    hyperparameters: SerializeAsAny[Hyperparameters] = Field(default=None, validate_default=True)
     checkpoint_interval: Count = 500_000
     network_settings: NetworkSettings = Field(default_factory=NetworkSettings)
     reward_signals: dict[Text, RewardSignalSettings] = Field(

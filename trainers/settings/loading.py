@@ -44,9 +44,7 @@ def load_options(
         defaults = report.validate(TrainerSettings, raw_defaults, ("default_settings",), data)
     behaviors = {}
     if not isinstance(raw_behaviors, Mapping):
-        report.errors.append(
-            (data.lines.get("behaviors"), "behaviors must hold one block for each behavior.")
-        )
+        report.errors.append((data.lines.get("behaviors"), "behaviors must hold one block for each behavior."))
     else:
         for name, raw in raw_behaviors.items():
             merged = _inherit(defaults, raw) if defaults and isinstance(raw, Mapping | None) else raw
@@ -62,13 +60,8 @@ def load_options(
 def _top_level(path: Path, data: Any) -> Block:
     if not isinstance(data, Block):
         state = "is empty" if data is None else "does not hold 'key: value' settings"
-        raise SettingsError(
-            f"{path} {state}.\nFix: start it with 'behaviors:', or leave it out to use defaults."
-        )
-    if data.keys() & {"behaviors", "default_settings"} and not data.keys() & {
-        "curriculum",
-        "parameter_randomization",
-    }:
+        raise SettingsError(f"{path} {state}.\nFix: start it with 'behaviors:', or leave it out to use defaults.")
+    if data.keys() & {"behaviors", "default_settings"} and not data.keys() & {"curriculum", "parameter_randomization"}:
         return data
     if foreign := [key for key in data if key not in RunOptions.model_fields]:
         raise SettingsError(

@@ -56,9 +56,7 @@ def read_yaml(path: Path, warn: Warn) -> Any:
     try:
         documents = [node for node in yaml.compose_all(text, yaml.SafeLoader) if node.value]
         if len(documents) > 1:
-            raise yaml.MarkedYAMLError(
-                problem="a second document starts", problem_mark=documents[1].start_mark
-            )
+            raise yaml.MarkedYAMLError(problem="a second document starts", problem_mark=documents[1].start_mark)
         return _Converter(warn).convert(documents[0], 0) if documents else None
     except yaml.MarkedYAMLError as error:
         # A key without its colon is only noticed on the next line.
@@ -76,9 +74,7 @@ def read_yaml(path: Path, warn: Warn) -> Any:
         ) from error
     except (RecursionError, ValueError, OverflowError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        raise SettingsError(
-            f"{path} cannot be read: {cause}.\nFix: check that it is a settings file."
-        ) from error
+        raise SettingsError(f"{path} cannot be read: {cause}.\nFix: check that it is a settings file.") from error
 
 
 def _line_at(text: str, position: int) -> int:
@@ -148,9 +144,7 @@ class _Converter:
                 merged += value if isinstance(value, list) else [value]
                 continue
             if key in block:
-                self._warn(
-                    line, f"{key!r} was already given on line {block.lines[key]}; the last one counts."
-                )
+                self._warn(line, f"{key!r} was already given on line {block.lines[key]}; the last one counts.")
             block[key], block.lines[key] = value, line
         for source in merged:
             if not isinstance(source, Block):

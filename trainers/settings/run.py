@@ -62,9 +62,7 @@ class CheckpointSettings(Section):
     def _inside_the_results_folder(cls, run_id: str) -> str:
         parts = run_id.replace("\\", "/").rstrip("/").split("/")
         if any(not part.strip(". ") or ":" in part or not part.isprintable() for part in parts):
-            raise ValueError(
-                "it must name a folder inside the results folder; use --results-dir to move that"
-            )
+            raise ValueError("it must name a folder inside the results folder; use --results-dir to move that")
         return "/".join(parts)
 
 

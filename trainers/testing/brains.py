@@ -53,12 +53,7 @@ def create_mock_banana_brain() -> BrainParameters:
 
 
 def make_brain_parameters(
-    discrete_action: bool = False,
-    visual_inputs: int = 0,
-    brain_name: str = "RealFakeBrain",
-    vec_obs_size: int = 6,
+    discrete_action: bool = False, visual_inputs: int = 0, brain_name: str = "RealFakeBrain", vec_obs_size: int = 6
 ) -> BrainParameters:
     brain = create_mock_brainparams(0, "discrete" if discrete_action else "continuous", vec_obs_size)
-    return replace(
-        brain, brain_name=brain_name, camera_resolutions=[CameraResolution(40, 30, 3)] * visual_inputs
-    )
+    return replace(brain, brain_name=brain_name, camera_resolutions=[CameraResolution(40, 30, 3)] * visual_inputs)

@@ -65,9 +65,7 @@ def simulate_trajectory(
     sensors, actions = as_behavior_spec(brain_params)
     obs = [np.ones(sensor.shape, np.float32) for sensor in sensors]
     zeros = np.zeros(actions.continuous_size + actions.discrete_size, np.float32)
-    log_probs = np.array(
-        [-LOG_SQRT_2PI] * actions.continuous_size + [-np.log(n) for n in actions.discrete_branches]
-    )
+    log_probs = np.array([-LOG_SQRT_2PI] * actions.continuous_size + [-np.log(n) for n in actions.discrete_branches])
     masks = [np.zeros(size, bool) for size in actions.discrete_branches] or None
     memory = np.zeros(memory_size, np.float32) if memory_size else None
     step = AgentExperience(obs, 1.0, False, zeros, log_probs, zeros, masks, zeros, False, memory)

@@ -25,9 +25,7 @@ class MockWorker(Worker):
 
     def sample(self) -> SampleBatch:
         observations, rewards = self._rng.standard_normal((2, self._sample_count))
-        return SampleBatch(
-            {"observations": self.obs_filter(observations), "rewards": self.rew_filter(rewards)}
-        )
+        return SampleBatch({"observations": self.obs_filter(observations), "rewards": self.rew_filter(rewards)})
 
     def compute_gradients(self, samples: SampleBatch) -> tuple[np.ndarray, dict[str, Any]]:
         return np.ones(4) * samples.count, {"batch_count": samples.count}

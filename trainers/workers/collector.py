@@ -20,9 +20,7 @@ class TrajectoryCollector:
     Row t of a slot has observation t, the decision made on it, and the reward that followed.
     """
 
-    def __init__(
-        self, behavior_id: str, worker_id: int, time_horizon: int, branches: tuple[int, ...]
-    ) -> None:
+    def __init__(self, behavior_id: str, worker_id: int, time_horizon: int, branches: tuple[int, ...]) -> None:
         self._behavior_id, self._worker_id = behavior_id, worker_id
         self._horizon, self._branches = time_horizon, branches
         self._rows = min(time_horizon, _FIRST_ROWS) + 1
@@ -51,19 +49,15 @@ class TrajectoryCollector:
             rows = self._length[slots]
         actions = step.actions
         chosen = {
-            AgentBuffer.ACTIONS: np.concatenate(
-                [actions.continuous, actions.discrete], axis=1, dtype=np.float32
-            ),
+            AgentBuffer.ACTIONS: np.concatenate([actions.continuous, actions.discrete], axis=1, dtype=np.float32),
             AgentBuffer.ACTIONS_PRE: decision.sample.values,
             AgentBuffer.ACTION_PROBS: decision.sample.log_probs,
             AgentBuffer.ENTROPY: decision.sample.entropy,
             AgentBuffer.POLICY_VERSION: np.array([policy_version]),
         }
         if self._branches:
-            allowed = decision.forbidden is None
-            chosen[AgentBuffer.ACTION_MASK] = (
-                np.zeros((1, sum(self._branches)), bool) if allowed else decision.forbidden
-            )
+            open_to_all = np.zeros((1, sum(self._branches)), bool)
+            chosen[AgentBuffer.ACTION_MASK] = open_to_all if decision.forbidden is None else decision.forbidden
         if decision.memory is not None:
             chosen[AgentBuffer.MEMORY] = decision.memory
         self._write(self._columns, chosen, slots, rows)
@@ -95,9 +89,7 @@ class TrajectoryCollector:
             self._last_action.pop(slot, None)
         return np.array([slot_of[agent] for agent in ids])
 
-    def _arrive(
-        self, slots: np.ndarray, step: BatchedStepResult, columns: dict[str, Any], picked: Any
-    ) -> np.ndarray:
+    def _arrive(self, slots: np.ndarray, step: BatchedStepResult, columns: dict[str, Any], picked: Any) -> np.ndarray:
         """Store the rewards of the previous decisions and the new observations, and give the latter's rows."""
         previous = self._length[slots]
         self._length[slots] = rows = previous + 1
@@ -113,9 +105,7 @@ class TrajectoryCollector:
         self._write(self._frames, {i: s[picked] for i, s in enumerate(columns[AgentBuffer.OBS])}, slots, rows)
         return rows
 
-    def _write(
-        self, store: dict[Any, np.ndarray], values: dict[Any, Any], slots: np.ndarray, rows: np.ndarray
-    ) -> None:
+    def _write(self, store: dict[Any, np.ndarray], values: dict[Any, Any], slots: np.ndarray, rows: np.ndarray) -> None:
         for name, value in values.items():
             if name not in store:
                 store[name] = np.zeros((len(self._length), self._rows, *value.shape[1:]), value.dtype)
@@ -130,11 +120,7 @@ class TrajectoryCollector:
         actions = columns[AgentBuffer.ACTIONS]
         columns[AgentBuffer.PREV_ACTION] = previous = np.empty_like(actions)
         previous[0], previous[1:] = self._last_action.get(slot, 0), actions[:-1]
-        self._totals[slot] += (
-            columns[AgentBuffer.REWARDS].sum(),
-            columns[AgentBuffer.GROUP_REWARDS].sum(),
-            length,
-        )
+        self._totals[slot] += (columns[AgentBuffer.REWARDS].sum(), columns[AgentBuffer.GROUP_REWARDS].sum(), length)
         agent_id = f"{self._worker_id}-{agent}"
         trajectory = Trajectory.from_columns(frames, columns, agent_id, self._behavior_id, self._branches)
         if interrupted is None:

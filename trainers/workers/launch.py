@@ -21,16 +21,12 @@ def check_game(options: RunOptions) -> None:
     env = options.env_settings
     if env.env_path is None:
         if env.num_envs > 1:
-            raise SettingsError(
-                "The Editor is one game, so --num-envs must be 1.\nFix: give a build with --env."
-            )
+            raise SettingsError("The Editor is one game, so --num-envs must be 1.\nFix: give a build with --env.")
     elif not is_adapter_path(env.env_path):
         game_command(env.env_path)
 
 
-def open_game(
-    options: RunOptions, index: int, logs: Path | None, channels: Sequence[SideChannel] = ()
-) -> Game:
+def open_game(options: RunOptions, index: int, logs: Path | None, channels: Sequence[SideChannel] = ()) -> Game:
     env, engine = options.env_settings, options.engine_settings
     if env.env_path and is_adapter_path(env.env_path):
         search_working_folder()
@@ -38,9 +34,7 @@ def open_game(
     from envs.unity.game import UnityGame
 
     engine_channel = EngineConfigurationChannel()
-    engine_channel.set_configuration_parameters(
-        **engine.model_dump(exclude={"no_graphics", "no_graphics_monitor"})
-    )
+    engine_channel.set_configuration_parameters(**engine.model_dump(exclude={"no_graphics", "no_graphics_monitor"}))
     return UnityGame(
         env.env_path,
         worker_id=index,

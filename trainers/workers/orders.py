@@ -49,8 +49,5 @@ class Orders:
             filters.append((behavior_name(key), {name: held.copy() for name, held in policy.filters.items()}))
             for held in policy.filters.values():
                 held.reset_buffer()
-            states[behavior_name(key)] = (
-                policy.agent_connectors.state_dict(),
-                policy.action_connectors.state_dict(),
-            )
+            states[behavior_name(key)] = (policy.agent_connectors.state_dict(), policy.action_connectors.state_dict())
         return Report(rollout, filters, states)

@@ -31,12 +31,7 @@ class WorkerProcess:
         self.connection, theirs = context.Pipe()
         # Nothing is ever sent on the lifeline. It closes when we stop the worker, or when we die.
         watched, self._lifeline = context.Pipe(duplex=False)
-        arguments = (
-            cloudpickle.dumps(make_worker),
-            theirs,
-            watched,
-            logging.getLogger("envs").getEffectiveLevel(),
-        )
+        arguments = (cloudpickle.dumps(make_worker), theirs, watched, logging.getLogger("envs").getEffectiveLevel())
         self._process = context.Process(target=_serve, args=arguments, name=label)
         self._process.start()
         theirs.close()
@@ -131,9 +126,7 @@ def _serve(pickled_factory: bytes, connection: Any, lifeline: Any, log_level: in
             while True:
                 message = connection.recv_bytes()
                 try:
-                    sender.send(
-                        *(("error", failure) if failure else ("result", pickle.loads(message)(worker)))
-                    )
+                    sender.send(*(("error", failure) if failure else ("result", pickle.loads(message)(worker))))
                 except Exception as error:
                     sender.send("error", _portable(error))
         finally:

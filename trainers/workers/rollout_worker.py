@@ -41,12 +41,8 @@ class Rollout:
 
     def to_batch(self) -> MultiAgentBatch:
         keys = dict.fromkeys(trajectory.behavior_id for trajectory in self.trajectories)
-        buffers = {
-            key: [t.to_agentbuffer() for t in self.trajectories if t.behavior_id == key] for key in keys
-        }
-        return MultiAgentBatch(
-            {key: AgentBuffer.concat_samples(each) for key, each in buffers.items()}, self.env_steps
-        )
+        buffers = {key: [t.to_agentbuffer() for t in self.trajectories if t.behavior_id == key] for key in keys}
+        return MultiAgentBatch({key: AgentBuffer.concat_samples(each) for key, each in buffers.items()}, self.env_steps)
 
 
 class RolloutWorker(Worker):
@@ -97,9 +93,7 @@ class RolloutWorker(Worker):
         in_game = 0.0
         while not rollout.met_quota and (now - started < seconds or not rollout.env_steps):
             if self._unanswered is None:
-                self._unanswered = (
-                    self.game.reset() if self._actions is None else self.game.step(self._actions)
-                )
+                self._unanswered = self.game.reset() if self._actions is None else self.game.step(self._actions)
                 in_game += time.perf_counter() - now
             if not self._unanswered.keys() <= self.policies.keys() and not self._find_policies(rollout):
                 break

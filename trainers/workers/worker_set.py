@@ -129,9 +129,7 @@ class WorkerSet:
             if error := self._call([index], sync)[index][0]:
                 raise error
 
-    def _call(
-        self, indexes: Iterable[int], fn: Callable[[Any], Any]
-    ) -> dict[int, tuple[Exception | None, Any]]:
+    def _call(self, indexes: Iterable[int], fn: Callable[[Any], Any]) -> dict[int, tuple[Exception | None, Any]]:
         """Every answer is collected before any error is raised, so the set stays usable."""
         waiting, outcomes = set(indexes), dict[int, tuple[Exception | None, Any]]()
         for index in sorted(waiting):

@@ -39,9 +39,7 @@ def test_the_gymnasium_env_plays_whole_episodes_as_the_game_does():
 
 def test_the_vector_env_works_under_gymnasiums_wrappers_and_keeps_final_observations():
     local, ended = Ball(2), 0
-    with contextlib.closing(
-        gymnasium.wrappers.vector.RecordEpisodeStatistics(UnityVectorEnv("builtin:ball"))
-    ) as env:
+    with contextlib.closing(gymnasium.wrappers.vector.RecordEpisodeStatistics(UnityVectorEnv("builtin:ball"))) as env:
         env.reset(seed=2)
         local.reset()
         env.action_space.seed(0)
@@ -84,9 +82,7 @@ def test_in_the_parallel_env_irregular_agents_each_get_their_own_actions_and_rew
     ) as env:
         obs, _ = env.reset()
         while env.agents and len(finished) < 20:
-            aims = {
-                agent: (obs[agent][1][:2] - obs[agent][1][2:], obs[agent][0].argmax()) for agent in env.agents
-            }
+            aims = {agent: (obs[agent][1][:2] - obs[agent][1][2:], obs[agent][0].argmax()) for agent in env.agents}
             obs, rewards, terminated, _, _ = env.step(aims)
             for agent, reward in rewards.items():
                 returns[agent] = returns.get(agent, 0) + reward
@@ -109,16 +105,9 @@ def test_pettingzoo_agents_are_grouped_into_behaviors_with_masks_and_their_own_e
     assert steps["guesser"].action_mask[0].tolist() == [[False, False, False, True]] * 2
     for _ in range(3):
         steps = game.step(
-            {
-                key: game.behavior_specs[key].action_spec.empty_action((~s.done).sum())
-                for key, s in steps.items()
-            }
+            {key: game.behavior_specs[key].action_spec.empty_action((~s.done).sum()) for key, s in steps.items()}
         )
-        seen.append(
-            list(
-                zip(steps["guesser"].agent_id, steps["guesser"].done, steps["guesser"].max_step, strict=True)
-            )
-        )
+        seen.append(list(zip(steps["guesser"].agent_id, steps["guesser"].done, steps["guesser"].max_step, strict=True)))
     assert list(game.behavior_specs) == ["guesser", "aimer"]
     assert seen[1:] == [[(0, 0, 0), (1, 1, 0)], [(0, 1, 1), (0, 0, 0), (1, 0, 0)]]
 

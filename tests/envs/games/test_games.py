@@ -54,12 +54,8 @@ def test_an_expert_earns_the_best_return_and_doing_nothing_does_not(name):
 
 def test_the_grids_best_return_is_exact():
     cells = list(itertools.product(range(grid.SIDE), repeat=2))
-    paths = [
-        d for goal, pit in itertools.permutations(cells, 2) for d in distances_to(goal, pit).values() if d
-    ]
-    assert len(paths) == 16 * 15 * 14 and 1 - 0.01 * np.mean(paths) == pytest.approx(
-        grid.Grid.BEST_RETURN, abs=1e-9
-    )
+    paths = [d for goal, pit in itertools.permutations(cells, 2) for d in distances_to(goal, pit).values() if d]
+    assert len(paths) == 16 * 15 * 14 and 1 - 0.01 * np.mean(paths) == pytest.approx(grid.Grid.BEST_RETURN, abs=1e-9)
 
 
 def test_archers_come_go_and_keep_their_own_pace():

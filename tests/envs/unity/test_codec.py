@@ -17,9 +17,7 @@ RGB = IMAGE[:, :, :3]
 
 
 def decode(*infos, version="3.0.0", branches=(), **options):
-    records = [
-        messages.Record.FromString(message_class("Info")(**each).SerializeToString()) for each in infos
-    ]
+    records = [messages.Record.FromString(message_class("Info")(**each).SerializeToString()) for each in infos]
     decoder = RecordDecoder("B", records[0], ActionSpec(0, branches), version, **options)
     return decoder.spec, decoder.decode(records)
 
@@ -27,10 +25,7 @@ def decode(*infos, version="3.0.0", branches=(), **options):
 def test_every_field_of_a_record_is_read():
     spec, step = decode(
         info(
-            0,
-            floats([1, 2], name="eyes"),
-            floats([[3, 4], [0, 0]], properties=[4, 1]),
-            floats([5], observation_type=1),
+            0, floats([1, 2], name="eyes"), floats([[3, 4], [0, 0]], properties=[4, 1]), floats([5], observation_type=1)
         ),
         info(
             9,
@@ -44,11 +39,7 @@ def test_every_field_of_a_record_is_read():
             group_reward=3,
         ),
     )
-    assert [o.tolist() for o in step.obs] == [
-        [[1, 2], [6, 7]],
-        [[[3, 4], [0, 0]], [[1, 1], [2, 2]]],
-        [[5], [8]],
-    ]
+    assert [o.tolist() for o in step.obs] == [[[1, 2], [6, 7]], [[[3, 4], [0, 0]], [[1, 1], [2, 2]]], [[5], [8]]]
     assert (step.agent_id.tolist(), step.reward.tolist()) == ([0, 9], [0, -0.5])
     assert step.done.tolist() == step.max_step.tolist() == [False, True]
     assert (step.group_id.tolist(), step.group_reward.tolist()) == ([0, 2], [0, 3])
@@ -74,12 +65,7 @@ def test_every_field_of_a_record_is_read():
 def test_every_image_layout_gives_height_width_channels(version, shape, properties, order, override):
     pixels = np.float32(RGB) * 3 - 1
     raw = floats(pixels.transpose(2, 0, 1) if order == "chw" else pixels, shape, properties=properties)
-    compressed = {
-        "shape": shape,
-        "properties": properties,
-        "compression_type": 1,
-        "compressed_data": png(RGB),
-    }
+    compressed = {"shape": shape, "properties": properties, "compression_type": 1, "compressed_data": png(RGB)}
     spec, step = decode(info(0, raw, compressed), version=version, image_order=override)
     assert [sensor.shape for sensor in spec.observation_specs] == [(4, 5, 3)] * 2
     np.testing.assert_array_equal(step.obs[0][0], pixels, strict=True)
@@ -106,9 +92,7 @@ def planes(first, count=1):
     ],
 )
 def test_png_planes_become_channels(files, mapping, expected):
-    np.testing.assert_allclose(
-        decode_png(png(*files), expected.shape, mapping, exact=True), expected / 255, atol=1e-6
-    )
+    np.testing.assert_allclose(decode_png(png(*files), expected.shape, mapping, exact=True), expected / 255, atol=1e-6)
     np.testing.assert_array_equal(decode_png(png(*files), expected.shape, mapping), np.rint(expected))
 
 
@@ -122,20 +106,14 @@ def test_encoded_png_decodes_to_the_same_image(channels):
 def test_a_mangled_png_gives_an_image_or_a_value_error(at, junk, cut):
     data = png(RGB)
     try:
-        assert (
-            decode_png(data[:at] + junk + data[at + len(junk) :] * (not cut), RGB.shape, []).shape
-            == RGB.shape
-        )
+        assert decode_png(data[:at] + junk + data[at + len(junk) :] * (not cut), RGB.shape, []).shape == RGB.shape
     except ValueError as error:
         assert "PNG" in str(error)
 
 
 def test_a_mask_of_the_wrong_length_allows_everything():
     _, step = decode(
-        info(0, action_mask=[True, False, False, False, True]),
-        info(1),
-        info(2, action_mask=[True]),
-        branches=(2, 3),
+        info(0, action_mask=[True, False, False, False, True]), info(1), info(2, action_mask=[True]), branches=(2, 3)
     )
     assert [branch.astype(int).tolist() for branch in step.action_mask] == [
         [[1, 0], [0, 0], [0, 0]],
@@ -146,10 +124,7 @@ def test_a_mask_of_the_wrong_length_allows_everything():
 @pytest.mark.parametrize(
     ("second", "words"),
     [
-        (
-            info(17, floats([0, np.nan])),
-            r"nan as an observation(.|\n)*'B', sensor 'eyes', element \[1\], agent 17",
-        ),
+        (info(17, floats([0, np.nan])), r"nan as an observation(.|\n)*'B', sensor 'eyes', element \[1\], agent 17"),
         (info(17, floats([0, 0]), reward=np.inf), r"inf as a reward(.|\n)*agent 17"),
         (info(17, floats([0, 0, 0])), r"3 numbers, not 2(.|\n)*'eyes'"),
         (info(17, floats([0, 0]), floats([0])), "same number of sensors"),
@@ -160,9 +135,7 @@ def test_a_bad_record_is_named(second, words):
         decode(info(0, floats([0, 0], name="eyes")), second)
 
 
-@given(
-    st.integers(0, 4), st.sampled_from([0, 1, 39]), st.integers(0, 3), st.sampled_from([2, 128, 129, 20_000])
-)
+@given(st.integers(0, 4), st.sampled_from([0, 1, 39]), st.integers(0, 3), st.sampled_from([2, 128, 129, 20_000]))
 def test_encoded_actions_are_read_by_real_protobuf_types(agents, size, branches, choices):
     rng = np.random.default_rng(0)
     actions = ActionTuple(rng.normal(size=(agents, size)), rng.integers(choices, size=(agents, branches)))

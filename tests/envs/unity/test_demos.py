@@ -16,19 +16,14 @@ OLD_BRAIN = {"sizes": [1], "space_type": 1}
 def pairs(*rows, field="continuous"):
     """Each row is (observation, stored action or None, done)."""
     return [
-        (info(0, floats([obs]), done=done), {} if action is None else {field: [action]})
-        for obs, action, done in rows
+        (info(0, floats([obs]), done=done), {} if action is None else {field: [action]}) for obs, action, done in rows
     ]
 
 
 def taken(path):
     demo = read_demonstration(path)
     return list(
-        zip(
-            demo.steps.obs[0][demo.acted, 0].tolist(),
-            demo.actions.continuous[demo.acted, 0].tolist(),
-            strict=True,
-        )
+        zip(demo.steps.obs[0][demo.acted, 0].tolist(), demo.actions.continuous[demo.acted, 0].tolist(), strict=True)
     )
 
 
@@ -94,9 +89,7 @@ def test_a_written_file_has_unitys_layout_and_reads_back(tmp_path):
     rng = np.random.default_rng(0)
     obs = [rng.integers(256, size=(3, 4, 5, 3), dtype=np.uint8), rng.random((3, 4, 5, 2), np.float32)]
     spec = BehaviorSpec([observation_spec(o.shape[1:]) for o in obs], ActionSpec(1, (3,)))
-    steps = BatchedStepResult(
-        obs, [0, 1, 2], [False, False, True], [False] * 3, [4] * 3, [np.eye(3, dtype=bool)]
-    )
+    steps = BatchedStepResult(obs, [0, 1, 2], [False, False, True], [False] * 3, [4] * 3, [np.eye(3, dtype=bool)])
     previous = ActionTuple(np.array([[0], [0.5], [-1]]), np.array([[0], [1], [2]]))
     data = encode_demonstration("my_very long näme, cut off", "B", spec, steps, previous)
     (tmp_path / "a.demo").write_bytes(data)
@@ -109,9 +102,7 @@ def test_a_written_file_has_unitys_layout_and_reads_back(tmp_path):
 
 
 def test_files_that_unity_wrote_have_the_expected_contents(shared_data):
-    for name, expected in json.loads(
-        (shared_data / "expected/demos.json").read_text(encoding="utf-8")
-    ).items():
+    for name, expected in json.loads((shared_data / "expected/demos.json").read_text(encoding="utf-8")).items():
         if not expected["peer_loads"]:
             with pytest.raises(DemonstrationError, match="too old"):
                 read_demonstration(shared_data / name)
@@ -124,15 +115,10 @@ def test_files_that_unity_wrote_have_the_expected_contents(shared_data):
         assert demo.steps.reward.sum(dtype=float) == pytest.approx(expected["reward_sum"])
         shapes = [[84, 84, 3] if shape == [3, 84, 84] else shape for shape in expected["observation_shapes"]]
         assert [list(sensor.shape[1:]) for sensor in demo.steps.obs] == shapes
-        assert [demo.spec.action_spec[0], list(demo.spec.action_spec[1])] == list(
-            expected["action_spec"].values()
-        )
+        assert [demo.spec.action_spec[0], list(demo.spec.action_spec[1])] == list(expected["action_spec"].values())
         stored = [sum(action.values(), []) for action in expected["first_actions"]]  # noqa: RUF017
         shift = "?team=" in demo.behavior_key
-        assert (
-            np.hstack([demo.actions.continuous, demo.actions.discrete])[:2].tolist()
-            == stored[shift : shift + 2]
-        )
+        assert np.hstack([demo.actions.continuous, demo.actions.discrete])[:2].tolist() == stored[shift : shift + 2]
 
 
 def test_in_unitys_3dball_file_each_action_explains_the_move_that_follows(shared_data):

@@ -23,9 +23,7 @@ def test_handshake_steps_and_shutdown(free_port):
         free_port,
         [
             step({a: [info(3), info(1)], b: []}, [brain(a, 2, [3])]),
-            step(
-                {a: [info(3, done=True, reward=1), info(3), info(1, done=True, max_step_reached=True)], b: []}
-            ),
+            step({a: [info(3, done=True, reward=1), info(3), info(1, done=True, max_step_reached=True)], b: []}),
             step({a: [], b: [info(5, done=True)]}, [brain(b, 0, [2])]),
             ONE_AGENT,
         ],
@@ -37,11 +35,7 @@ def test_handshake_steps_and_shutdown(free_port):
         env.set_action_for_agent(a, 1, ActionTuple(np.array([[0.5, -1]]), np.array([[2]])))
         env.step()
         decisions, terminals = env.get_steps(a)
-        assert (list(decisions), list(terminals), terminals.interrupted.tolist()) == (
-            [3],
-            [3, 1],
-            [False, True],
-        )
+        assert (list(decisions), list(terminals), terminals.interrupted.tolist()) == ([3], [3, 1], [False, True])
         env.step()
         assert (len(env.get_steps(a)[0]), len(env.get_steps(b)[0]), list(env.get_steps(b)[1])) == (0, 0, [5])
         env.step()
@@ -49,15 +43,9 @@ def test_handshake_steps_and_shutdown(free_port):
     hello = player.replies[0].unity_input.init
     assert (hello.seed, hello.num_areas, hello.communication_version) == (11, 4, "1.5.0")
     assert not hello.package_version[0].isdigit()  # Package 1.0.8 refuses most version numbers.
-    assert all(
-        getattr(hello.capabilities, name)
-        for name in ("base", "png", "mapping", "hybrid", "entities", "groups")
-    )
+    assert all(getattr(hello.capabilities, name) for name in ("base", "png", "mapping", "hybrid", "entities", "groups"))
     assert [reply.unity_input.rl_input.command for reply in player.replies[1:5]] == [1, 0, 0, 0]
-    assert [(list(x.continuous), list(x.discrete)) for x in player.actions(2)[a]] == [
-        ([0, 0], [0]),
-        ([0.5, -1], [2]),
-    ]
+    assert [(list(x.continuous), list(x.discrete)) for x in player.actions(2)[a]] == [([0, 0], [0]), ([0.5, -1], [2])]
     assert len(player.actions(3)[a]) == 1
     assert player.replies[4].unity_input.HasField("rl_input")
     assert [reply.header.status for reply in player.replies] == [200] * 5 + [400]
@@ -71,25 +59,18 @@ def test_handshake_steps_and_shutdown(free_port):
     ],
 )
 def test_old_players_get_their_actions_in_the_old_field(free_port, old_brain, spec, action):
-    player = ScriptedPlayer(
-        free_port, [step({"A": [info(0)]}, [{"name": "A", **old_brain}])] * 2, "1.0.8", "1.0.0"
-    )
+    player = ScriptedPlayer(free_port, [step({"A": [info(0)]}, [{"name": "A", **old_brain}])] * 2, "1.0.8", "1.0.0")
     with UnityEnvironment(base_port=free_port) as env:
         env.reset()
         assert env.behavior_specs["A"].action_spec == spec
         env.set_actions("A", action)
         env.step()
-    assert (
-        list(player.actions(2)["A"][0].deprecated)
-        == np.hstack([action.continuous, action.discrete])[0].tolist()
-    )
+    assert list(player.actions(2)["A"][0].deprecated) == np.hstack([action.continuous, action.discrete])[0].tolist()
 
 
 def test_a_message_over_4_mib(free_port):
     image = np.random.default_rng(0).random((84, 84, 3), np.float32)
-    ScriptedPlayer(
-        free_port, [step({"A": [info(i, floats(image)) for i in range(60)]}, [brain("A", 1)])], "2.0.1"
-    )
+    ScriptedPlayer(free_port, [step({"A": [info(i, floats(image)) for i in range(60)]}, [brain("A", 1)])], "2.0.1")
     with UnityEnvironment(base_port=free_port) as env:
         env.reset()
         images = env.get_steps("A")[0].obs[0]
@@ -111,21 +92,15 @@ def test_a_side_channel_goes_both_ways_and_unknown_ones_are_passed_over(free_por
     assert player.replies[1].unity_input.rl_input.side_channel == frame(channel.channel_id, b"down")
 
 
-@pytest.mark.parametrize(
-    ("dialled", "listen_host"), [("127.0.0.1", None), ("[::1]", None), ("127.0.0.1", "127.0.0.1")]
-)
+@pytest.mark.parametrize(("dialled", "listen_host"), [("127.0.0.1", None), ("[::1]", None), ("127.0.0.1", "127.0.0.1")])
 def test_only_loopback_is_listened_on(free_port, dialled, listen_host):
-    if dialled == "[::1]" and "::1" not in {
-        a.address for each in psutil.net_if_addrs().values() for a in each
-    }:
+    if dialled == "[::1]" and "::1" not in {a.address for each in psutil.net_if_addrs().values() for a in each}:
         pytest.skip("this machine has no IPv6 loopback")
     ScriptedPlayer(free_port, [], host=dialled)
     with UnityEnvironment(base_port=free_port, listen_host=listen_host):
         ours = [c.laddr for c in psutil.Process().net_connections() if c.status == "LISTEN"]
     addresses = {address.ip.removeprefix("::ffff:") for address in ours if address.port == free_port}
-    assert dialled.strip("[]") in addresses and addresses <= (
-        {listen_host} if listen_host else {"127.0.0.1", "::1"}
-    )
+    assert dialled.strip("[]") in addresses and addresses <= ({listen_host} if listen_host else {"127.0.0.1", "::1"})
 
 
 def test_a_taken_port_is_named():
@@ -150,10 +125,7 @@ def test_another_major_protocol_version_is_refused(free_port):
 
 def test_a_player_that_is_closing_gets_its_answer(free_port):
     player = ScriptedPlayer(free_port, [], then_quit=True)
-    with (
-        UnityEnvironment(base_port=free_port) as env,
-        pytest.raises(exception.UnityCommunicatorStoppedException),
-    ):
+    with UnityEnvironment(base_port=free_port) as env, pytest.raises(exception.UnityCommunicatorStoppedException):
         env.reset()
     player.join(30)
     assert len(player.replies) == 3

@@ -39,9 +39,7 @@ def test_the_build_is_found(tmp_path, monkeypatch, platform, files, given):
 
 @pytest.mark.parametrize("own", [["--level", "a b"], ["-LOGFILE", "-"]])
 def test_a_build_gets_its_arguments_in_order(tmp_path, free_port, own):
-    build = fake_build(
-        tmp_path, f"import json\njson.dump(sys.argv[1:], open({str(tmp_path / 'args')!r}, 'w'))\n{PLAY}"
-    )
+    build = fake_build(tmp_path, f"import json\njson.dump(sys.argv[1:], open({str(tmp_path / 'args')!r}, 'w'))\n{PLAY}")
     UnityEnvironment(
         build, 2, free_port - 2, no_graphics_monitor=True, additional_args=own, log_folder=tmp_path
     ).close()
@@ -57,9 +55,7 @@ def test_a_game_gets_time_to_quit(tmp_path):
 
 
 def test_a_game_that_does_not_quit_is_killed_with_its_helpers(tmp_path):
-    helper = (
-        "import subprocess, time\nsubprocess.Popen([sys.executable, '-c', 'import time; time.sleep(300)'])\n"
-    )
+    helper = "import subprocess, time\nsubprocess.Popen([sys.executable, '-c', 'import time; time.sleep(300)'])\n"
     before = psutil.Process().children(recursive=True)
     env = UnityEnvironment(fake_build(tmp_path, f"{helper}{PLAY}time.sleep(300)"))
     started = [process for process in psutil.Process().children(recursive=True) if process not in before]
@@ -98,7 +94,5 @@ def test_a_script_that_forgets_to_close_ends_its_game_and_needs_no_torch():
         "env = UnityEnvironment('builtin:ball'); env.reset()\n"
         "assert 'torch' not in sys.modules; print(psutil.Process().children()[0].pid)"
     )
-    game = subprocess.run(
-        [sys.executable, "-c", script], cwd=ROOT, capture_output=True, check=True, timeout=120
-    )
+    game = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, check=True, timeout=120)
     assert not psutil.pid_exists(int(game.stdout))

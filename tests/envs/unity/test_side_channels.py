@@ -28,12 +28,7 @@ def test_parameter_frames():
     channel.set_uniform_sampler_parameters("k", 1, 2, seed=9)
     channel.set_gaussian_sampler_parameters("k", 1, 2, seed=9)
     channel.set_multirangeuniform_sampler_parameters("k", [(1, 2), (3, 4)], seed=9)
-    layouts = [
-        ("<if", 0, 2),
-        ("<iiiff", 1, 9, 0, 1, 2),
-        ("<iiiff", 1, 9, 1, 1, 2),
-        ("<iiii4f", 1, 9, 2, 4, 1, 2, 3, 4),
-    ]
+    layouts = [("<if", 0, 2), ("<iiiff", 1, 9, 0, 1, 2), ("<iiiff", 1, 9, 1, 1, 2), ("<iiii4f", 1, 9, 2, 4, 1, 2, 3, 4)]
     assert channel.message_queue == [KEY + struct.pack(*layout) for layout in layouts]
 
 

@@ -31,8 +31,7 @@ def teacher_file(path, scale=0.8, delay=0, width=1, rows=400):
 def cloned(path, creator=None, rounds=400, **config):
     evaluator = BCEvaluator(
         creator,
-        {"dataset_path": path, "batch_size": 64, "learning_rate": 0.01, "network_settings": SMALL, "seed": 0}
-        | config,
+        {"dataset_path": path, "batch_size": 64, "learning_rate": 0.01, "network_settings": SMALL, "seed": 0} | config,
     )
     for _ in range(rounds):
         evaluator.apply_gradients(evaluator.compute_gradients(evaluator.sample())[0])
@@ -55,13 +54,10 @@ def test_cloned_actions_are_on_the_games_scale_and_no_noisier_than_the_teachers(
         action_space = spaces.Tuple([spaces.Box(*env_config["bounds"], (1,)), spaces.Discrete(2)])
         return SimpleNamespace(observation_space=spaces.Box(-1, 1, (1,)), action_space=action_space)
 
-    evaluator = cloned(
-        teacher_file(tmp_path / "a.demo", scale), bounds and creator, env_config={"bounds": bounds}
-    )
+    evaluator = cloned(teacher_file(tmp_path / "a.demo", scale), bounds and creator, env_config={"bounds": bounds})
     for obs in (-0.7, 0.5):
         aims, signs = zip(
-            *(local_policy_inference(evaluator.policy, 0, 0, np.float32([obs]))[0][0] for _ in range(50)),
-            strict=True,
+            *(local_policy_inference(evaluator.policy, 0, 0, np.float32([obs]))[0][0] for _ in range(50)), strict=True
         )
         assert np.mean(aims) == pytest.approx(scale * obs, rel=0.1) and np.std(aims) < 0.05 * scale
         assert set(signs) == {obs > 0}
@@ -90,10 +86,7 @@ def test_metrics_drain_and_saved_bytes_restore(tmp_path):
     for _ in range(3):
         gradients, details = first.compute_gradients(batch)
         first.apply_gradients(gradients), losses.append(details["loss"])
-    assert (
-        first.get_metrics() == [{"num_samples": 10, "loss": loss} for loss in losses]
-        and first.get_metrics() == []
-    )
+    assert first.get_metrics() == [{"num_samples": 10, "loss": loss} for loss in losses] and first.get_metrics() == []
     assert (
         json.loads((tmp_path / "logs/metrics.jsonl").read_text(encoding="utf-8").splitlines()[2])["loss"]
         == losses[2]
@@ -144,10 +137,7 @@ def test_a_file_that_does_not_fit_is_named_with_the_mismatch(tmp_path):
 )
 def test_files_that_unity_wrote_can_be_cloned(shared_data, tmp_path, name):
     evaluator = cloned(
-        shared_data / "demos" / f"{name}.demo",
-        rounds=150,
-        learning_rate=0.003,
-        network_settings={"normalize": True},
+        shared_data / "demos" / f"{name}.demo", rounds=150, learning_rate=0.003, network_settings={"normalize": True}
     )
     losses = [record["loss"] for record in evaluator.get_metrics()]
     assert np.mean(losses[-10:]) < 0.6 * losses[0]

@@ -31,13 +31,8 @@ def test_gae_equals_the_discounted_sum_of_td_errors():
 
 
 def test_each_dimension_has_its_own_clipped_ratio_and_padding_is_left_out():
-    ratios, advantage = (
-        torch.tensor([[2.0, 0.5], [2.0, 0.5], [np.nan, 1]]),
-        torch.tensor([[1.0], [-1.0], [9.0]]),
-    )
-    loss = clipped_policy_loss(
-        ratios.log(), torch.zeros(3, 2), advantage, 0.2, torch.tensor([True, True, False])
-    )
+    ratios, advantage = (torch.tensor([[2.0, 0.5], [2.0, 0.5], [np.nan, 1]]), torch.tensor([[1.0], [-1.0], [9.0]]))
+    loss = clipped_policy_loss(ratios.log(), torch.zeros(3, 2), advantage, 0.2, torch.tensor([True, True, False]))
     assert loss.item() == pytest.approx(-(1.2 + 0.5 - 2.0 - 0.8) / 4)
 
 
@@ -82,17 +77,13 @@ def test_the_whole_loss_equals_a_row_by_row_version():
             steps.append(step), advantages.append(advantage)
     losses = []
     for step, raw in zip(steps, advantages, strict=True):
-        heads, action = (
-            trainer.actor([torch.tensor(o)[None] for o in step.obs], None),
-            torch.tensor(step.action_pre),
-        )
+        heads, action = (trainer.actor([torch.tensor(o)[None] for o in step.obs], None), torch.tensor(step.action_pre))
         aim, arrow = (
             torch.distributions.Normal(heads.mean[0], heads.log_std[0].exp()),
             torch.distributions.Categorical(logits=heads.logits[0]),
         )
         ratios = np.exp(
-            np.array([*aim.log_prob(action[:2]).tolist(), arrow.log_prob(action[2]).item()])
-            - step.action_probs
+            np.array([*aim.log_prob(action[:2]).tolist(), arrow.log_prob(action[2]).item()]) - step.action_probs
         )
         standard = (raw - np.mean(advantages)) / np.std(advantages)
         policy_loss = -np.mean([min(r * standard, np.clip(r, 0.8, 1.2) * standard) for r in ratios])
@@ -105,9 +96,7 @@ def test_the_whole_loss_equals_a_row_by_row_version():
 def test_an_interruption_is_bootstrapped_and_a_termination_is_not(interrupted, expected):
     brain = behavior([1], continuous=1)
     trainer = PPOTrainer(
-        brain,
-        {"hyperparameters": {"learning_rate": 0.01}, "reward_signals": {"extrinsic": {"gamma": 0.5}}}
-        | network(),
+        brain, {"hyperparameters": {"learning_rate": 0.01}, "reward_signals": {"extrinsic": {"gamma": 0.5}}} | network()
     )
     for _ in range(120):
         stats = trainer.update(simulate_trajectory(1, brain, max_step_complete=interrupted).to_agentbuffer())
@@ -132,9 +121,7 @@ def test_memory_follows_each_agent_across_trajectories_sequences_and_updates(sha
                 memories[trajectory.agent_id] = memory
         stats = trainer.update(*(trajectory.to_agentbuffer() for trajectory in trajectories))
         pieces = np.split(np.array(values), np.cumsum([len(t) for t in trajectories])[:-1])
-        assert stats["Policy/Extrinsic Value Estimate"] == pytest.approx(
-            np.mean([p.mean() for p in pieces]), abs=1e-6
-        )
+        assert stats["Policy/Extrinsic Value Estimate"] == pytest.approx(np.mean([p.mean() for p in pieces]), abs=1e-6)
         # With unchanged weights every ratio is 1 only if sequences start from the memory that they were played with.
         assert stats["Losses/Policy Loss"] == pytest.approx(0, abs=1e-6)
 
@@ -142,10 +129,7 @@ def test_memory_follows_each_agent_across_trajectories_sequences_and_updates(sha
 def test_an_update_is_due_beyond_buffer_size_and_padding_counts():
     brain = create_mock_3dball_brain()
     for memory, wanted in [(None, [11, 6, 1, 0]), ({"sequence_length": 4, "memory_size": 10}, [11, 3, 0, 0])]:
-        trainer, seen = (
-            PPOTrainer(brain, {"hyperparameters": {"buffer_size": 10}} | network(memory=memory)),
-            [],
-        )
+        trainer, seen = (PPOTrainer(brain, {"hyperparameters": {"buffer_size": 10}} | network(memory=memory)), [])
         for _ in range(4):
             seen.append(trainer.rows_until_update())
             trainer.process_trajectory(simulate_trajectory(5, brain))
@@ -161,19 +145,14 @@ def test_schedules(schedule, expected):
     trainer = PPOTrainer(brain, {"max_steps": 40, "hyperparameters": {"learning_rate_schedule": schedule}})
     trainer.process_trajectory(simulate_trajectory(30, brain))
     stats = trainer.update()
-    assert [stats[f"Policy/{tag}"] for tag in ("Learning Rate", "Epsilon", "Beta")] == pytest.approx(
-        expected, rel=1e-5
-    )
+    assert [stats[f"Policy/{tag}"] for tag in ("Learning Rate", "Epsilon", "Beta")] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize(
-    "device",
-    ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))],
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 )
 def test_a_restored_trainer_learns_on_exactly_as_the_original(device):
-    config = {"hyperparameters": {"batch_size": 8}} | network(
-        memory={"memory_size": 10, "sequence_length": 4}
-    )
+    config = {"hyperparameters": {"batch_size": 8}} | network(memory={"memory_size": 10, "sequence_length": 4})
     brain = behavior([3], continuous=1, branches=[2])
     original, restored = (PPOTrainer(brain, config, seed, device) for seed in (0, 1))
     original.update(simulate_rollout(30, brain))

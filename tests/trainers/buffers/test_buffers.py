@@ -48,11 +48,7 @@ def test_each_trajectory_is_padded_at_its_end():
 
 
 def test_the_fifo_passes_batches_through():
-    fifo, first, second = (
-        FifoReplayBuffer(100, alpha=0.6),
-        numbered(0, 3),
-        MultiAgentBatch({"a": numbered(0, 2)}, 2),
-    )
+    fifo, first, second = (FifoReplayBuffer(100, alpha=0.6), numbered(0, 3), MultiAgentBatch({"a": numbered(0, 2)}, 2))
     fifo.add(first, weight=2), fifo.add(second)
     fifo.update_priorities({"a": 1}), fifo.set_state({"x": 1})
     assert fifo.sample(1) is first and first["weights"].tolist() == [1, 1, 1]

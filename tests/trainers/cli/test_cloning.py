@@ -43,9 +43,7 @@ def test_a_recording_holds_what_the_model_did_one_agent_after_another(tmp_path, 
         else 100 <= len(demo.steps) < 130
     )
     assert "--force" in learn(tmp_path, "record", "model.onnx", "--env=builtin:ball", "-o", "a.demo", code=1)
-    assert "does not fit" in learn(
-        tmp_path, "record", "model.onnx", "--env=builtin:ball", "-o", "b.demo", code=1
-    )
+    assert "does not fit" in learn(tmp_path, "record", "model.onnx", "--env=builtin:ball", "-o", "b.demo", code=1)
 
 
 def test_cloning_on_two_workers_reports_resumes_and_checks_the_game(tmp_path):
@@ -57,10 +55,7 @@ def test_cloning_on_two_workers_reports_resumes_and_checks_the_game(tmp_path):
         "summary_freq": 10_000,
     }
     learn(
-        tmp_path,
-        write_config(tmp_path, default_settings=settings | {"max_steps": 20_000}),
-        "--num-envs=2",
-        "--seed=1",
+        tmp_path, write_config(tmp_path, default_settings=settings | {"max_steps": 20_000}), "--num-envs=2", "--seed=1"
     )
     learn(
         tmp_path,

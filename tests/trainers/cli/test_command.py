@@ -104,10 +104,7 @@ def test_a_mistake_gets_its_cause_and_a_remedy(tmp_path, arguments, words):
 )
 def test_a_bad_connector_is_named_before_any_game_starts(tmp_path, connector, words):
     output = learn(
-        tmp_path,
-        write_config(tmp_path, {"3DBall": {"connectors": [connector]}}),
-        "--env=builtin:ball",
-        code=1,
+        tmp_path, write_config(tmp_path, {"3DBall": {"connectors": [connector]}}), "--env=builtin:ball", code=1
     )
     assert words in output and not (tmp_path / "results").exists()
 
@@ -164,8 +161,6 @@ def test_a_terminal_gets_a_live_bar(tmp_path):
         while b"Copied" not in shown:
             shown += screen.read(4096)
     assert (
-        re.search(
-            r"3DBall .* steps  reward -?[\d.]+  [\d,]+ steps/s .*\d:\d\d", shown.decode(errors="replace")
-        )
+        re.search(r"3DBall .* steps  reward -?[\d.]+  [\d,]+ steps/s .*\d:\d\d", shown.decode(errors="replace"))
         and process.returncode is not None
     )

@@ -30,9 +30,7 @@ def gym_return(policy, env, episodes):
     for episode in range(episodes):
         (obs, _), over = env.reset(seed=episode), False
         while not over:
-            obs, reward, terminated, truncated, _ = env.step(
-                local_policy_inference(policy, 0, episode, obs)[0][0]
-            )
+            obs, reward, terminated, truncated, _ = env.step(local_policy_inference(policy, 0, episode, obs)[0][0])
             total, over = total + reward, terminated or truncated
     return total / episodes
 
@@ -60,8 +58,7 @@ def test_a_clone_of_a_recorded_ball_agent_earns_nine_tenths_of_its_return(traine
     }
     output = learn(tmp_path, write_config(tmp_path, {"3DBall": settings}), "--seed=1")
     teacher, clone = (
-        mean_return(ball(7), onnx_player(folder / "3DBall.onnx"), 60)
-        for folder in (run, tmp_path / "results/ppo")
+        mean_return(ball(7), onnx_player(folder / "3DBall.onnx"), 60) for folder in (run, tmp_path / "results/ppo")
     )
     assert clone >= 0.9 * teacher > 80 and "Connected" not in output
 
@@ -71,11 +68,7 @@ def test_several_games_and_a_late_behavior_train_together_with_the_games_statist
     recurrent = QUICK | {
         "max_steps": 40_000,
         "reward_signals": {},
-        "network_settings": {
-            "hidden_units": 32,
-            "num_layers": 1,
-            "memory": {"memory_size": 32, "sequence_length": 16},
-        },
+        "network_settings": {"hidden_units": 32, "num_layers": 1, "memory": {"memory_size": 32, "sequence_length": 16}},
     }
     normalised = QUICK | {"network_settings": QUICK["network_settings"] | {"normalize": True}}
     output = learn(
@@ -94,19 +87,14 @@ def test_several_games_and_a_late_behavior_train_together_with_the_games_statist
     assert logged["Game/sum"][0][1] > 100 and "Game/spread_hist" in logged[None].Tags()["histograms"]
     assert 0 < max(lag for _, lag in logged["Policy/Lag"]) < 2
     held = load_policies_from_checkpoint(tmp_path / "results/ppo")["Archery"].filters["obs_1"]
-    assert held.count == pytest.approx(
-        1.2 * 20_000, rel=0.05
-    )  # Five decisions and a last observation an episode.
+    assert held.count == pytest.approx(1.2 * 20_000, rel=0.05)  # Five decisions and a last observation an episode.
     np.testing.assert_allclose(held.std, np.array([0.5, 0.5, 0.3, 0.3]) / 3**0.5, rtol=0.03)
 
 
 def test_every_kind_of_gymnasium_space_is_learned(tmp_path):
     config = write_config(tmp_path, {"Mixed-v0": QUICK})
     learn(tmp_path, config, "--env=gym:tests.support.games:Mixed-v0", "--num-areas=16", "--seed=1")
-    assert (
-        gym_return(load_policies_from_checkpoint(tmp_path / "results/ppo", seed=0)["Mixed-v0"], Mixed(), 100)
-        > 3.7
-    )
+    assert gym_return(load_policies_from_checkpoint(tmp_path / "results/ppo", seed=0)["Mixed-v0"], Mixed(), 100) > 3.7
     assert (tmp_path / "results/ppo/Mixed-v0.onnx").exists()
 
 
@@ -127,10 +115,7 @@ def test_frame_stacks_and_previous_actions_solve_what_a_plain_policy_cannot(tmp_
     policy = load_policies_from_checkpoint(tmp_path / "results/ppo", seed=0)["Recall-v0"]
     for earned in (mean_rewards(output)[-1], gym_return(policy, gymnasium.make("Recall-v0"), 50)):
         assert earned > 17 if learns else earned < 11
-    assert (
-        bool(re.search(r"Unity cannot reproduce the connector (Frame|View)(.|\n)*Step: 2000\.", output))
-        == learns
-    )
+    assert bool(re.search(r"Unity cannot reproduce the connector (Frame|View)(.|\n)*Step: 2000\.", output)) == learns
     assert (tmp_path / "results/ppo/Recall-v0.onnx").exists() != learns
 
 

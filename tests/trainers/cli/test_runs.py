@@ -57,16 +57,15 @@ def folder(first_run, tmp_path):
 def test_what_a_run_leaves(first_run):
     folder, output = first_run
     run, last = folder / "results/ppo", state(folder)["step"]
-    line = r"^\[INFO\] 3DBall\. Step: (\d+)\. Time Elapsed: \d+\.\d{3} s\. Mean Reward: -?\d+\.\d{3}\. Std of Reward: \d+\.\d{3}\. Training\.$"
+    n = r"-?\d+\.\d{3}"
+    line = rf"^\[INFO\] 3DBall. Step: (\d+)\. Time Elapsed: {n} s\. Mean Reward: {n}\. Std of Reward: {n}\. Training\.$"
     assert re.findall(line, output, re.MULTILINE) == ["1000", "2000", "3000"] and 3000 <= last < 3200
     status = json.loads((run / "run_logs/training_status.json").read_text(encoding="utf-8"))
     kept = status["3DBall"]["checkpoints"]
     assert [entry["steps"] // 1000 for entry in kept] == [2, 3] and status["metadata"][
         "stats_format_version"
     ] == "0.3.0"
-    listed = {
-        folder / path for entry in kept for path in [entry["file_path"], *entry["auxillary_file_paths"]]
-    }
+    listed = {folder / path for entry in kept for path in [entry["file_path"], *entry["auxillary_file_paths"]]}
     assert listed == set(run.glob("3DBall/3DBall-*"))
     assert (folder / status["3DBall"]["final_checkpoint"]["file_path"]).read_bytes() == (
         run / f"3DBall/3DBall-{last}.onnx"
@@ -186,9 +185,7 @@ def test_inference_plays_past_max_steps_and_changes_no_result(folder):
     os.killpg(launch.process.pid, signal.SIGINT)
     assert "Not Training" in launch.finish()
     after = contents(folder / "results")
-    assert before.items() <= after.items() and all(
-        "inference" in path.parts for path in after.keys() - before.keys()
-    )
+    assert before.items() <= after.items() and all("inference" in path.parts for path in after.keys() - before.keys())
 
 
 @posix_only
@@ -199,9 +196,7 @@ def test_a_stopped_run_is_saved_and_leaves_no_process(tmp_path, number, code):
     assert "Another run" in learn(tmp_path, BALL, "--force", code=1)
     (os.killpg if number == signal.SIGINT else os.kill)(launch.process.pid, number)
     launch.finish(code)
-    assert state(tmp_path)["step"] >= 1000 and (tmp_path / "results/ppo/3DBall.onnx").exists() == (
-        number != 9
-    )
+    assert state(tmp_path)["step"] >= 1000 and (tmp_path / "results/ppo/3DBall.onnx").exists() == (number != 9)
 
 
 @pytest.mark.parametrize(("crashes", "code"), [(1, 0), (2, 1)])
@@ -213,9 +208,7 @@ def test_a_crashed_game_is_restarted_within_the_limits_and_the_run_is_saved(tmp_
         r"exited with code 7 while playing(.|\n)*NullReferenceException(.|\n)*Starting game 0 again", output
     )
     assert ("--restarts-rate-limit-n=1" in output) == bool(code)
-    assert (
-        state(tmp_path)["step"] > (4000 if code else 5999) and (tmp_path / "results/ppo/3DBall.onnx").exists()
-    )
+    assert state(tmp_path)["step"] > (4000 if code else 5999) and (tmp_path / "results/ppo/3DBall.onnx").exists()
 
 
 def test_a_killed_worker_is_replaced(tmp_path):
@@ -226,10 +219,7 @@ def test_a_killed_worker_is_replaced(tmp_path):
 
 
 def test_a_users_connector_works_on_batches_and_its_state_is_resumed(tmp_path):
-    listed = [
-        {"tests.support.games:CountingConnector": {"scale": 2}},
-        {"ClipRewardAgentConnector": {"sign": True}},
-    ]
+    listed = [{"tests.support.games:CountingConnector": {"scale": 2}}, {"ClipRewardAgentConnector": {"sign": True}}]
     for steps, flags in [(1000, []), (2000, ["--resume"])]:
         learn(tmp_path, config(tmp_path, max_steps=steps, connectors=listed), BALL, *flags)
     counted = state(tmp_path)["policy"]["connector_states"]["agent"]["CountingConnector.0"]
@@ -246,20 +236,16 @@ def test_a_users_connector_works_on_batches_and_its_state_is_resumed(tmp_path):
 
 def test_a_behaviors_name_stays_text(tmp_path):
     code = "from tests.support.games import *\nBall.KEY = '../[red]\\x1b[2J?team=0'\nserve(Ball)"
-    output = learn(
-        tmp_path, write_config(tmp_path, default_settings=SHORT), f"--env={fake_build(tmp_path, code)}"
-    )
-    assert "../[red]\\x1b[2J. Step: 1000" in output and [
-        path.name for path in (tmp_path / "results").iterdir()
-    ] == ["ppo"]
+    output = learn(tmp_path, write_config(tmp_path, default_settings=SHORT), f"--env={fake_build(tmp_path, code)}")
+    assert "../[red]\\x1b[2J. Step: 1000" in output and [path.name for path in (tmp_path / "results").iterdir()] == [
+        "ppo"
+    ]
     assert state(tmp_path, behavior="%2E.%2F[red]%1B[2J")["behavior"] == "../[red]\x1b[2J"
 
 
 @posix_only
 def test_ctrl_c_while_waiting_for_a_game_ends_promptly(tmp_path):
-    launch = Launch(
-        tmp_path, f"--env={fake_build(tmp_path, 'import time; time.sleep(600)')}", "--timeout-wait=600"
-    )
+    launch = Launch(tmp_path, f"--env={fake_build(tmp_path, 'import time; time.sleep(600)')}", "--timeout-wait=600")
     until(lambda: any("--mlagents-port" in p.info["cmdline"] for p in launch.processes()))
     os.killpg(launch.process.pid, signal.SIGINT)
     assert "Stopping" in launch.finish()

@@ -31,16 +31,9 @@ def acted(connector, actions, states=()):
 @pytest.mark.parametrize("wants_infos", [True, False])
 def test_env_to_agent(wants_infos):
     connector = rebuilt(
-        c.EnvToAgentDataConnector,
-        {"view_requirements": {"infos": c.ViewRequirement()} if wants_infos else {}},
+        c.EnvToAgentDataConnector, {"view_requirements": {"infos": c.ViewRequirement()} if wants_infos else {}}
     )
-    step = [
-        {1: [8, 8], 2: [9, 9]},
-        {1: 8.8, 2: 9.9},
-        {1: False, 2: False},
-        {1: {"a": 1}, 2: {}},
-        {1: {S.DONES: True}},
-    ]
+    step = [{1: [8, 8], 2: [9, 9]}, {1: 8.8, 2: 9.9}, {1: False, 2: False}, {1: {"a": 1}, 2: {}}, {1: {S.DONES: True}}]
     first, second = connector(c.AgentConnectorDataType(0, None, step))
     assert first == (
         0,
@@ -51,13 +44,9 @@ def test_env_to_agent(wants_infos):
 
 
 def test_obs_preprocessor():
-    space = spaces.Dict(
-        a=spaces.Box(0, 1, (1,)), b=spaces.Tuple([spaces.Discrete(2), spaces.MultiDiscrete([2, 3])])
-    )
+    space = spaces.Dict(a=spaces.Box(0, 1, (1,)), b=spaces.Tuple([spaces.Discrete(2), spaces.MultiDiscrete([2, 3])]))
     obs = {"b": (1, [0, 2]), "a": [0.5]}
-    data = one(
-        rebuilt(c.ObsPreprocessorConnector, {"observation_space": space}), {S.OBS: obs, S.NEXT_OBS: obs}
-    )
+    data = one(rebuilt(c.ObsPreprocessorConnector, {"observation_space": space}), {S.OBS: obs, S.NEXT_OBS: obs})
     assert data[S.OBS].tolist() == data[S.NEXT_OBS].tolist() == [0.5, 0, 1, 1, 0, 0, 0, 1]
 
 
@@ -141,8 +130,7 @@ def test_immutable():
 @pytest.mark.parametrize("column", [list, np.array])
 def test_unbatch(column):
     actions, _, _ = acted(
-        rebuilt(c.UnbatchActionsConnector),
-        {"a": column([1, 2, 3]), "b": (column([4, 5, 6]), column([7, 8, 9]))},
+        rebuilt(c.UnbatchActionsConnector), {"a": column([1, 2, 3]), "b": (column([4, 5, 6]), column([7, 8, 9]))}
     )
     assert actions == [{"a": 1, "b": (4, 7)}, {"a": 2, "b": (5, 8)}, {"a": 3, "b": (6, 9)}]
 

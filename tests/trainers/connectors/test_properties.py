@@ -17,8 +17,7 @@ LEAF = st.one_of(
 SPACE = st.recursive(
     LEAF,
     lambda inner: (
-        st.builds(spaces.Tuple, st.lists(inner, min_size=1, max_size=2))
-        | st.builds(spaces.Dict, b=inner, a=inner)
+        st.builds(spaces.Tuple, st.lists(inner, min_size=1, max_size=2)) | st.builds(spaces.Dict, b=inner, a=inner)
     ),
     max_leaves=4,
 )
@@ -69,9 +68,7 @@ def test_a_batch_equals_its_agents_one_by_one_through_a_pipeline_rebuilt_from_js
         range(7), batches(ctx.observation_space, seed), batches(ctx.action_space, seed), strict=False
     ):
         ids, reward, done = rng.permutation(ids), rng.normal(size=3) * 2, rng.random(3) < 0.2
-        (batch,) = together(
-            c.AgentConnectorDataType(0, ids, {"next_obs": obs, "rewards": reward, "dones": done})
-        )
+        (batch,) = together(c.AgentConnectorDataType(0, ids, {"next_obs": obs, "rewards": reward, "dones": done}))
         if t == 0:  # Only to give the filter statistics.
             together.connectors[-1].mode = "frozen"
             together.reset(0)
@@ -88,16 +85,13 @@ def test_a_batch_equals_its_agents_one_by_one_through_a_pipeline_rebuilt_from_js
             np.testing.assert_equal(
                 single.data.for_action, map_leaves(lambda a, row=row: a[row], batch.data.for_action)
             )
-            np.testing.assert_equal(
-                single.data.for_training["rewards"], batch.data.for_training["rewards"][row]
-            )
+            np.testing.assert_equal(single.data.for_training["rewards"], batch.data.for_training["rewards"][row])
 
 
 @given(
     CONTEXT,
     st.lists(
-        st.sampled_from(["ConvertToNumpyConnector", "ImmutableActionsConnector", "ClipActionsConnector"]),
-        max_size=3,
+        st.sampled_from(["ConvertToNumpyConnector", "ImmutableActionsConnector", "ClipActionsConnector"]), max_size=3
     ),
 )
 def test_the_same_for_action_connectors_whose_results_lie_in_the_space(ctx, listed):
@@ -106,8 +100,8 @@ def test_the_same_for_action_connectors_whose_results_lie_in_the_space(ctx, list
     raw = map_leaves(lambda a: 4 * a if a.dtype.kind == "f" else a, actions)
     batch = together(c.ActionConnectorDataType(0, np.arange(3), (raw, [], {}))).output[0]
     for row in range(3):
-        single = alone(
-            c.ActionConnectorDataType(0, row, (map_leaves(lambda a, row=row: a[row], raw), [], {}))
-        ).output[0]
+        single = alone(c.ActionConnectorDataType(0, row, (map_leaves(lambda a, row=row: a[row], raw), [], {}))).output[
+            0
+        ]
         np.testing.assert_equal(single, map_leaves(lambda a, row=row: a[row], batch))
         assert single in ctx.action_space

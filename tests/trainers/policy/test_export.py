@@ -22,10 +22,7 @@ def interface(path):
     """{name: (type, shape after the first axis)}"""
     graph = onnx.load(path).graph
     return {
-        value.name: (
-            value.type.tensor_type.elem_type,
-            [d.dim_value for d in value.type.tensor_type.shape.dim[1:]],
-        )
+        value.name: (value.type.tensor_type.elem_type, [d.dim_value for d in value.type.tensor_type.shape.dim[1:]])
         for value in [*graph.input, *graph.output]
     }
 
@@ -55,9 +52,7 @@ def test_a_model_keeps_to_unitys_rules_and_acts_like_its_policy(tmp_path, kind):
     for _ in range(3):
         step = create_batchedstep_from_brainparams(KINDS[kind][0], 4)
         step.obs = [
-            rng.integers(256, size=o.shape, dtype=np.uint8)
-            if o.ndim == 4
-            else rng.normal(2, 1, o.shape).astype("f")
+            rng.integers(256, size=o.shape, dtype=np.uint8) if o.ndim == 4 else rng.normal(2, 1, o.shape).astype("f")
             for o in step.obs
         ]
         found, expected = unity(step), policy.act(step).actions
@@ -94,9 +89,7 @@ def test_the_interface_is_that_of_the_official_models(tmp_path, shared_data, off
     export_onnx(Policy(brain, network(**settings)), tmp_path / "m.onnx")
     ours, theirs = interface(tmp_path / "m.onnx"), interface(shared_data / "onnx" / f"{official}.onnx")
     # The oldest official models predate the deterministic outputs.
-    assert {
-        name: kind for name, kind in ours.items() if name in theirs or "deterministic" not in name
-    } == theirs
+    assert {name: kind for name, kind in ours.items() if name in theirs or "deterministic" not in name} == theirs
 
 
 def test_a_users_connector_is_built_in_and_checked(tmp_path):
@@ -123,8 +116,7 @@ def test_what_unity_cannot_reproduce_is_named(tmp_path):
 
     with pytest.raises(ExportError, match="FrameStackAgentConnector"):
         export_onnx(
-            Policy(behavior([3], continuous=1), {"connectors": ["FrameStackAgentConnector"]}),
-            tmp_path / "m.onnx",
+            Policy(behavior([3], continuous=1), {"connectors": ["FrameStackAgentConnector"]}), tmp_path / "m.onnx"
         )
     policy = Policy(behavior([3], branches=[2]))
     policy.action_connectors.append(Swap(None))

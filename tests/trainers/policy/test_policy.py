@@ -19,9 +19,7 @@ def test_onnxruntime_and_torch_give_the_same_answer(kind):
     policy, rng = stirred(Policy(*KINDS[kind], seed=0)), np.random.default_rng(0)
     spec = policy.network.spec
     sensors = [
-        rng.integers(256, size=(5, *s), dtype=np.uint8)
-        if len(s) == 3
-        else rng.normal(size=(5, *s)).astype("f")
+        rng.integers(256, size=(5, *s), dtype=np.uint8) if len(s) == 3 else rng.normal(size=(5, *s)).astype("f")
         for s in spec.sensors
     ]
     for index in spec.of_rank(2):
@@ -30,9 +28,7 @@ def test_onnxruntime_and_torch_give_the_same_answer(kind):
     fast = OnnxActor(spec, Policy(*KINDS[kind], seed=1).get_weights())
     fast.infer(sensors, memory)
     fast.set_weights(policy.get_weights())
-    for found, expected in zip(
-        fast.infer(sensors, memory), policy.network.infer(sensors, memory), strict=True
-    ):
+    for found, expected in zip(fast.infer(sensors, memory), policy.network.infer(sensors, memory), strict=True):
         assert (found is None) == (expected is None)
         if expected is not None:
             np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4 * np.abs(expected).max())
@@ -51,15 +47,11 @@ def test_sampling_and_its_torch_counterpart_agree_with_torch_distributions():
         [normal.log_prob(values[:, :2]), *(b.log_prob(values[:, [2 + i]]) for i, b in enumerate(branches))]
     )
     entropy = normal.entropy().mean() + sum(branch.entropy() for branch in branches)
-    in_torch = evaluate_actions(
-        Heads(*map(torch.tensor, heads[:3]), None), HYBRID, values, torch.tensor(forbidden)
-    )
+    in_torch = evaluate_actions(Heads(*map(torch.tensor, heads[:3]), None), HYBRID, values, torch.tensor(forbidden))
     for found_log_probs, found_entropy in (sample[1:], in_torch):
         np.testing.assert_allclose(found_log_probs, log_probs, atol=1e-4)
         np.testing.assert_allclose(found_entropy, entropy.item(), atol=1e-5)
-    np.testing.assert_allclose(
-        [values[:, :2].mean(0), values[:, :2].std(0)], [mean[0], np.exp(log_std[0])], atol=0.02
-    )
+    np.testing.assert_allclose([values[:, :2].mean(0), values[:, :2].std(0)], [mean[0], np.exp(log_std[0])], atol=0.02)
     np.testing.assert_allclose(np.bincount(values[:, 2].long()) / count, branches[0].probs, atol=0.01)
     assert sample_actions(heads, HYBRID, forbidden, None).values[0].tolist() == [1, -2, 2, 0]
 
@@ -74,16 +66,11 @@ def test_the_game_gets_a_clipped_third_of_the_sample():
 
 def test_initial_weights_have_the_scales_that_settings_are_tuned_for():
     weights = Policy(
-        behavior([100], continuous=40, branches=[40]),
-        network(hidden_units=400, memory={"memory_size": 200}),
-        0,
+        behavior([100], continuous=40, branches=[40]), network(hidden_units=400, memory={"memory_size": 200}), 0
     ).get_weights()
     scales = {"body.dense.0": 1 / 10, "body.dense.1": 1 / 20, "mean": 0.2 / 10, "logits": 0.1 / 10}
     for name, std in scales.items():
-        assert (
-            weights[f"{name}.weight"].std() == pytest.approx(std, rel=0.05)
-            and not weights[f"{name}.bias"].any()
-        )
+        assert weights[f"{name}.weight"].std() == pytest.approx(std, rel=0.05) and not weights[f"{name}.bias"].any()
     assert weights["body.memory.lstm.bias_hh_l0"].reshape(4, 100).mean(1).tolist() == [0, 1, 0, 0]
 
 

@@ -22,9 +22,7 @@ from trainers.policy.checkpoint import encode_checkpoint, policy_state
 
 def saved(folder, policy, name="B"):
     (folder / name).mkdir()
-    (folder / name / "checkpoint.pt").write_bytes(
-        encode_checkpoint({"behavior": name, "policy": policy_state(policy)})
-    )
+    (folder / name / "checkpoint.pt").write_bytes(encode_checkpoint({"behavior": name, "policy": policy_state(policy)}))
     return folder / name / "checkpoint.pt"
 
 

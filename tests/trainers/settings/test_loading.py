@@ -76,7 +76,8 @@ def test_a_file_as_people_save_it_means_the_same(load, caplog, variant):
 
 def test_text_stays_as_it_was_typed(load):
     options = load(
-        'behaviors:\n  No:\n  007:\ncheckpoint_settings:\n  run_id: 1.10\nenv_settings:\n  env_path: "C:\\temp\\new"\n  env_args: [-n, 010]\n'
+        "behaviors:\n  No:\n  007:\ncheckpoint_settings:\n  run_id: 1.10\n"
+        'env_settings:\n  env_path: "C:\\temp\\new"\n  env_args: [-n, 010]\n'
     )
     assert list(options.behaviors) == ["No", "007"] and options.checkpoint_settings.run_id == "1.10"
     assert (options.env_settings.env_path, options.env_settings.env_args) == ("C:\\temp\\new", ["-n", "010"])
@@ -113,9 +114,7 @@ def test_all_problems_are_reported_at_once(load):
             CLEAN.replace("64", "0").replace("true", "maybe") + "  Other:\n    time_horizon: x\n",
             overrides={"env_settings": {"num_envs": "0"}},
         )
-    assert re.findall(r"line (\d+)", str(raised.value)) == ["5", "9", "12"] and "num_envs" in str(
-        raised.value
-    )
+    assert re.findall(r"line (\d+)", str(raised.value)) == ["5", "9", "12"] and "num_envs" in str(raised.value)
 
 
 @pytest.mark.parametrize(
@@ -155,14 +154,10 @@ def test_a_stray_key_is_a_warning_or_under_strict_an_error(load, caplog, extra, 
 
 
 def test_behaviors_are_laid_over_completed_defaults(load):
-    options = load(
-        CLEAN + "default_settings:\n  time_horizon: 9\n  hyperparameters: {batch_size: 8, beta: 0.5}\n"
-    )
+    options = load(CLEAN + "default_settings:\n  time_horizon: 9\n  hyperparameters: {batch_size: 8, beta: 0.5}\n")
     own = options.behaviors["Käfer"]
     assert (own.time_horizon, own.hyperparameters.batch_size, own.hyperparameters.beta) == (9, 64, 0.5)
-    assert (
-        own.hyperparameters.beta_schedule == "linear"
-    )  # Derived defaults freeze early, as in mlagents-learn.
+    assert own.hyperparameters.beta_schedule == "linear"  # Derived defaults freeze early, as in mlagents-learn.
     assert options.settings_for("Unlisted").hyperparameters.batch_size == 8
 
 
@@ -179,9 +174,7 @@ def test_a_run_id_cannot_leave_the_results_folder(run_id):
 
 
 def test_dumped_settings_load_again(load):
-    options = load(
-        CLEAN + "    even_checkpoints: true\n    connectors:\n    - Mine: {a: 1e-3, b: [1, x, '2', true]}\n"
-    )
+    options = load(CLEAN + "    even_checkpoints: true\n    connectors:\n    - Mine: {a: 1e-3, b: [1, x, '2', true]}\n")
     assert options.behaviors["Käfer"].checkpoint_interval == 100_000
     assert yaml.safe_load(options.to_yaml())["behaviors"]["Käfer"]["connectors"] == [
         {"Mine": {"a": 0.001, "b": [1, "x", "2", True]}}
@@ -210,10 +203,7 @@ def test_every_built_in_game_brings_sound_settings(game):
 
 def test_official_files_load_or_name_what_is_not_built(shared_data):
     loaded = 0
-    for path in [
-        *(shared_data / "configs/official").glob("*/*.yaml"),
-        *shared_data.glob("checkpoints/*/*.yaml"),
-    ]:
+    for path in [*(shared_data / "configs/official").glob("*/*.yaml"), *shared_data.glob("checkpoints/*/*.yaml")]:
         try:
             options = load_options(path)
         except SettingsError as error:
@@ -221,7 +211,5 @@ def test_official_files_load_or_name_what_is_not_built(shared_data):
             continue
         loaded += 1
         for name, written in yaml.safe_load(path.read_text(encoding="utf-8"))["behaviors"].items():
-            assert (
-                options.behaviors[name].hyperparameters.batch_size == written["hyperparameters"]["batch_size"]
-            )
+            assert options.behaviors[name].hyperparameters.batch_size == written["hyperparameters"]["batch_size"]
     assert loaded >= 15

@@ -10,10 +10,7 @@ from trainers.buffers import AgentBuffer
 CAMERA = [(84, 84, 3)]
 BRAINS = {
     "default": (t.create_mock_brainparams(), ("MockBrain", 3, [], [2], "continuous")),
-    "cameras": (
-        t.create_mock_brainparams(2, "discrete", 5, [4]),
-        ("MockBrain", 5, CAMERA * 2, [4], "discrete"),
-    ),
+    "cameras": (t.create_mock_brainparams(2, "discrete", 5, [4]), ("MockBrain", 5, CAMERA * 2, [4], "discrete")),
     "vector": (t.setup_mock_brain(False, False), ("MockBrain", 8, [], [2], "continuous")),
     "visual": (t.setup_mock_brain(False, True), ("MockBrain", 0, CAMERA, [2], "continuous")),
     "branches": (t.setup_mock_brain(True, False), ("MockBrain", 8, [], [3, 3, 3, 2], "discrete")),
@@ -35,13 +32,11 @@ def test_brains(brain, expected):
     "memory", [None, {"memory_size": 10, "sequence_length": 4}, {"memory_size": 16, "sequence_length": 4}]
 )
 @pytest.mark.parametrize(
-    "brain",
-    [*(brain for brain, _ in BRAINS.values()), *(KINDS[k][0] for k in ("hybrid-lstm", "goal", "entities"))],
+    "brain", [*(brain for brain, _ in BRAINS.values()), *(KINDS[k][0] for k in ("hybrid-lstm", "goal", "entities"))]
 )
 def test_a_real_policy_acts_on_every_mock_brain_and_ppo_updates_on_its_rollout(brain, memory):
     trainer = PPOTrainer(
-        brain,
-        {"hyperparameters": {"batch_size": 8}, "network_settings": {"hidden_units": 8, "memory": memory}},
+        brain, {"hyperparameters": {"batch_size": 8}, "network_settings": {"hidden_units": 8, "memory": memory}}
     )
     spec, before = trainer.actor.spec, trainer.policy.get_weights()
     actions = trainer.policy.act(t.create_batchedstep_from_brainparams(brain, 3)).actions
@@ -57,20 +52,21 @@ def test_a_real_policy_acts_on_every_mock_brain_and_ppo_updates_on_its_rollout(b
 
 def test_mock_steps():
     step = t.create_mock_batchedstep(3, 5, 2, [3, 2], discrete=True, done=True)
-    assert type(step) is BatchedStepResult and [o.shape for o in step.obs] == [
-        (3, 84, 84, 3),
-        (3, 84, 84, 3),
-        (3, 5),
+    assert type(step) is BatchedStepResult and [o.shape for o in step.obs] == [(3, 84, 84, 3), (3, 84, 84, 3), (3, 5)]
+    assert all((values == 1).all() for values in [*step.obs, step.reward, step.done]) and step.agent_id.tolist() == [
+        0,
+        1,
+        2,
     ]
-    assert all(
-        (values == 1).all() for values in [*step.obs, step.reward, step.done]
-    ) and step.agent_id.tolist() == [0, 1, 2]
     assert [(mask.shape, mask.any()) for mask in step.action_mask] == [((3, 3), False), ((3, 2), False)]
     plain = t.create_mock_batchedstep()
     assert (plain.obs, plain.action_mask, plain.done.tolist()) == ([], None, [False])
-    assert t.create_batchedstep_from_brainparams(
-        t.create_mock_3dball_brain(), 4, group_size=2
-    ).group_id.tolist() == [1, 1, 2, 2]
+    assert t.create_batchedstep_from_brainparams(t.create_mock_3dball_brain(), 4, group_size=2).group_id.tolist() == [
+        1,
+        1,
+        2,
+        2,
+    ]
 
 
 @pytest.mark.parametrize("interrupted", [False, True])
@@ -80,9 +76,7 @@ def test_fake_trajectory(interrupted):
     assert [(s.reward, s.done, s.max_step) for s in trajectory.steps] == [(1, False, False)] * 2 + [
         (1, not interrupted, interrupted)
     ]
-    assert [o.shape for o in trajectory.next_obs] == [(84, 84, 3), (1,)] and trajectory.steps[
-        0
-    ].memory.shape == (10,)
+    assert [o.shape for o in trajectory.next_obs] == [(84, 84, 3), (1,)] and trajectory.steps[0].memory.shape == (10,)
 
 
 def test_simulated_rollout():
@@ -95,11 +89,7 @@ def test_mock_worker():
     worker = t.MockWorker(6)
     batch = worker.sample()
     gradients, info = worker.compute_gradients(batch)
-    assert (list(batch.keys()), gradients.tolist(), info) == (
-        ["observations", "rewards"],
-        [6] * 4,
-        {"batch_count": 6},
-    )
+    assert (list(batch.keys()), gradients.tolist(), info) == (["observations", "rewards"], [6] * 4, {"batch_count": 6})
     assert worker.get_weights().tolist() == [-10] * 4
     worker.apply_gradients(gradients)
     assert worker.apply(lambda same: same.get_weights().tolist()) == [-9] * 4

@@ -13,10 +13,7 @@ CONFIG = network(normalize=True, **LSTM) | {"connectors": [{"ClipRewardAgentConn
 def random_step(rng, agents, ending):
     """Any subset decides; some end, in either order with their next decision, or without ever deciding."""
     rows = [
-        (agent, done)
-        for agent in range(agents)
-        for done in (True, False)
-        if rng.random() < (ending if done else 0.7)
+        (agent, done) for agent in range(agents) for done in (True, False) if rng.random() < (ending if done else 0.7)
     ]
     ids, done = rng.permutation(np.array(rows or [(0, False)], int)).T
     count, masks = len(ids), [rng.random((len(ids), 3)) < 0.3]
@@ -67,9 +64,7 @@ def test_trajectories_equal_those_of_a_plain_list_per_agent(horizon, ending, see
         assert (trajectory.agent_id, trajectory.next_obs[0].tolist()) == (agent, next_obs.tolist())
         columns = [np.array(column).tolist() for column in zip(*trajectory.steps, strict=True)]
         rows = [each | {"reward": each["paid"].clip(-0.5, 0.5)} for each in piece]
-        assert columns == [
-            np.array([row[field] for row in rows]).tolist() for field in trajectory.steps[0]._fields
-        ]
+        assert columns == [np.array([row[field] for row in rows]).tolist() for field in trajectory.steps[0]._fields]
         assert (trajectory.episode is None) == (episode is None)
         if episode:
             paid = np.array([each["paid"] for each in episode])

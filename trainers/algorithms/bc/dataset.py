@@ -30,9 +30,7 @@ class ExperienceDataset:
         self._require(first.spec, f"'{first.path}'", exact=True)
         runs = [run for demo in self.demonstrations for run in _unbroken_runs(demo)]
         if not runs:
-            raise DemonstrationError(
-                f"'{self.path}' holds no decision with its action.\nFix: record for longer."
-            )
+            raise DemonstrationError(f"'{self.path}' holds no decision with its action.\nFix: record for longer.")
         self.lengths = np.array(runs)
         self.steps = _join([demo.steps.select(demo.acted) for demo in self.demonstrations])
         columns = {AgentBuffer.obs_key(index): sensor for index, sensor in enumerate(self.steps.obs)}
@@ -70,9 +68,7 @@ class ExperienceDataset:
         steps = self.steps.select(np.arange(len(self)))
         if not spaces.are_sensors:
             for index, leaf in enumerate(leaf_spaces(spaces.observation)):
-                sensor = (
-                    steps.obs[index] if leaf.dtype == np.uint8 else as_float_observation(steps.obs[index])
-                )
+                sensor = steps.obs[index] if leaf.dtype == np.uint8 else as_float_observation(steps.obs[index])
                 steps.obs[index] = sensor.reshape(len(self), *leaf.shape).astype(leaf.dtype)
         return steps
 
@@ -100,9 +96,7 @@ def _demo_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     # macOS leaves a "._name" companion beside each file on foreign disks and in zip files.
-    files = [
-        file for file in sorted(path.iterdir()) if file.suffix.lower() == ".demo" and file.name[:2] != "._"
-    ]
+    files = [file for file in sorted(path.iterdir()) if file.suffix.lower() == ".demo" and file.name[:2] != "._"]
     if not files:
         raise DemonstrationError(f"There is no .demo file directly in '{path}'.\nFix: check demo_path.")
     return files

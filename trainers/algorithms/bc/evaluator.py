@@ -40,10 +40,7 @@ class BCEvaluator(Worker):
     """
 
     def __init__(
-        self,
-        env_creator: Callable[[Any], Any] | None,
-        config: Mapping[str, Any],
-        logdir: str | Path | None = None,
+        self, env_creator: Callable[[Any], Any] | None, config: Mapping[str, Any], logdir: str | Path | None = None
     ) -> None:
         if "dataset_path" not in config:
             raise SettingsError("BCEvaluator needs config['dataset_path'], a .demo file or a folder of them.")
@@ -61,9 +58,7 @@ class BCEvaluator(Worker):
         # Unseeded workers start from equal weights, but must not draw equal batches.
         self.rng = np.random.default_rng(config.get("seed"))
         self._length = settings.network_settings.sequence_length
-        self._data = _through_connectors(
-            self.policy, self.dataset, self.dataset.steps_for(spaces, "the behavior")
-        )
+        self._data = _through_connectors(self.policy, self.dataset, self.dataset.steps_for(spaces, "the behavior"))
         if self.policy.normalizer:
             self.policy.normalizer.standardise(self._data.obs, mode="update")
             self.policy.normalizer.mode = "frozen"
@@ -71,9 +66,7 @@ class BCEvaluator(Worker):
         if self.trainer.actor.spec.memory_size:
             self._data = self._data.padded_sequences(self._length, self.dataset.lengths.tolist())
         self._training, self._held_out = _split(
-            len(self._data) // self._length,
-            self._length,
-            getattr(settings.hyperparameters, "held_out_fraction", 0),
+            len(self._data) // self._length, self._length, getattr(settings.hyperparameters, "held_out_fraction", 0)
         )
         self._metrics: deque[dict[str, Any]] = deque()
 
@@ -90,8 +83,7 @@ class BCEvaluator(Worker):
 
     def compute_gradients(self, samples: SampleBatch) -> tuple[np.ndarray, dict[str, Any]]:
         fit = self.trainer.fit(samples)
-        count = int(samples[AgentBuffer.MASKS].sum()) if AgentBuffer.MASKS in samples else len(samples)
-        self._metrics.append({"num_samples": count, "loss": fit.loss.item()})
+        self._metrics.append({"num_samples": _real_rows(samples), "loss": fit.loss.item()})
         gradients = self.trainer.optimizer.gradient(fit.loss).cpu().numpy()
         return gradients, self._metrics[-1] | {"accuracy": fit.accuracy.item()}
 
@@ -123,7 +115,7 @@ class BCEvaluator(Worker):
     def fit_noise(self) -> None:
         """Make the policy's sampling noise as large as its errors on the demonstrations. Call it before acting."""
         if (log_std := self.trainer.actor.log_std) is not None:
-            log_std.data[0] = self._measure(self._training)[2].sqrt().clamp(min=_LEAST_STD).log()
+            log_std.data[0] = torch.tensor(self._measure(self._training)[2]).sqrt().clamp(min=_LEAST_STD).log()
 
     def save(self) -> bytes:
         """A checkpoint, as `load_policies_from_checkpoint` reads it from a file."""
@@ -139,17 +131,19 @@ class BCEvaluator(Worker):
         return self._data[(sequences[:, None] * self._length + np.arange(self._length)).ravel()]
 
     @torch.no_grad()
-    def _measure(self, sequences: np.ndarray) -> list[torch.Tensor]:
+    def _measure(self, sequences: np.ndarray) -> list[np.ndarray]:
         """The parts of a Fit, over an evenly spread selection."""
         spread = sequences[:: -(-len(sequences) * self._length // _EVALUATION_ROWS)]
-        step, totals, rows = max(256 // self._length, 1), [0.0] * 3, 0
+        step = max(256 // self._length, 1)
+        fits, counts = [], []
         for batch in (self._rows(spread[start : start + step]) for start in range(0, len(spread), step)):
-            count = int(batch[AgentBuffer.MASKS].sum()) if AgentBuffer.MASKS in batch else len(batch)
-            totals = [
-                total + count * part for total, part in zip(totals, self.trainer.fit(batch), strict=True)
-            ]  # type: ignore[misc]
-            rows += count
-        return [torch.as_tensor(total / rows) for total in totals]
+            fits.append(self.trainer.fit(batch))
+            counts.append(_real_rows(batch))
+        return [np.average(torch.stack(part).cpu().numpy(), 0, counts) for part in zip(*fits, strict=True)]
+
+
+def _real_rows(batch: SampleBatch) -> int:
+    return int(batch[AgentBuffer.MASKS].sum()) if AgentBuffer.MASKS in batch else len(batch)
 
 
 def _settings_in(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -185,8 +179,7 @@ def _split(sequences: int, length: int, fraction: float) -> tuple[np.ndarray, np
     block = np.arange(sequences) // max(min(_HELD_OUT_BLOCK // length, sequences // 10), 1)
     blocks = block[-1] + 1
     held = np.isin(
-        block,
-        np.random.default_rng(0).permutation(blocks)[: min(int(np.ceil(fraction * blocks)), blocks - 1)],
+        block, np.random.default_rng(0).permutation(blocks)[: min(int(np.ceil(fraction * blocks)), blocks - 1)]
     )
     return np.flatnonzero(~held), np.flatnonzero(held)
 
@@ -194,9 +187,7 @@ def _split(sequences: int, length: int, fraction: float) -> tuple[np.ndarray, np
 def _through_connectors(policy: Policy, dataset: ExperienceDataset, steps: BatchedStepResult) -> AgentBuffer:
     """The pairs as the network would meet them in play. Each unbroken run is an agent; all advance together."""
     if extra := [
-        c
-        for c in policy.action_connectors.connectors
-        if not type(c).__module__.startswith("trainers.connectors.")
+        c for c in policy.action_connectors.connectors if not type(c).__module__.startswith("trainers.connectors.")
     ]:
         raise SettingsError(
             f"Cloning cannot undo the action connector {type(extra[0]).__name__}.\n"

@@ -50,9 +50,7 @@ class BCTrainer(Learner):
             low, high = np.where(bounded, low, -SIGMAS), np.where(bounded, high, SIGMAS)
             middle.append((high + low) / 2)
             slope.append(np.maximum(high - low, 1e-12) / (2 * SIGMAS))
-        self._middle, self._slope = (
-            to_tensor(np.hstack(p, dtype=np.float32), self.device) for p in (middle, slope)
-        )
+        self._middle, self._slope = (to_tensor(np.hstack(p, dtype=np.float32), self.device) for p in (middle, slope))
 
     def fit(self, samples: SampleBatch) -> Fit:
         spec, length = self.actor.spec, self.settings.network_settings.sequence_length
@@ -60,9 +58,7 @@ class BCTrainer(Learner):
         if spec.memory_size and AgentBuffer.MASKS not in batch:
             batch = batch.padded_sequences(length)
         sensors = [to_tensor(sensor, self.device) for sensor in self.policy.standardise(batch.obs)]
-        actions = to_tensor(
-            batch[AgentBuffer.ACTIONS].reshape(len(batch), -1).astype(np.float32), self.device
-        )
+        actions = to_tensor(batch[AgentBuffer.ACTIONS].reshape(len(batch), -1).astype(np.float32), self.device)
         real = to_tensor(batch[AgentBuffer.MASKS], self.device) if AgentBuffer.MASKS in batch else None
         memory = actions.new_zeros(len(batch) // length, spec.memory_size) if spec.memory_size else None
         heads = self.actor(sensors, memory)
@@ -76,9 +72,7 @@ class BCTrainer(Learner):
             logits, choice = heads.logits[:, branch], actions[:, column, None].long()
             if AgentBuffer.ACTION_MASK in batch:
                 # A person at the keyboard can take a masked action.
-                forbidden = to_tensor(batch[AgentBuffer.ACTION_MASK][:, branch], self.device).scatter(
-                    1, choice, False
-                )
+                forbidden = to_tensor(batch[AgentBuffer.ACTION_MASK][:, branch], self.device).scatter(1, choice, False)
                 logits = logits.masked_fill(forbidden, FORBIDDEN_LOGIT)
             loss = loss - logits.log_softmax(1).gather(1, choice)[:, 0] / len(spec.branches)
             right.append(logits.argmax(1, keepdim=True) == choice)
