@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mlagents_envs.base_env import ActionTuple
+from mlagents_envs.exception import UnityException
 
 from envs.brain import behavior_name
 from envs.game import Game, Steps, spaces_of
@@ -65,6 +66,7 @@ class RolloutWorker(Worker):
         self._make_trainer, self._stats = make_trainer, stats
         self._collectors: dict[str, TrajectoryCollector] = {}
         self._early_weights: dict[str, Weights] = {}  # For behaviors that this game has not shown yet.
+        self._failure: Exception | None = None
         self._unanswered: Steps | None = None
         self._actions: dict[str, ActionTuple] | None = None
 
@@ -88,12 +90,20 @@ class RolloutWorker(Worker):
         `quotas` is by behavior name, or one for all. An LSTM's padding counts. Returns early, with
         `new_behaviors`, when a behavior has no policy.
         """
+        if self._failure:
+            raise self._failure
         rollout, rows = Rollout(), Counter[str]()
         started = now = time.perf_counter()
         in_game = 0.0
         while not rollout.met_quota and (now - started < seconds or not rollout.env_steps):
             if self._unanswered is None:
-                self._unanswered = self.game.reset() if self._actions is None else self.game.step(self._actions)
+                try:
+                    self._unanswered = self.game.reset() if self._actions is None else self.game.step(self._actions)
+                except UnityException as error:
+                    if not rollout.trajectories:
+                        raise
+                    self._failure = error  # What was finished before it is delivered first.
+                    break
                 in_game += time.perf_counter() - now
             if not self._unanswered.keys() <= self.policies.keys() and not self._find_policies(rollout):
                 break

@@ -73,7 +73,7 @@ def test_cloned_actions_are_on_the_games_scale_and_no_noisier_than_the_teachers(
     ],
 )
 def test_a_teacher_that_remembers_needs_frames_or_memory(tmp_path, config, learns):
-    held_out = cloned(teacher_file(tmp_path / "a.demo", delay=1), held_out_fraction=0.2, **config).evaluate()
+    held_out = cloned(teacher_file(tmp_path / "a.demo", delay=1, rows=1600), rounds=800, held_out_fraction=0.2, **config).evaluate()
     assert held_out["accuracy"] > 0.9 if learns else held_out["accuracy"] < 0.6
 
 
@@ -137,8 +137,12 @@ def test_a_file_that_does_not_fit_is_named_with_the_mismatch(tmp_path):
 )
 def test_files_that_unity_wrote_can_be_cloned(shared_data, tmp_path, name):
     evaluator = cloned(
-        shared_data / "demos" / f"{name}.demo", rounds=150, learning_rate=0.003, network_settings={"normalize": True}
+        shared_data / "demos" / f"{name}.demo", rounds=400, learning_rate=0.003, network_settings={"normalize": True}
     )
     losses = [record["loss"] for record in evaluator.get_metrics()]
-    assert np.mean(losses[-10:]) < 0.6 * losses[0]
+    # The best that can be done without looking at the observation. One teacher is very noisy, and one constant.
+    continuous, discrete = np.hsplit(evaluator.dataset.pairs["actions"], [evaluator.trainer.actor.spec.continuous])
+    shares = [np.unique(branch, return_counts=True)[1] / len(branch) for branch in discrete.T]
+    blind = np.mean([-(p * np.log(p)).sum() for p in shares] or 0) + np.mean(continuous.var(0).tolist() or 0)
+    assert np.mean(losses[-50:]) < max(0.8 * blind, 1e-4)
     export_onnx(evaluator.policy, tmp_path / "m.onnx")

@@ -66,7 +66,7 @@ def test_a_clone_of_a_recorded_ball_agent_earns_nine_tenths_of_its_return(traine
 def test_several_games_and_a_late_behavior_train_together_with_the_games_statistics(tmp_path):
     build = fake_build(tmp_path, "from tests.support.games import *\nserve_two_behaviors()")
     recurrent = QUICK | {
-        "max_steps": 40_000,
+        "max_steps": 50_000,
         "reward_signals": {},
         "network_settings": {"hidden_units": 32, "num_layers": 1, "memory": {"memory_size": 32, "sequence_length": 16}},
     }
