@@ -3,7 +3,8 @@
     python benchmarks/peer.py --peer .peer/bin/mlagents-learn
 
 Decisions per second are counted by the game, from its first answered step to its last, so they include
-every update but neither trainer's start-up. The exit code is 1 if a target is missed.
+every update but neither trainer's start-up. The final return is that of the exported model. The exit
+code is 1 if a target is missed.
 """
 
 from __future__ import annotations
@@ -20,12 +21,15 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import onnxruntime
 import psutil
 import yaml
 
 from envs.brain import behavior_name
 from envs.games import game_class
 from envs.unity import UnityGame
+from trainers.policy.unity_model import UnityModel
 
 
 class Workload(NamedTuple):
@@ -48,7 +52,7 @@ WORKLOADS = {
     "ball-12": Workload(
         "ball",
         12,
-        150_000,
+        120_000,
         3.0,
         {
             "hyperparameters": {"batch_size": 64, "buffer_size": 12000, "beta": 0.001, "lambd": 0.99},
@@ -56,12 +60,12 @@ WORKLOADS = {
             "time_horizon": 1000,
         },
     ),
-    "ball-256": Workload("ball", 256, 700_000, 6.0, {"network_settings": {"normalize": True}}),
+    "ball-256": Workload("ball", 256, 400_000, 6.0, {"network_settings": {"normalize": True}}),
     # The settings of Unity's Walker.yaml.
     "walker": Workload(
         "walker",
         10,
-        130_000,
+        105_000,
         2.5,
         {
             "hyperparameters": {"batch_size": 2048, "buffer_size": 20480},
@@ -86,9 +90,20 @@ def trainer_megabytes(process: psutil.Process) -> float:
     return total / 2**20
 
 
+def score(model: Path, name: str, episodes: int = 500) -> float:
+    """The mean return of an exported model, sampling its actions, over one episode of each of many agents."""
+    onnxruntime.set_seed(0)
+    game, player = game_class(name)(0, episodes), UnityModel(model)
+    step, returns, playing = game.reset()[game.KEY], np.zeros(episodes), np.ones(episodes, bool)
+    while playing.any():
+        step = game.step({game.KEY: player.act(step, game.SPEC.action_spec)})[game.KEY]
+        np.add.at(returns, step.agent_id, step.reward * playing[step.agent_id])
+        playing[step.agent_id[step.done]] = False
+    return float(returns.mean())
+
+
 def train(command: str, workload: Workload, seed: int, port: int) -> Result:
     name = behavior_name(game_class(workload.game).KEY)
-    # The last summary covers the last two fifths of the run, so that long episodes end within it.
     length = {"max_steps": workload.steps, "summary_freq": workload.steps // 5, "checkpoint_interval": 10**9}
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -105,12 +120,12 @@ def train(command: str, workload: Workload, seed: int, port: int) -> Result:
                     process.wait(0.5)
         seconds = time.monotonic() - started
         output = (folder / "output").read_text(encoding="utf-8", errors="replace")
-        returns = re.findall(r"Mean Reward: (-?\d+\.\d+)", output)
-        if process.returncode or not returns:
+        if process.returncode:
             sys.exit(f"{command} failed:\n{output}")
         game_log = (folder / "results/ppo/run_logs/Player-0.log").read_text(encoding="utf-8")
+        final_return = score(folder / f"results/ppo/{name}.onnx", workload.game)
     ((decisions, playing),) = re.findall(r"Answered: (\d+) decisions in ([\d.]+) s", game_log)
-    return Result(int(decisions) / float(playing), statistics.fmean(map(float, returns[-2:])), peak, seconds)
+    return Result(int(decisions) / float(playing), final_return, peak, seconds)
 
 
 def rate_without_learning(workload: Workload, seconds: float = 5) -> float:
@@ -139,6 +154,7 @@ def compare(name: str, peer: str, seeds: int, port: int) -> bool:
     for seed in range(1, seeds + 1):
         for label, command in commands.items():
             results[label].append(train(command, workload, seed, port))
+            print(f"{name}, seed {seed}, {label}: {results[label][-1]}", file=sys.stderr, flush=True)
         ceilings.append(rate_without_learning(workload))
     print(f"\n{name}: {workload.steps:,} steps; median (range) of {seeds} seeds")
     for label, runs in results.items():

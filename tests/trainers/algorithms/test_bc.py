@@ -73,7 +73,9 @@ def test_cloned_actions_are_on_the_games_scale_and_no_noisier_than_the_teachers(
     ],
 )
 def test_a_teacher_that_remembers_needs_frames_or_memory(tmp_path, config, learns):
-    held_out = cloned(teacher_file(tmp_path / "a.demo", delay=1, rows=1600), rounds=800, held_out_fraction=0.2, **config).evaluate()
+    held_out = cloned(
+        teacher_file(tmp_path / "a.demo", delay=1, rows=1600), rounds=800, held_out_fraction=0.2, **config
+    ).evaluate()
     assert held_out["accuracy"] > 0.9 if learns else held_out["accuracy"] < 0.6
 
 
