@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -29,7 +30,6 @@ from trainers.workers.restarts import RestartLimits
 logger = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 0.25
-_MOST_STEPS_BETWEEN_MERGES = 4096
 _LOST_GAME = (WorkerError, GameExitedError, UnityTimeOutException, UnityCommunicatorStoppedException)
 
 
@@ -56,11 +56,12 @@ class Controller:
         self._behaviors: dict[str, BehaviorRecord[Trainer]] = {}
         self._views = [_WorkerView() for _ in range(len(workers))]
         self._restarts = RestartLimits(options.env_settings)
+        self._finishing_seconds = 4 * _ROUND_SECONDS  # How long the games play alone after an update.
         self._warned: set[str] = set()
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         for index in range(len(self._workers)):
-            self._send_orders(index)
+            self._send_orders(index, _ROUND_SECONDS)
         while not (self._all_learned() or should_stop()):
             with self._timers.timing("wait_for_games"):
                 ready = self._workers.wait(_ROUND_SECONDS)
@@ -72,22 +73,42 @@ class Controller:
                         logger.info("%s", error)
                         return
                     self._restart(index, error)
-            for record in self._behaviors.values():
-                self._learn(record)
-                record.show_progress()
+            due = [r for r in self._behaviors.values() if r.is_learning and not r.trainer.rows_until_update()]
+            with self._timers.timing("update_policy", len(due)):
+                unfinished = [(record, self._start_update(record.trainer)) for record in due]
             for index in ready:
-                self._send_orders(index)
+                self._send_orders(index, _ROUND_SECONDS + self._finishing_seconds * bool(due))
+            self._finish_updates(unfinished)
+            for record in self._behaviors.values():
+                if record.is_learning and record.steps_until_checkpoint() <= 0:
+                    with self._timers.timing("checkpoint"):
+                        record.save()
+                record.show_progress()
+
+    @staticmethod
+    def _start_update(trainer: Trainer) -> Callable[[], dict[str, float]]:
+        use_threads_for(trainer)
+        return trainer.start_update()
+
+    def _finish_updates(self, unfinished: list[tuple[BehaviorRecord[Trainer], Callable[[], dict[str, float]]]]) -> None:
+        started = time.perf_counter()
+        for record, finish in unfinished:
+            use_threads_for(record.trainer, busy_cores=len(self._workers))
+            record.add_update(finish())
+        if unfinished:
+            self._finishing_seconds = time.perf_counter() - started
+            self._timers.add("update_during_play", self._finishing_seconds, len(unfinished))
 
     def _all_learned(self) -> bool:
         if self._options.checkpoint_settings.inference or not self._behaviors:
             return False
         return not any(record.is_learning for record in self._behaviors.values())
 
-    def _send_orders(self, index: int) -> None:
+    def _send_orders(self, index: int, seconds: float) -> None:
         view, count = self._views[index], len(self._workers)
         learning = {name: record for name, record in self._behaviors.items() if record.is_learning}
         quotas = {name: -(-self._rows_wanted(record) // count) for name, record in learning.items()}
-        orders = Orders(quotas, _ROUND_SECONDS, always_report_filters=count > 1 or not learning)
+        orders = Orders(quotas, seconds, always_report_filters=count > 1 or not learning)
         for key in [*view.versions, *view.waiting]:
             policy = self._behaviors[behavior_name(key)].trainer.policy
             if key not in view.versions:
@@ -105,12 +126,12 @@ class Controller:
         trainer = record.trainer
         limits = [
             trainer.rows_until_update(),
-            record.steps_until_checkpoint(),
+            max(record.steps_until_checkpoint(), 0) or trainer.settings.checkpoint_interval,
             trainer.settings.max_steps - trainer.step,
         ]
         if filters := trainer.policy.filters:
             # Merge often while the statistics are young.
-            limits.append(min(next(iter(filters.values())).count // 4, _MOST_STEPS_BETWEEN_MERGES))
+            limits.append(next(iter(filters.values())).count // 4)
         return max(min(limits), 1)
 
     def _acting_copy(self, key: str, index: int) -> Policy:
@@ -167,15 +188,6 @@ class Controller:
         keys = {other for view in self._views for other in [*view.versions, *view.waiting]}
         if any(other != key and behavior_name(other) == name for other in keys):
             self._warn_once(f"{name} has several teams; they all act with, and train, one policy.")
-
-    def _learn(self, record: BehaviorRecord[Trainer]) -> None:
-        if record.is_learning and record.trainer.rows_until_update() == 0:
-            use_threads_for(record.trainer)
-            with self._timers.timing("update"):
-                record.add_update(record.trainer.update())
-        if record.is_learning and record.steps_until_checkpoint() <= 0:
-            with self._timers.timing("checkpoint"):
-                record.save()
 
     def _restart(self, index: int, error: Exception) -> None:
         # A game that never got as far as a step is broken, and would only fail again.

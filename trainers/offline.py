@@ -65,7 +65,7 @@ def clone_behaviors(
             if env.num_envs > 1:
                 make = partial(_make_helper, creator, config, evaluator.trainer.step, evaluator.get_filters())
                 workers = stack.enter_context(WorkerSet(make, env.num_envs))
-            with run.timers.timing("update"):
+            with run.timers.timing("update_policy"):
                 _clone(evaluator, workers, record, should_stop)
         if should_stop():
             return

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
+
+from trainers.errors import PlayCoachError
 
 
 class FlatAdam:
@@ -49,6 +52,20 @@ class FlatAdam:
             eps=1e-8,
             maximize=False,
         )
+
+    @contextlib.contextmanager
+    def undone_if_not_finite(self, step: int) -> Iterator[None]:
+        """Steps that end in NaN are taken back, so that what is then saved is sound."""
+        tensors = [self.vector, *self._state.values()]
+        before = [tensor.clone() for tensor in tensors]
+        yield
+        if not self.vector.isfinite().all():
+            for tensor, old in zip(tensors, before, strict=True):
+                tensor.copy_(old)
+            raise PlayCoachError(
+                f"The update at step {step} gave NaN weights, and was undone.\n"
+                "Fix: lower learning_rate, set normalize: true, or scale down the rewards."
+            )
 
     def state_dict(self) -> dict[str, Any]:
         return {name: tensor.cpu().numpy().copy() for name, tensor in self._state.items()}

@@ -25,9 +25,9 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name)
 
 
-def use_threads_for(trainer: Learner) -> None:
+def use_threads_for(trainer: Learner, busy_cores: int = 0) -> None:
     spec = trainer.actor.spec
     per_row = sum(parameter.numel() for parameter in trainer.actor.parameters())
     per_row += sum(200 * height * width for height, width, _ in (spec.sensors[i] for i in spec.of_rank(3)))
     wanted = per_row * trainer.settings.hyperparameters.batch_size // _WORK_PER_THREAD
-    torch.set_num_threads(max(1, min(wanted, _AVAILABLE_THREADS)))
+    torch.set_num_threads(max(1, min(wanted, _AVAILABLE_THREADS - busy_cores)))

@@ -51,7 +51,10 @@ def clipped_policy_loss(
     assert log_probs.shape == old_log_probs.shape and advantage.shape == (len(log_probs), 1)
     change = log_probs - old_log_probs
     ratio = (change if real is None else torch.where(real[:, None], change, 0)).exp()
-    return -masked_mean(torch.minimum(ratio * advantage, ratio.clamp(1 - epsilon, 1 + epsilon) * advantage), real)
+    cost = -advantage
+    loss, clipped = ratio * cost, ratio.detach().clamp(1 - epsilon, 1 + epsilon) * cost
+    # The same as torch.maximum, with a far cheaper backward pass: the clipped side has no gradient.
+    return masked_mean(torch.where(loss < clipped, clipped, loss), real)
 
 
 def value_loss(values: Tensor, targets: Tensor, real: Tensor | None) -> Tensor:

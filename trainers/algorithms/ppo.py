@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from trainers.algorithms.maths import clipped_policy_loss, gae, masked_mean, val
 from trainers.algorithms.trainer import Trainer
 from trainers.algorithms.values import encode_in_chunks, run_memory
 from trainers.buffers import AgentBuffer, FifoReplayBuffer
-from trainers.errors import PlayCoachError, SettingsError
+from trainers.errors import SettingsError
 from trainers.policy.distributions import evaluate_actions
 from trainers.policy.networks import Critic, get_weights, seeded, set_weights, to_tensor
 from trainers.policy.policy import Brain
@@ -42,7 +43,13 @@ class PPOTrainer(Trainer):
         shared_size = self.actor.body.size if self.hyperparameters.shared_critic else None
         with seeded(self.rng):
             self.critic = Critic(self.actor.spec, list(self.settings.reward_signals), shared_size).to(self.device)
-        self.optimizer = FlatAdam([*self.actor.parameters(), *self.critic.parameters()])
+        # Apart, actor and critic have independent gradients, and Adam treats each weight alone. So the
+        # result is the same if the critic learns afterwards, while the games are already playing again.
+        apart = {"actor": [self.actor], "critic": [self.critic]}
+        parts: dict[str, Any] = {"shared": [self.actor, self.critic]} if shared_size else apart
+        self.optimizers = {
+            part: FlatAdam(p for module in modules for p in module.parameters()) for part, modules in parts.items()
+        }
         self.buffer = FifoReplayBuffer()
         self._rows = 0
         self._critic_memories: dict[str, Tensor] = {}  # By agent, where its last trajectory was cut.
@@ -57,53 +64,58 @@ class PPOTrainer(Trainer):
 
     def update(self, *buffers: AgentBuffer) -> dict[str, float]:
         """Learn from everything that is waiting, and from `buffers`, each of one trajectory."""
-        pieces, self._rows = [*iter(self._next_piece, None), *buffers], 0
+        for buffer in buffers:
+            self.buffer.add(buffer)
+        return self.start_update()()
+
+    def start_update(self) -> Callable[[], dict[str, float]]:
+        pieces, self._rows = list(iter(self._next_piece, None)), 0
         if not pieces:
-            return {}
+            return dict
         batch, stats = self._prepare(pieces)
-        given, rate = self.hyperparameters, self.learning_rate
-        epsilon, beta = self._epsilon_and_beta()
-        before, losses = (self.optimizer.vector.clone(), self.optimizer.state_dict()), []
-        for _ in range(given.num_epoch):
-            for minibatch in batch.minibatches(given.batch_size, self._sequence_length, self.rng):
-                loss, parts = self._loss(minibatch, epsilon, beta)
-                self.optimizer.step(self.optimizer.gradient(loss), rate)
-                losses += parts
-        if not self.optimizer.vector.isfinite().all():
-            self.optimizer.vector.copy_(before[0])
-            self.optimizer.load_state_dict(before[1])
-            raise PlayCoachError(
-                f"The update at step {self.step} gave NaN weights, and was undone.\n"
-                "Fix: lower learning_rate, set normalize: true, or scale down the rewards."
-            )
+        first, *later = self.optimizers
+        stats |= self._learn(first, batch)
         self.policy.version += 1
-        policy_loss, critic_loss = torch.stack(losses).view(-1, 2).abs().mean(0).tolist()
-        return stats | {
-            "Losses/Policy Loss": policy_loss,
-            "Losses/Value Loss": critic_loss,
-            "Policy/Learning Rate": rate,
-            "Policy/Epsilon": epsilon,
-            "Policy/Beta": beta,
-        }
+        return lambda: stats | {tag: value for part in later for tag, value in self._learn(part, batch).items()}
 
     def compute_gradients(self, buffers: Sequence[AgentBuffer]) -> tuple[np.ndarray, dict[str, float]]:
         """One flat gradient for actor and critic, over all rows of these trajectories."""
-        loss, _ = self._loss(self._prepare(buffers)[0], *self._epsilon_and_beta())
-        return self.optimizer.gradient(loss).cpu().numpy(), {"loss": loss.item()}
+        batch = self._prepare(buffers)[0]
+        losses = {part: self._loss(part, *self._epsilon_and_beta(), batch)[0] for part in self.optimizers}
+        gradient = torch.cat([self.optimizers[part].gradient(loss) for part, loss in losses.items()])
+        return gradient.cpu().numpy(), {"loss": sum(loss.item() for loss in losses.values())}
 
     def apply_gradients(self, gradients: np.ndarray) -> None:
-        self.optimizer.step(to_tensor(np.asarray(gradients, np.float32), self.device), self.learning_rate)
+        sizes = [len(optimizer.vector) for optimizer in self.optimizers.values()]
+        parts = to_tensor(np.asarray(gradients, np.float32), self.device).split(sizes)
+        for optimizer, gradient in zip(self.optimizers.values(), parts, strict=True):
+            optimizer.step(gradient, self.learning_rate)
         self.policy.version += 1
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"critic": get_weights(self.critic), "optimizer": self.optimizer.state_dict()}
+        optimizers = {part: optimizer.state_dict() for part, optimizer in self.optimizers.items()}
+        return super().state_dict() | {"critic": get_weights(self.critic), "optimizers": optimizers}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """A state from another type of trainer, or with another critic, gives the policy only."""
         super().load_state_dict(state)
         if state.get("critic", {}).keys() == self.critic.state_dict().keys():
             set_weights(self.critic, state["critic"])
-            self.optimizer.load_state_dict(state["optimizer"])
+            for part, optimizer in self.optimizers.items():
+                optimizer.load_state_dict(state["optimizers"][part])
+
+    def _learn(self, part: str, batch: AgentBuffer) -> dict[str, float]:
+        given, optimizer, rate = self.hyperparameters, self.optimizers[part], self.learning_rate
+        epsilon, beta = self._epsilon_and_beta()
+        loss_of, losses = partial(self._loss, part, epsilon, beta), []
+        with optimizer.undone_if_not_finite(self.step):
+            for _ in range(given.num_epoch):
+                for minibatch in batch.minibatches(given.batch_size, self._sequence_length, self.rng):
+                    loss, terms = loss_of(minibatch)
+                    optimizer.step(optimizer.gradient(loss), rate)
+                    losses.append(terms)
+        means = {tag: torch.stack([terms[tag] for terms in losses]).abs().mean().item() for tag in losses[0]}
+        return means | {"Policy/Learning Rate": rate, "Policy/Epsilon": epsilon, "Policy/Beta": beta}
 
     def _next_piece(self) -> AgentBuffer | None:
         piece = self.buffer.sample()
@@ -190,27 +202,27 @@ class PPOTrainer(Trainer):
         self._critic_memories |= {str(agent): memory[final].clone() for agent, final in last_final.items()}
         return self.critic(features).cpu().numpy(), memory.cpu().numpy()
 
-    def _loss(self, minibatch: AgentBuffer, epsilon: float, beta: float) -> tuple[Tensor, list[Tensor]]:
-        """(the loss, its policy and value parts without gradients)."""
-        columns = {name: to_tensor(column, self.device) for name, column in minibatch.items()}
-        sensors = [columns[minibatch.obs_key(index)] for index in range(len(self.actor.spec.sensors))]
-        real = columns.get(AgentBuffer.MASKS)
-        actor_memory, critic_memory = (
-            None if real is None else columns[name][:: self._sequence_length]
-            for name in (AgentBuffer.MEMORY, _CRITIC_MEMORY)
-        )
-        features, _ = self.actor.body(sensors, actor_memory)
-        log_probs, entropy = evaluate_actions(
-            self.actor.heads(features),
-            self.actor.spec,
-            columns[AgentBuffer.ACTIONS_PRE],
-            columns.get(AgentBuffer.ACTION_MASK),
-        )
-        if self.critic.body is not None:
-            features, _ = self.critic.body(sensors, critic_memory)
-        policy_part = clipped_policy_loss(
-            log_probs, columns[AgentBuffer.ACTION_PROBS], columns[_ADVANTAGES], epsilon, real
-        )
-        value_part = value_loss(self.critic(features), columns[_RETURNS], real)
-        loss = policy_part.add(value_part, alpha=0.5).sub(masked_mean(entropy, real), alpha=beta)
-        return loss, [policy_part.detach(), value_part.detach()]
+    def _loss(self, part: str, epsilon: float, beta: float, batch: AgentBuffer) -> tuple[Tensor, dict[str, Tensor]]:
+        """(the loss of the "actor", the "critic" or both when "shared", its terms by TensorBoard tag)."""
+
+        def column(name: str) -> Any:
+            return to_tensor(batch[name], self.device) if name in batch else None
+
+        body, real = self.critic.body if part == "critic" else self.actor.body, column(AgentBuffer.MASKS)
+        assert body is not None
+        memory = None
+        if real is not None:
+            memory = column(_CRITIC_MEMORY if part == "critic" else AgentBuffer.MEMORY)[:: self._sequence_length]
+        features, _ = body([to_tensor(sensor, self.device) for sensor in batch.obs], memory)
+        losses, terms = [], {}
+        if part != "critic":
+            heads, actions = self.actor.heads(features), column(AgentBuffer.ACTIONS_PRE)
+            log_probs, entropy = evaluate_actions(heads, self.actor.spec, actions, column(AgentBuffer.ACTION_MASK))
+            term = clipped_policy_loss(log_probs, column(AgentBuffer.ACTION_PROBS), column(_ADVANTAGES), epsilon, real)
+            losses.append(term.sub(masked_mean(entropy, real), alpha=beta))
+            terms["Losses/Policy Loss"] = term.detach()
+        if part != "actor":
+            term = value_loss(self.critic(features), column(_RETURNS), real)
+            losses.append(0.5 * term)
+            terms["Losses/Value Loss"] = term.detach()
+        return sum(losses[1:], losses[0]), terms

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,3 +67,8 @@ class Trainer(Learner, ABC):
     @abstractmethod
     def update(self) -> dict[str, float]:
         """Learn, and give statistics by TensorBoard tag."""
+
+    def start_update(self) -> Callable[[], dict[str, float]]:
+        """Do the part of `update` that changes the policy, and give the rest, to be called while the games play."""
+        stats = self.update()
+        return lambda: stats

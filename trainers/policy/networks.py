@@ -26,7 +26,8 @@ def seeded(rng: np.random.Generator) -> Iterator[None]:
 def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
     # torch takes neither read-only arrays nor negative strides.
     usable = array.flags.writeable and array.flags.c_contiguous
-    return torch.from_numpy(array if usable else array.copy()).to(device)
+    tensor = torch.from_numpy(array if usable else array.copy())
+    return tensor if device.type == "cpu" else tensor.to(device)
 
 
 def get_weights(module: nn.Module) -> Weights:

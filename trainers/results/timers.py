@@ -33,12 +33,12 @@ class Timers(StatsWriter):
                 node["is_parallel"] = True
 
     @contextlib.contextmanager
-    def timing(self, name: str) -> Iterator[None]:
+    def timing(self, name: str, count: int = 1) -> Iterator[None]:
         started = time.perf_counter()
         try:
             yield
         finally:
-            self.add(name, time.perf_counter() - started)
+            self.add(name, time.perf_counter() - started, count)
 
     def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None:
         for tag, summary in values.items():

@@ -36,6 +36,29 @@ def test_each_dimension_has_its_own_clipped_ratio_and_padding_is_left_out():
     assert loss.item() == pytest.approx(-(1.2 + 0.5 - 2.0 - 0.8) / 4)
 
 
+def test_the_policy_loss_has_the_gradient_of_the_textbook_form():
+    generator = torch.Generator().manual_seed(0)
+    change, advantage = torch.randn(50, 3, generator=generator) / 3, torch.randn(50, 1, generator=generator)
+    change[:5] = 0
+    ratio = change.requires_grad_().exp()
+    textbook = -torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage).mean()
+    ours = clipped_policy_loss(change, torch.zeros(50, 3), advantage, 0.2, None)
+    torch.testing.assert_close(torch.autograd.grad(ours, change), torch.autograd.grad(textbook, change))
+
+
+def test_the_policy_is_final_before_the_critic_starts_to_learn():
+    brain = create_mock_3dball_brain()
+    trainer = PPOTrainer(brain)
+    trainer.process_trajectory(simulate_trajectory(30, brain))
+    vectors = [[optimizer.vector.clone() for optimizer in trainer.optimizers.values()]]
+    finish = trainer.start_update()
+    vectors.append([optimizer.vector.clone() for optimizer in trainer.optimizers.values()])
+    assert {"Losses/Policy Loss", "Losses/Value Loss"} <= finish().keys()
+    vectors.append([optimizer.vector for optimizer in trainer.optimizers.values()])
+    changed = [[not a.equal(b) for a, b in zip(*pair, strict=True)] for pair in itertools.pairwise(vectors)]
+    assert changed == [[True, False], [False, True]]
+
+
 def test_flat_adam_equals_torchs():
     torch.manual_seed(0)
     ours = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Linear(4, 1))
@@ -61,9 +84,8 @@ def test_the_whole_loss_equals_a_row_by_row_version():
         "reward_signals": {"extrinsic": {"gamma": 0.9, "strength": 2}},
     }
     trainer, _, trajectories = collected(Archery(), config | network(), 60)
-    trainer.optimizer.vector.add_(
-        0.1 * torch.randn(len(trainer.optimizer.vector), generator=torch.Generator().manual_seed(0))
-    )
+    for optimizer in trainer.optimizers.values():
+        optimizer.vector.add_(0.1 * torch.randn(len(optimizer.vector), generator=torch.Generator().manual_seed(0)))
 
     def value(obs):
         return trainer.critic(trainer.critic.body([torch.tensor(o)[None] for o in obs], None)[0]).item()

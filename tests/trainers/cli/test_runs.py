@@ -73,7 +73,7 @@ def test_what_a_run_leaves(first_run):
     timers = json.loads((run / "run_logs/timers.json").read_text(encoding="utf-8"))
     assert (
         timers["gauges"]["3DBall.Environment.CumulativeReward.mean"]["count"] == 3
-        and timers["children"]["update"]["count"] == 5
+        and timers["children"]["update_policy"]["count"] == 5
     )
     assert "seed 3" in (run / "run_logs/Player-0.log").read_text(encoding="utf-8")
     logged = scalars(run / "3DBall")
@@ -142,7 +142,7 @@ def test_resume_goes_on_with_no_doubled_steps(folder, damaged):
     ]
     after = state(folder)
     assert (
-        after["optimizer"]["steps"] > before["optimizer"]["steps"]
+        after["optimizers"]["actor"]["steps"] > before["optimizers"]["actor"]["steps"]
         and after["policy"]["filters"]["obs_0"]["count"] > 5000
     )
     assert len(list(folder.glob("results/ppo/3DBall/3DBall-*.pt"))) == 2

@@ -15,7 +15,6 @@ from trainers.algorithms.maths import masked_mean
 from trainers.algorithms.trainer import Learner
 from trainers.buffers import AgentBuffer, SampleBatch
 from trainers.connectors.actions import SIGMAS, bounds_of
-from trainers.errors import PlayCoachError
 from trainers.policy.networks import to_tensor
 from trainers.policy.policy import Brain
 from trainers.policy.spec import FORBIDDEN_LOGIT
@@ -79,12 +78,8 @@ class BCTrainer(Learner):
         return Fit(masked_mean(loss, real), masked_mean(torch.cat(right, 1).float(), real), squared_error)
 
     def apply_gradients(self, gradients: np.ndarray) -> None:
-        if not np.isfinite(gradients).all():
-            raise PlayCoachError(
-                f"The gradient at step {self.step} is not finite, and was not applied.\n"
-                "Fix: lower learning_rate, or set normalize: true."
-            )
-        self.optimizer.step(to_tensor(np.asarray(gradients, np.float32), self.device), self.learning_rate)
+        with self.optimizer.undone_if_not_finite(self.step):
+            self.optimizer.step(to_tensor(np.asarray(gradients, np.float32), self.device), self.learning_rate)
         self.policy.version += 1
 
     def state_dict(self) -> dict[str, Any]:
