@@ -21,7 +21,8 @@ from trainers.errors import PlayCoachError, WorkerError
 from trainers.policy import Policy
 from trainers.policy.runtime import OnnxActor
 from trainers.results.behavior_record import BehaviorRecord
-from trainers.results.timers import Timers
+from trainers.results.lessons import Lessons
+from trainers.results.run_folder import RunFolder
 from trainers.settings import RunOptions
 from trainers.workers import WorkerSet
 from trainers.workers.orders import Orders, Report
@@ -30,6 +31,7 @@ from trainers.workers.restarts import RestartLimits
 logger = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 0.25
+_STEPS_BETWEEN_LESSON_CHECKS = 256
 _LOST_GAME = (WorkerError, GameExitedError, UnityTimeOutException, UnityCommunicatorStoppedException)
 
 
@@ -39,6 +41,8 @@ class _WorkerView:
 
     versions: dict[str, int] = field(default_factory=dict)  # Of the weights that it has, by behavior key.
     waiting: list[str] = field(default_factory=list)  # Keys that it needs a policy for.
+    quotas: dict[str, int] = field(default_factory=dict)  # What is left of the last ones that it got.
+    lessons: tuple[int, int] | None = None  # The version and the resets of the parameters that it has.
     flushed: bool = False  # Its filters hold no news, so they can be overwritten.
 
 
@@ -50,11 +54,12 @@ class Controller:
         workers: WorkerSet,
         options: RunOptions,
         add_behavior: Callable[[str, BehaviorSpaces], BehaviorRecord[Trainer]],
-        timers: Timers,
+        run: RunFolder,
     ) -> None:
-        self._workers, self._options, self._add_behavior, self._timers = (workers, options, add_behavior, timers)
+        self._workers, self._options, self._add_behavior, self._timers = (workers, options, add_behavior, run.timers)
         self._behaviors: dict[str, BehaviorRecord[Trainer]] = {}
         self._views = [_WorkerView() for _ in range(len(workers))]
+        self._lessons = Lessons(options, run)
         self._restarts = RestartLimits(options.env_settings)
         self._finishing_seconds = 4 * _ROUND_SECONDS  # How long the games play alone after an update.
         self._warned: set[str] = set()
@@ -69,7 +74,8 @@ class Controller:
                 try:
                     self._take_report(index, self._workers.result(index))
                 except _LOST_GAME as error:
-                    if self._options.env_settings.env_path is None and self._behaviors:
+                    in_editor = self._options.env_settings.env_path is None
+                    if should_stop() or (in_editor and isinstance(error, UnityCommunicatorStoppedException)):
                         logger.info("%s", error)
                         return
                     self._restart(index, error)
@@ -108,7 +114,12 @@ class Controller:
         view, count = self._views[index], len(self._workers)
         learning = {name: record for name, record in self._behaviors.items() if record.is_learning}
         quotas = {name: -(-self._rows_wanted(record) // count) for name, record in learning.items()}
-        orders = Orders(quotas, seconds, always_report_filters=count > 1 or not learning)
+        # A lone game finishes its old quotas first, so that where they end never depends on the clock.
+        view.quotas = quotas | view.quotas if count == 1 else quotas
+        orders = Orders(view.quotas, seconds, always_report_filters=count > 1 or not learning)
+        if view.lessons != (lessons := (self._lessons.version, self._lessons.resets)):
+            orders.parameters = self._lessons.curriculum.values
+            orders.reset, view.lessons = view.lessons is not None and view.lessons[1] != lessons[1], lessons
         for key in [*view.versions, *view.waiting]:
             policy = self._behaviors[behavior_name(key)].trainer.policy
             if key not in view.versions:
@@ -121,8 +132,7 @@ class Controller:
         view.waiting = []
         self._workers.submit(index, orders)
 
-    @staticmethod
-    def _rows_wanted(record: BehaviorRecord[Trainer]) -> int:
+    def _rows_wanted(self, record: BehaviorRecord[Trainer]) -> int:
         trainer = record.trainer
         limits = [
             trainer.rows_until_update(),
@@ -132,6 +142,8 @@ class Controller:
         if filters := trainer.policy.filters:
             # Merge often while the statistics are young.
             limits.append(next(iter(filters.values())).count // 4)
+        if self._lessons.curriculum.pending:
+            limits.append(_STEPS_BETWEEN_LESSON_CHECKS)
         return max(min(limits), 1)
 
     def _acting_copy(self, key: str, index: int) -> Policy:
@@ -145,6 +157,7 @@ class Controller:
     def _take_report(self, index: int, report: Report) -> None:
         view, rollout = self._views[index], report.rollout
         view.flushed, view.waiting = bool(report.filters), list(rollout.new_behaviors)
+        view.quotas = {} if rollout.met_quota else {name: n - rollout.rows[name] for name, n in view.quotas.items()}
         for key, spaces in rollout.new_behaviors.items():
             self._meet(key, spaces)
         for part, seconds in rollout.seconds.items():
@@ -172,7 +185,13 @@ class Controller:
                 record.trainer.process_trajectory(trajectory)
             else:
                 record.trainer.step += len(trajectory)
+            if trajectory.episode:
+                self._lessons.curriculum.add_return(record.name, trajectory.episode.reward)
+            if record.summary_is_due():
+                self._lessons.add_stats(record)
             record.add_trajectory(trajectory, learning)
+        if view.flushed:
+            self._lessons.check(self._behaviors)
 
     def _meet(self, key: str, spaces: BehaviorSpaces) -> None:
         name = behavior_name(key)
@@ -191,7 +210,7 @@ class Controller:
 
     def _restart(self, index: int, error: Exception) -> None:
         # A game that never got as far as a step is broken, and would only fail again.
-        if not self._behaviors:
+        if not self._behaviors or self._options.env_settings.env_path is None:
             raise error
         if flag := self._restarts.refusal(index):
             raise PlayCoachError(f"{error}\nIt is not started again, because of {flag}.") from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from pathlib import Path
@@ -42,3 +43,11 @@ def user_path(text: str) -> Path:
     """A path from a settings file, which may have been written on Windows."""
     as_given = os.path.expanduser(text)
     return Path(as_given if os.path.lexists(as_given) else as_given.replace("\\", "/"))
+
+
+def remove(path: Path) -> None:
+    """Windows does not delete a file that another program has open, and that is no reason to stop a run."""
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        logging.getLogger(__name__).warning("%s could not be deleted: %s.", path, error.strerror)

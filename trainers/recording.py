@@ -20,7 +20,7 @@ from trainers.policy import Policy, load_policies_from_checkpoint
 
 logger = logging.getLogger(__name__)
 
-_STEPS_TO_MEET_BEHAVIOR = 10_000
+_STEPS_TO_MEET_BEHAVIOR = 1000
 
 Actor = Callable[[BatchedStepResult, ActionSpec], ActionTuple]
 
@@ -111,12 +111,11 @@ def record(
 ) -> None:
     """Play until the recorder has its episodes or `stop()`, and save however that ends.
 
-    Behaviors that have no actor get zeros. A lone actor plays a lone behavior, whatever they are named.
+    Behaviors that have no actor get zeros. A lone actor plays `behavior`, whatever its own name.
     """
-    steps, recorded_key = game.reset(), None
-    names = {behavior_name(key) for key in game.behavior_specs}
-    if len(actors) == 1 and (behavior or len(names) == 1):
-        actors = {behavior or next(iter(names)): next(iter(actors.values()))}
+    steps, recorded_key, unnamed = game.reset(), None, behavior is None
+    if len(actors) == 1 and behavior:
+        actors = {behavior: next(iter(actors.values()))}
     behavior = behavior or (next(iter(actors)) if len(actors) == 1 else None)
     if behavior not in actors:
         raise PlayCoachError(f"The model has the behaviors {list(actors)}.\nFix: choose one of them with --behavior.")
@@ -125,6 +124,10 @@ def record(
             if recorder.is_complete or stop():
                 break
             if recorded_key is None and played == _STEPS_TO_MEET_BEHAVIOR:
+                names = {behavior_name(key) for key in game.behavior_specs}
+                if unnamed and len(names) == 1:
+                    logger.info("The game has only the behavior %r, so the model plays that.", *names)
+                    return record(game, actors, names.pop(), recorder, path, stop)
                 raise PlayCoachError(
                     f"The game has no behavior {behavior!r}; it has {list(game.behavior_specs)}.\n"
                     "Fix: name the one to record with --behavior."

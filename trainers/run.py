@@ -84,7 +84,7 @@ def _play(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], s
             met.append(name)
             return record
 
-        Controller(workers, options, add_behavior, run.timers).run(stop)
+        Controller(workers, options, add_behavior, run).run(stop)
     if met and (absent := [name for name in options.behaviors if name not in met]):
         logger.warning("These behaviors have settings, but never appeared in the game: %s.", ", ".join(absent))
 

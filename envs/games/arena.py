@@ -11,6 +11,7 @@ from mlagents_envs.base_env import ActionTuple, BehaviorSpec
 
 from envs.brain import BatchedStepResult
 from envs.game import Steps
+from envs.games.parameters import Parameters
 
 
 class Arena(ABC):
@@ -24,6 +25,7 @@ class Arena(ABC):
 
     def __init__(self, seed: int = 0, agents: int | None = None) -> None:
         self.behavior_specs = {self.KEY: self.SPEC}
+        self.parameters = Parameters()
         self.rng = np.random.default_rng(seed)
         self.count = agents or self.AGENTS
         self.age = np.zeros(self.count, int)

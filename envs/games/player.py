@@ -139,5 +139,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     game = game_class(args.game)
     agents = (args.agents or game.AGENTS) * player.num_areas
     logger.info("Playing %s with %d agents and seed %d.", args.game, agents, player.seed)
-    player.serve(game(player.seed % 2**32, agents))
+    playing = game(player.seed % 2**32, agents)
+    player.serve(playing, [playing.parameters] if hasattr(playing, "parameters") else [])
     logger.info("Answered: %d decisions in %.3f s.", player.decisions, player.seconds)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -72,7 +74,8 @@ class GameProcess:
         arguments += ["--mlagents-port", str(port)]
         if self._log_file:
             self._log_file.parent.mkdir(parents=True, exist_ok=True)
-            self._log_file.unlink(missing_ok=True)  # Or an earlier run's log would explain this one's end.
+            with contextlib.suppress(OSError):
+                self._log_file.unlink()  # Or an earlier run's log would explain this one's end.
             arguments += ["-logFile", str(self._log_file.absolute())]
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by stop()
         try:
@@ -119,5 +122,8 @@ class GameProcess:
         finally:
             self._process.kill()
             kill_all(helpers)
+            if sys.platform != "win32":  # Its process group still leads to the helpers of a game that has gone.
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
             self._output.close()

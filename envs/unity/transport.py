@@ -144,5 +144,8 @@ class Transport:
 
     def close(self) -> None:
         self.refuse_calls()
-        self._server.stop(grace=1).wait()
+        try:
+            self._server.stop(grace=1).wait()
+        except RuntimeError:  # A grace period needs a thread, and Python 3.12 starts none at exit.
+            self._server.stop(None).wait()
         self._executor.shutdown()

@@ -15,7 +15,7 @@ from trainers.algorithms.maths import clipped_policy_loss, gae, masked_mean, val
 from trainers.algorithms.trainer import Trainer
 from trainers.algorithms.values import encode_in_chunks, run_memory
 from trainers.buffers import AgentBuffer, FifoReplayBuffer
-from trainers.errors import SettingsError
+from trainers.errors import PlayCoachError, SettingsError
 from trainers.policy.distributions import evaluate_actions
 from trainers.policy.networks import Critic, get_weights, seeded, set_weights, to_tensor
 from trainers.policy.policy import Brain
@@ -141,9 +141,13 @@ class PPOTrainer(Trainer):
                 for now, following in [(first.obs_key(i), first.next_obs_key(i)) for i in range(len(spec.sensors))]
             ]
         )
-        kept = [AgentBuffer.REWARDS, AgentBuffer.DONES, AgentBuffer.ACTIONS_PRE, AgentBuffer.ACTION_PROBS]
+        sampled = AgentBuffer.ACTIONS_PRE if AgentBuffer.ACTIONS_PRE in first else AgentBuffer.ACTIONS
+        kept = [AgentBuffer.REWARDS, AgentBuffer.DONES, sampled, AgentBuffer.ACTION_PROBS]
+        if missing := [name for name in kept if name not in first]:
+            raise PlayCoachError(f"PPO needs the column {missing[0]!r}, which this experience does not have.")
         kept += [name for name in (AgentBuffer.GROUP_REWARDS, AgentBuffer.ACTION_MASK) if name in first]
         batch = AgentBuffer.concat_samples(pieces, kept)
+        batch[AgentBuffer.ACTIONS_PRE] = batch.pop(sampled)
         values, critic_memory = self._values(pieces, frames, finals)
         terminated = batch.pop(AgentBuffer.DONES)[lengths.cumsum() - 1]
         paid = batch.pop(AgentBuffer.REWARDS) + batch.pop(AgentBuffer.GROUP_REWARDS, 0)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trainers.buffers.agent_buffer import AgentBuffer
-from trainers.buffers.sample_batch import SampleBatch
+from trainers.buffers.sample_batch import MultiAgentBatch, SampleBatch
 from trainers.buffers.sum_tree import SumTree
 
 _LEAST_PRIORITY = 1e-6
@@ -33,7 +33,9 @@ class ReplayBuffer:
     def __len__(self) -> int:
         return min(self._added, self.capacity)
 
-    def add(self, batch: SampleBatch) -> None:
+    def add(self, batch: SampleBatch | MultiAgentBatch) -> None:
+        if isinstance(batch, MultiAgentBatch):  # Its behaviors' rows are pooled, and so must be alike.
+            batch = SampleBatch.concat_samples(list(batch.batches_by_behavior.values()))
         columns = {name: c for name, c in batch.items() if name not in (SampleBatch.WEIGHTS, self.INDEXES)}
         if not len(batch):
             return
@@ -51,11 +53,11 @@ class ReplayBuffer:
         self._added += len(batch)
         self._on_added(rows)
 
-    def sample(self, n: int) -> AgentBuffer:
-        """`n` rows; none if the buffer is empty."""
+    def sample(self, n: int, beta: float | None = None) -> AgentBuffer:
+        """`n` rows; none if the buffer is empty. `beta` overrides that of a prioritized buffer."""
         if not len(self):
             return AgentBuffer()
-        rows, weights = self._draw(n)
+        rows, weights = self._draw(n, beta)
         self._sampled += n
         columns = {name: column[rows] for name, column in self._columns.items()}
         return AgentBuffer({**columns, SampleBatch.WEIGHTS: weights, self.INDEXES: rows})
@@ -90,7 +92,7 @@ class ReplayBuffer:
     def _on_added(self, rows: np.ndarray) -> None:
         pass
 
-    def _draw(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+    def _draw(self, n: int, beta: float | None) -> tuple[np.ndarray, np.ndarray]:
         return self._rng.integers(len(self), size=n), np.ones(n, np.float32)
 
 
@@ -129,7 +131,7 @@ class PrioritizedReplayBuffer(ReplayBuffer):
     def _on_added(self, rows: np.ndarray) -> None:
         self._tree[rows] = self._highest
 
-    def _draw(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+    def _draw(self, n: int, beta: float | None) -> tuple[np.ndarray, np.ndarray]:
         rows = self._tree.find(self._rng.random(n) * self._tree.total)
-        weights = self._tree[rows] ** -self.beta
+        weights = self._tree[rows] ** -(self.beta if beta is None else beta)
         return rows, (weights / weights.max(initial=0)).astype(np.float32)

@@ -12,6 +12,7 @@ from trainers.connectors.agent import (
     ClipRewardAgentConnector,
     EnvToAgentDataConnector,
     FlattenDataAgentConnector,
+    FloatImagesAgentConnector,
     ObsPreprocessorConnector,
 )
 from trainers.connectors.base import (
@@ -49,6 +50,7 @@ __all__ = [
     "ConvertToNumpyConnector",
     "EnvToAgentDataConnector",
     "FlattenDataAgentConnector",
+    "FloatImagesAgentConnector",
     "FrameStackAgentConnector",
     "ImmutableActionsConnector",
     "MeanStdFilterAgentConnector",

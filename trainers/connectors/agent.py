@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from envs.nested import leaves
+from envs.brain import as_float_observation
+from envs.nested import leaves, map_leaves
 from envs.spaces import choice_counts, leaf_spaces, split_by_space
 from trainers.buffers import SampleBatch
 from trainers.connectors.base import (
@@ -106,7 +107,21 @@ class ObsPreprocessorConnector(AgentConnector):
         return sensors[0] if len(sensors) == 1 else tuple(sensors)
 
     def to_onnx(self, graph: Any, tensors: Any) -> Any:
-        return tensors  # A model's inputs are the sensors that this connector gives.
+        if not all(isinstance(space, spaces.Box) and len(space.shape) < 3 for space, _ in self._leaves):
+            return None
+        return [graph.concat([graph.flatten(tensor) for tensor in tensors])]
+
+
+@register_connector
+class FloatImagesAgentConnector(AgentConnector):
+    """Turns `uint8` images into floats in [0, 1], as Unity gives them to a model."""
+
+    def transform(self, ac_data: AgentConnectorDataType) -> AgentConnectorDataType:
+        obs = map_leaves(lambda leaf: as_float_observation(np.asarray(leaf)), ac_data.data[SampleBatch.NEXT_OBS])
+        return ac_data._replace(data={**ac_data.data, SampleBatch.NEXT_OBS: obs})
+
+    def to_onnx(self, graph: Any, tensors: Any) -> Any:
+        return tensors
 
 
 @register_connector

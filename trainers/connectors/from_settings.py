@@ -14,16 +14,23 @@ from trainers.connectors.actions import (
     SquashActionsConnector,
     UnbatchActionsConnector,
 )
-from trainers.connectors.agent import ObsPreprocessorConnector
+from trainers.connectors.agent import ClipRewardAgentConnector, FloatImagesAgentConnector, ObsPreprocessorConnector
 from trainers.connectors.base import ActionConnector, AgentConnector, Connector, ConnectorContext
 from trainers.connectors.network_input import MeanStdFilterAgentConnector, NetworkInputAgentConnector
 from trainers.connectors.pipeline import ActionConnectorPipeline, AgentConnectorPipeline
 from trainers.connectors.registry import connector_class, get_connector, register_connector, registered_name
+from trainers.connectors.views import FrameStackAgentConnector, PrevActionAgentConnector, ViewRequirementAgentConnector
 from trainers.errors import ConnectorError
 from trainers.imports import import_module, import_object, is_import_path
 from trainers.settings import TrainerSettings
 
 Config = TrainerSettings | Mapping[str, Any] | None
+_KEEP_BYTES = (
+    ClipRewardAgentConnector,
+    FrameStackAgentConnector,
+    PrevActionAgentConnector,
+    ViewRequirementAgentConnector,
+)
 
 
 def resolve_connector_name(name: str) -> str:
@@ -54,11 +61,19 @@ def get_agent_connectors_from_config(
     if preprocess is None and ctx.observation_space is not None:
         boxes = all(isinstance(s, spaces.Box) and s.dtype == "float32" for s in leaf_spaces(ctx.observation_space))
         preprocess = not boxes or isinstance(ctx.observation_space, spaces.Dict)
-    if preprocess and not any(isinstance(connector, ObsPreprocessorConnector) for connector in connectors):
-        connectors.insert(0, ObsPreprocessorConnector(ctx, keep_images=True))
     # The filter always comes last, since the trainer applies it again to what is stored.
     filters = [connector for connector in connectors if isinstance(connector, MeanStdFilterAgentConnector)]
     connectors = [connector for connector in connectors if not isinstance(connector, MeanStdFilterAgentConnector)]
+    first: list[AgentConnector] = []
+    if preprocess:
+        listed = [connector for connector in connectors if isinstance(connector, ObsPreprocessorConnector)]
+        first.append(listed[0] if listed else ObsPreprocessorConnector(ctx, keep_images=True))
+        connectors = [connector for connector in connectors if not isinstance(connector, ObsPreprocessorConnector)]
+    # Images stay bytes only if every connector leaves them so: the network scales bytes, but not floats.
+    may_be_image = ctx.observation_space is None or any(len(s.shape) > 1 for s in leaf_spaces(ctx.observation_space))
+    if may_be_image and not all(type(connector) in _KEEP_BYTES for connector in connectors):
+        first.append(FloatImagesAgentConnector(ctx))
+    connectors = [*first, *connectors]
     connectors.append(NetworkInputAgentConnector(ctx, entities))
     if filters or settings.network_settings.normalize:
         connectors.append(filters[0] if filters else MeanStdFilterAgentConnector(ctx))

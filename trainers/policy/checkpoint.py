@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from envs.spaces import BehaviorSpaces, space_from_config, space_to_config
+from envs.spaces import BehaviorSpaces, is_continuous, leaf_spaces, space_from_config, space_to_config
 from trainers import __version__
 from trainers.errors import CheckpointError, ConnectorError
 from trainers.policy.policy import Policy, restore_connectors_for_policy
@@ -145,6 +145,14 @@ def differences(policy: Policy, state: Mapping[str, Any]) -> list[str]:
     words = {"sensors": "observation shapes", "continuous": "continuous actions", "branches": "discrete branches"}
     saved = asdict(NetworkSpec.from_config(state["network"])) | {"normalize": bool(state["filters"])}
     now = asdict(policy.network.spec) | {"normalize": bool(policy.filters)}
+    bounds = [_bounds(space) for space in (space_from_config(state["spaces"]["action"]), policy.action_space)]
+    if saved["continuous"] == now["continuous"]:
+        saved["action bounds"], now["action bounds"] = bounds
     if not policy.network.spec.of_rank(3):
         saved["vis_encode_type"] = now["vis_encode_type"]
     return [f"{words.get(key, key)}: was {saved[key]}, is now {now[key]}" for key in now if saved[key] != now[key]]
+
+
+def _bounds(space: Any) -> list[tuple[float, float]]:
+    boxes = filter(is_continuous, leaf_spaces(space))
+    return [pair for box in boxes for pair in zip(box.low.ravel().tolist(), box.high.ravel().tolist(), strict=True)]

@@ -55,9 +55,9 @@ def checked_model(policy: Policy) -> bytes:
 
 
 def _game_sensors(live: Policy) -> list[np.ndarray]:
-    """Blank inputs of the model. Where a preprocessor leads the pipeline, they are its output, and it is removed."""
+    """Blank inputs of the model. For Gymnasium's spaces they are the preprocessor's output, and it is removed."""
     record, connectors = live.blank_record(), live.agent_connectors.connectors
-    if connectors and isinstance(connectors[0], ObsPreprocessorConnector):
+    if not live.spaces.are_sensors and connectors and isinstance(connectors[0], ObsPreprocessorConnector):
         (record,) = connectors.pop(0)(record)
     return leaves(record.data[SampleBatch.NEXT_OBS])
 

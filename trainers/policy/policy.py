@@ -178,7 +178,13 @@ class Policy:
     def _new_network(self) -> Network:
         from trainers.policy.networks import Actor, seeded
 
-        probe = _only_output(copy.deepcopy(self.agent_connectors)([self.blank_record()]))
+        try:
+            probe = _only_output(copy.deepcopy(self.agent_connectors)([self.blank_record()]))
+        except (KeyError, TypeError, ValueError) as error:
+            raise ConnectorError(
+                f"These connectors cannot handle a batch of observations ({type(error).__name__}: {error}):\n"
+                f"{self.agent_connectors.__str__(4)}\nFix: check their parameters and their order. --debug shows where."
+            ) from error
         sensors = tuple(leaf.shape[1:] for leaf in leaves(probe.for_action))
         if normalizer := self.normalizer:
             normalizer.standardise(leaves(probe.for_action))  # Makes its filters, without feeding them.

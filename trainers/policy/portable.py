@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,13 +45,15 @@ def local_policy_inference(
     obs: Any,
     *,
     reward: float = 0.0,
-    action_mask: Sequence[Any] | None = None,
+    action_mask: Any = None,
 ) -> list[tuple[Any, Any, Any]]:
     """One raw observation through connectors and network, as `[(action, states, fetches)]`.
 
     The agent's memory is kept until `policy.reset(env_id, agent_id)`. `action_mask` is True where
-    forbidden, as one array or one per branch.
+    forbidden, as one array or one per branch. A Dict observation's own `action_mask` is obeyed, as in training.
     """
+    if action_mask is None and isinstance(obs, Mapping) and "action_mask" in obs and policy.network.spec.branches:
+        action_mask = np.hstack(obs["action_mask"]) == 0
     forbidden = None if action_mask is None else np.hstack(action_mask).astype(bool).reshape(1, -1)
     data = {SampleBatch.NEXT_OBS: obs, SampleBatch.REWARDS: reward, SampleBatch.DONES: False}
     return [policy.decide(env_id, agent_id, data, forbidden).output]

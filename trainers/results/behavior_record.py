@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 from envs.unity.channels import StatsAggregationMethod
 from trainers.algorithms.trainer import Learner
 from trainers.buffers import AgentBuffer
-from trainers.files import write_atomically
+from trainers.files import remove, write_atomically
 from trainers.policy.checkpoint import LATEST, encode_checkpoint
 from trainers.policy.export import UnsupportedConnectorError, checked_model
 from trainers.results.run_folder import RunFolder
@@ -38,7 +38,7 @@ class BehaviorRecord(Generic[L]):
         run.begin()
         if mode.force and not (mode.resume or mode.inference):
             for events in self._folder.glob("events.out.tfevents.*"):
-                events.unlink()
+                remove(events)
         self._tensorboard = TensorBoardWriter(run.logs / self._folder.name if mode.inference else self._folder)
         self._writers = [self._tensorboard, run.timers, *writers]
         self.stats = StatsReporter(name, self._writers)
@@ -150,7 +150,7 @@ class BehaviorRecord(Generic[L]):
         for entry in dropped:
             # Not by the listed paths: the run may have been moved or copied since.
             for path in self._files_of(int(entry["steps"])):
-                path.unlink(missing_ok=True)
+                remove(path)
         return entries[len(dropped) :]
 
     def _files_of(self, step: int) -> tuple[Path, Path]:

@@ -26,6 +26,7 @@ from trainers.settings.fields import (
     Positive,
     Section,
     Text,
+    complain,
     not_built,
     plain_data,
 )
@@ -185,7 +186,15 @@ class TrainerSettings(Section):
         return value
 
     @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
+    def _parts_agree(self, info: ValidationInfo) -> Self:
+        if (cloning := self.behavioral_cloning) and self.trainer_type == "bc":
+            self.hyperparameters.batch_size = cloning.batch_size or self.hyperparameters.batch_size
+            for key in sorted(cloning.model_dump(exclude_defaults=True).keys() - {"demo_path", "batch_size"}):
+                complain(
+                    info,
+                    None,
+                    f"behavioral_cloning.{key} has no effect with trainer_type bc; use max_steps and hyperparameters.",
+                )
         length, batch = self.network_settings.sequence_length, self.hyperparameters.batch_size
         if length > batch:
             raise ValueError(f"sequence_length ({length}) must not exceed batch_size ({batch})")

@@ -59,6 +59,13 @@ def plain_data(value: Any) -> Any:
     return str(value)
 
 
+def complain(info: ValidationInfo, line: int | None, text: str) -> None:
+    """A warning while a file is being read, and otherwise an error."""
+    if not info.context:
+        raise ValueError(text)
+    info.context["warn"](line, text)
+
+
 def not_built(what: str) -> ValueError:
     return ValueError(f"{what} is not supported yet; remove it, or train this file with mlagents-learn")
 
@@ -91,9 +98,7 @@ class Section(BaseModel):
             if key in cls.model_fields:
                 continue
             complaint = f"{key!r} is no longer used." if key in cls.RETIRED else _unknown(key, cls)
-            if not info.context:
-                raise ValueError(complaint)
-            info.context["warn"](getattr(data, "lines", {}).get(key), complaint)
+            complain(info, getattr(data, "lines", {}).get(key), complaint)
         return {key: value for key, value in data.items() if key in cls.model_fields}
 
 

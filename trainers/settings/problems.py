@@ -27,6 +27,9 @@ def describe(error: ValidationError, data: Any, prefix: tuple[str, ...] = ()) ->
         for key in detail["loc"]:
             if isinstance(value, Mapping):
                 line, value = getattr(value, "lines", {}).get(key, line), value.get(key)
+            elif isinstance(value, list) and isinstance(key, int):
+                value = value[key]
+                line = min(getattr(value, "lines", {}).values(), default=line)
         place = ".".join(map(str, (*prefix, *detail["loc"]))) or "settings"
         need = _NEEDS.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
         given = detail["input"]

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import yaml
-from pydantic import Field, PrivateAttr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from trainers.errors import SettingsError
 from trainers.settings.behavior import TrainerSettings
-from trainers.settings.fields import AnyCase, Count, Int, Natural, Positive, Section, Text, not_built
+from trainers.settings.fields import AnyCase, Count, Int, Natural, Positive, Section, Text
+from trainers.settings.parameters import Parameter, as_curricula
 
 FORMAT_VERSION = 1
 Quota = Annotated[Int, Field(ge=-1)]
@@ -75,18 +76,14 @@ class RunOptions(Section):
     behaviors: dict[Text, TrainerSettings] = Field(default_factory=dict)
     env_settings: EnvSettings = Field(default_factory=EnvSettings)
     engine_settings: EngineSettings = Field(default_factory=EngineSettings)
-    environment_parameters: Any = None
+    environment_parameters: Annotated[dict[Text, Parameter], BeforeValidator(as_curricula)] = Field(
+        default_factory=dict
+    )
     checkpoint_settings: CheckpointSettings = Field(default_factory=CheckpointSettings)
     torch_settings: TorchSettings = Field(default_factory=TorchSettings)
     debug: bool = False
 
     _source: str = PrivateAttr("the settings")
-
-    @field_validator("environment_parameters")
-    @classmethod
-    def _not_built(cls, parameters: Any) -> None:
-        if parameters:
-            raise not_built("environment_parameters")
 
     def settings_for(self, behavior: str) -> TrainerSettings:
         if behavior in self.behaviors:
@@ -103,6 +100,7 @@ class RunOptions(Section):
     def to_yaml(self) -> str:
         """Every resolved setting. Our own additions are left out while unused, so mlagents-learn reads it too."""
         data = self.model_dump(mode="json")
+        data["environment_parameters"] = data["environment_parameters"] or None
         for block in (data["env_settings"], data["default_settings"] or {}, *data["behaviors"].values()):
             for key in ("base_port", "listen_host", "image_order", "connectors"):
                 if not block.get(key):

@@ -98,7 +98,7 @@ class TrajectoryCollector:
         # An episode's first reward follows no action. It lands in row -1, where no reward is ever read.
         self._paid[slots] += step.reward[picked] * (previous >= 0)
         rewards = {
-            AgentBuffer.REWARDS: np.asarray(columns[AgentBuffer.REWARDS], np.float32)[picked],
+            AgentBuffer.REWARDS: np.asarray(columns[AgentBuffer.REWARDS], np.float32).reshape(len(step))[picked],
             AgentBuffer.GROUP_REWARDS: step.group_reward[picked],
         }
         self._write(self._columns, rewards, slots, previous)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from envs.adapters import is_adapter_path, open_adapter
 from envs.game import Game
-from envs.unity.channels import EngineConfigurationChannel, StatsSideChannel
+from envs.unity.channels import EngineConfigurationChannel, EnvironmentParametersChannel, StatsSideChannel
 from envs.unity.launcher import game_command
 from envs.unity.side_channel import SideChannel
 from trainers.errors import SettingsError
@@ -24,6 +24,11 @@ def check_game(options: RunOptions) -> None:
             raise SettingsError("The Editor is one game, so --num-envs must be 1.\nFix: give a build with --env.")
     elif not is_adapter_path(env.env_path):
         game_command(env.env_path)
+    elif options.environment_parameters:
+        raise SettingsError(
+            f"environment_parameters are for Unity games, and cannot reach {env.env_path}.\n"
+            "Fix: remove them. --env-args name=value sets the environment's arguments."
+        )
 
 
 def open_game(options: RunOptions, index: int, logs: Path | None, channels: Sequence[SideChannel] = ()) -> Game:
@@ -52,8 +57,8 @@ def open_game(options: RunOptions, index: int, logs: Path | None, channels: Sequ
 
 
 def make_rollout_worker(options: RunOptions, logs: Path, index: int) -> RolloutWorker:
-    stats = StatsSideChannel()
-    worker = RolloutWorker(open_game(options, index, logs, [stats]), worker_id=index, stats=stats)
+    channels = StatsSideChannel(), EnvironmentParametersChannel()
+    worker = RolloutWorker(open_game(options, index, logs, channels), None, index, *channels)
     import trainers.policy.runtime  # noqa: F401 - loaded while the trainer is still loading torch
 
     return worker

@@ -9,6 +9,7 @@ from envs.brain import behavior_name
 from trainers.filters import MeanStdFilter
 from trainers.policy import Policy
 from trainers.policy.spec import Weights
+from trainers.settings.parameters import Sampler
 from trainers.workers.rollout_worker import Rollout, RolloutWorker
 
 
@@ -30,8 +31,13 @@ class Orders:
     policies: dict[str, Policy] = field(default_factory=dict)
     weights: dict[str, tuple[int, Weights]] = field(default_factory=dict)
     filters: dict[str, dict[str, MeanStdFilter]] = field(default_factory=dict)
+    parameters: dict[str, Sampler] = field(default_factory=dict)
+    reset: bool = False
 
     def __call__(self, worker: RolloutWorker) -> Report:
+        worker.set_parameters(self.parameters)
+        if self.reset:
+            worker.reset()
         for key, policy in self.policies.items():
             worker.add_policy(key, policy)
         for key, policy in worker.policies.items():

@@ -12,7 +12,8 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from multiprocessing import resource_tracker
 from typing import Any
 
 import cloudpickle
@@ -33,7 +34,8 @@ class WorkerProcess:
         watched, self._lifeline = context.Pipe(duplex=False)
         arguments = (cloudpickle.dumps(make_worker), theirs, watched, logging.getLogger("envs").getEffectiveLevel())
         self._process = context.Process(target=_serve, args=arguments, name=label)
-        self._process.start()
+        with _interrupts_held():
+            self._process.start()
         theirs.close()
         watched.close()
         self.label, self.busy = label, False
@@ -49,7 +51,7 @@ class WorkerProcess:
 
     def poll(self) -> bool:
         try:
-            while self._outcome is None and self.connection.poll():
+            while self._outcome is None and _has_message(self.connection, 0):
                 kind, value = pickle.loads(self.connection.recv_bytes())
                 if kind == "log":
                     logging.getLogger(value[0]).log(value[1], "%s", value[2])
@@ -83,6 +85,27 @@ class WorkerProcess:
         self._process.join()
 
 
+def _has_message(connection: Any, timeout: float) -> bool:
+    try:
+        return bool(connection.poll(timeout))
+    except InterruptedError:  # How Windows reports a Ctrl+C that was handled.
+        return False
+
+
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A process started meanwhile inherits the block, and so cannot be interrupted in its imports."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    resource_tracker.ensure_running()  # Or it would start with the worker, and lift the block.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class _Stop(BaseException):
     pass
 
@@ -113,17 +136,21 @@ def _serve(pickled_factory: bytes, connection: Any, lifeline: Any, log_level: in
             raise _Stop
 
     signal.signal(signal.SIGINT, on_interrupt)
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     for package in ("envs", "trainers"):
         logging.getLogger(package).setLevel(log_level)
         logging.getLogger(package).handlers, logging.getLogger(package).propagate = [sender], False
-    threading.Thread(target=_watch, args=(lifeline, stopping), daemon=True).start()
     with contextlib.suppress(_Stop, EOFError, ConnectionError):
         try:
+            threading.Thread(target=_watch, args=(lifeline, stopping), daemon=True).start()
             try:
                 worker = pickle.loads(pickled_factory)()
             except Exception as error:
                 failure = _portable(error)
             while True:
+                if not _has_message(connection, 1):
+                    continue
                 message = connection.recv_bytes()
                 try:
                     sender.send(*(("error", failure) if failure else ("result", pickle.loads(message)(worker))))

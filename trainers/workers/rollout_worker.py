@@ -14,12 +14,13 @@ from mlagents_envs.exception import UnityException
 from envs.brain import behavior_name
 from envs.game import Game, Steps, spaces_of
 from envs.spaces import BehaviorSpaces
-from envs.unity.channels import GameStats, StatsSideChannel
+from envs.unity.channels import EnvironmentParametersChannel, GameStats, StatsSideChannel
 from trainers.buffers import AgentBuffer, MultiAgentBatch
 from trainers.errors import PlayCoachError
 from trainers.filters import MeanStdFilter
 from trainers.policy import Policy
 from trainers.policy.spec import Weights
+from trainers.settings.parameters import Constant, Sampler
 from trainers.trajectory import Trajectory
 from trainers.workers.base import Worker
 from trainers.workers.collector import TrajectoryCollector
@@ -33,6 +34,7 @@ class Rollout:
     new_behaviors: dict[str, BehaviorSpaces] = field(default_factory=dict)  # Keys that wait for a policy.
     env_steps: int = 0
     met_quota: bool = False
+    rows: Counter[str] = field(default_factory=Counter)  # By behavior name, as quotas count them.
     game_stats: GameStats = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
 
@@ -50,7 +52,7 @@ class RolloutWorker(Worker):
     """Plays `game`, with one policy for each behavior key. Weights and gradients are dicts by that key.
 
     Policies come from `add_policy`, or from `make_trainer(spaces)` when a behavior appears. Only a worker
-    with its own trainers can compute and apply gradients. `stats` is the game's statistics channel.
+    with its own trainers can compute and apply gradients. `stats` and `parameters` are the game's channels.
     """
 
     def __init__(
@@ -59,13 +61,15 @@ class RolloutWorker(Worker):
         make_trainer: Callable[[BehaviorSpaces], Any] | None = None,
         worker_id: int = 0,
         stats: StatsSideChannel | None = None,
+        parameters: EnvironmentParametersChannel | None = None,
     ) -> None:
         self.game, self.worker_id = game, worker_id
         self.policies: dict[str, Policy] = {}
         self.trainers: dict[str, Any] = {}
-        self._make_trainer, self._stats = make_trainer, stats
+        self._make_trainer, self._stats, self._parameters = make_trainer, stats, parameters
         self._collectors: dict[str, TrajectoryCollector] = {}
         self._early_weights: dict[str, Weights] = {}  # For behaviors that this game has not shown yet.
+        self._early_filters: dict[str, MeanStdFilter] = {}
         self._failure: Exception | None = None
         self._unanswered: Steps | None = None
         self._actions: dict[str, ActionTuple] | None = None
@@ -74,8 +78,19 @@ class RolloutWorker(Worker):
         self.policies[key] = policy
         if key in self._early_weights:
             policy.set_weights(self._early_weights.pop(key))
+        self.sync_filters({name: self._early_filters.pop(name) for name in self.filters.keys() & self._early_filters})
         horizon, branches = policy.config.time_horizon, policy.network.spec.branches
         self._collectors[key] = TrajectoryCollector(key, self.worker_id, horizon, branches)
+
+    def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+        for name, sampler in samplers.items():
+            if self._parameters is None:
+                raise PlayCoachError("This worker cannot reach its game's parameters. Make it with parameters=.")
+            given = sampler.sampler_parameters
+            if isinstance(given, Constant):
+                self._parameters.set_float_parameter(name, given.value)
+            else:
+                getattr(self._parameters, f"set_{sampler.sampler_type}_sampler_parameters")(name, **given.model_dump())
 
     def reset(self) -> None:
         """Restart the game at the next `sample()`, dropping the unfinished trajectories."""
@@ -92,7 +107,7 @@ class RolloutWorker(Worker):
         """
         if self._failure:
             raise self._failure
-        rollout, rows = Rollout(), Counter[str]()
+        rollout = Rollout()
         started = now = time.perf_counter()
         in_game = 0.0
         while not rollout.met_quota and (now - started < seconds or not rollout.env_steps):
@@ -110,9 +125,9 @@ class RolloutWorker(Worker):
             for trajectory in self._answer(self._unanswered):
                 name = behavior_name(trajectory.behavior_id)
                 length = self.policies[trajectory.behavior_id].config.network_settings.sequence_length
-                rows[name] += -(-len(trajectory) // length) * length
+                rollout.rows[name] += -(-len(trajectory) // length) * length
                 quota = quotas if isinstance(quotas, int) else quotas.get(name)
-                rollout.met_quota |= quota is not None and rows[name] >= quota
+                rollout.met_quota |= quota is not None and rollout.rows[name] >= quota
                 rollout.trajectories.append(trajectory)
             self._unanswered = None
             rollout.env_steps += 1
@@ -166,6 +181,10 @@ class RolloutWorker(Worker):
     def filters(self) -> dict[str, MeanStdFilter]:
         """Named `<behavior key>/obs_<sensor>`."""
         return {f"{key}/{name}": held for key, p in self.policies.items() for name, held in p.filters.items()}
+
+    def sync_filters(self, filters: Mapping[str, MeanStdFilter]) -> None:
+        super().sync_filters(filters)
+        self._early_filters |= {name: filters[name].copy() for name in filters.keys() - self.filters}
 
     def close(self) -> None:
         self.game.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import inspect
 import logging
 import time
@@ -93,7 +94,8 @@ class WorkerSet:
             left = deadline - time.monotonic()
             if ready or left <= 0 or not busy:
                 return ready
-            wait([worker.connection for worker in busy.values()], left)
+            with contextlib.suppress(InterruptedError):  # How Windows reports a Ctrl+C that was handled.
+                wait([worker.connection for worker in busy.values()], left)
 
     def result(self, index: int) -> Any:
         """Raises what the call raised, or WorkerError if the worker died."""

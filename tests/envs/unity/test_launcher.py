@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ from mlagents_envs.exception import UnityEnvironmentException
 from envs.unity import UnityEnvironment
 from envs.unity.channels import ENGINE_ID, EngineConfigurationChannel
 from envs.unity.launcher import find_build
-from tests.support.running import ROOT, fake_build
+from tests.support.running import ROOT, fake_build, until
 
 PLAY = "from tests.support.games import *\nserve(Ball)\n"
 
@@ -96,3 +97,11 @@ def test_a_script_that_forgets_to_close_ends_its_game_and_needs_no_torch():
     )
     game = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, check=True, timeout=120)
     assert not psutil.pid_exists(int(game.stdout))
+
+
+def test_the_helper_of_a_game_that_crashed_is_ended(tmp_path):
+    helper = "import subprocess\nprint(subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(300)']).pid)"
+    with pytest.raises(UnityEnvironmentException, match="exited with code 0") as raised:
+        UnityEnvironment(fake_build(tmp_path, helper))
+    pid = int(re.search(r"output:\n +(\d+)", str(raised.value))[1])
+    until(lambda: not any(p.pid == pid and p.info["status"] != "zombie" for p in psutil.process_iter(["status"])), 10)

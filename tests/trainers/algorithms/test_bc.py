@@ -6,6 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from envs.unity.demos import DemonstrationError
+from tests.support.brains import behavior
 from tests.support.wire import brain, demo_file, floats, info
 from trainers.algorithms.bc import BCEvaluator, ExperienceDataset
 from trainers.policy import export_onnx, local_policy_inference
@@ -148,3 +149,10 @@ def test_files_that_unity_wrote_can_be_cloned(shared_data, tmp_path, name):
     blind = np.mean([-(p * np.log(p)).sum() for p in shares] or 0) + np.mean(continuous.var(0).tolist() or 0)
     assert np.mean(losses[-50:]) < max(0.8 * blind, 1e-4)
     export_onnx(evaluator.policy, tmp_path / "m.onnx")
+
+
+def test_bounds_are_widened_for_a_unity_behavior_too(tmp_path):
+    evaluator = cloned(
+        teacher_file(tmp_path / "a.demo", 5), lambda _: behavior([1], continuous=1, branches=[2]), rounds=0
+    )
+    assert evaluator.policy.action_space[0].high == pytest.approx(5, abs=0.05)

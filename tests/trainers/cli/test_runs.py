@@ -11,6 +11,8 @@ import pytest
 
 from tests.support.running import Launch, fake_build, learn, scalars, until, write_config
 from trainers.policy.checkpoint import read_checkpoint
+from trainers.run import train
+from trainers.settings import load_options
 
 pytestmark = pytest.mark.xdist_group("runs")
 
@@ -249,3 +251,46 @@ def test_ctrl_c_while_waiting_for_a_game_ends_promptly(tmp_path):
     until(lambda: any("--mlagents-port" in p.info["cmdline"] for p in launch.processes()))
     os.killpg(launch.process.pid, signal.SIGINT)
     assert "Stopping" in launch.finish()
+
+
+def test_lessons_reach_the_game_are_shown_and_are_resumed(tmp_path):
+    def curriculum(behavior, first, second):
+        criteria = {"behavior": behavior, "measure": "progress", "threshold": 0.5, "require_reset": True}
+        return {
+            "curriculum": [
+                {"name": "A", "value": first, "completion_criteria": criteria},
+                {"name": "B", "value": second},
+            ]
+        }
+
+    # With no gravity the ball never falls; on a plate of no size it falls at once.
+    given = {"plate_radius": curriculum("3DBall", 0, 3), "gravity": 0, "unread": curriculum("Typo", 1, 2)}
+    output = learn(
+        tmp_path, write_config(tmp_path, {"3DBall": SHORT | {"max_steps": 4000}}, environment_parameters=given), BALL
+    )
+    assert "Parameter 'plate_radius' is in lesson 'B' and has value 'Float: value=3.0'." in output
+    assert re.search(r"Step: 2000.*Mean Reward: -1.000(.|\n)*Step: 4000.*No episode", output)
+    assert "waits on the behavior 'Typo'" in output
+    assert [n for _, n in scalars(tmp_path / "results/ppo/3DBall")["Environment/Lesson Number/plate_radius"]] == [
+        0,
+        0,
+        1,
+        1,
+    ]
+    resumed = learn(tmp_path, "results/ppo/configuration.yaml", "--resume")
+    assert "'plate_radius' is in lesson 'B'" in resumed and "'plate_radius' is in lesson 'A'" not in resumed
+
+
+@pytest.mark.parametrize("memory", [None, {"memory_size": 8, "sequence_length": 8}])
+def test_the_weights_do_not_depend_on_where_the_clock_ends_a_round(tmp_path, monkeypatch, memory):
+    criteria = {"behavior": "3DBall", "threshold": 0, "min_lesson_length": 30}
+    lessons = [{"name": "A", "value": 9, "completion_criteria": criteria}, {"name": "B", "value": 5}]
+    settings = {"3DBall": SHORT | {"network_settings": SHORT["network_settings"] | {"memory": memory}}}
+    path = write_config(tmp_path, settings, environment_parameters={"gravity": {"curriculum": lessons}})
+    for seconds in (0.001, 60):
+        monkeypatch.setattr("trainers.controller._ROUND_SECONDS", seconds)
+        where = {"results_dir": str(tmp_path / "results"), "run_id": str(seconds)}
+        train(
+            load_options(path, {"env_settings": {"env_path": "builtin:ball", "seed": 1}, "checkpoint_settings": where})
+        )
+    np.testing.assert_equal(state(tmp_path, "0.001"), state(tmp_path, "60"))

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 
 from envs.spaces import BehaviorSpaces
 from tests.support.brains import KINDS, LSTM, behavior, network, stirred
@@ -17,7 +18,7 @@ from trainers.policy import (
     local_policy_inference,
     restore_connectors_for_policy,
 )
-from trainers.policy.checkpoint import encode_checkpoint, policy_state
+from trainers.policy.checkpoint import differences, encode_checkpoint, policy_state
 
 
 def saved(folder, policy, name="B"):
@@ -123,3 +124,17 @@ def test_a_damaged_or_newer_checkpoint_is_named(tmp_path):
 def test_a_checkpoint_of_mlagents_learn_is_named(shared_data):
     with pytest.raises(CheckpointError, match="mlagents-learn"):
         load_policies_from_checkpoint(shared_data / "checkpoints/Seeker")
+
+
+def test_the_mask_in_a_dict_observation_is_obeyed():
+    space = spaces.Dict(action_mask=spaces.MultiBinary(4), observation=spaces.Discrete(2))
+    policy, obs = (
+        Policy(BehaviorSpaces(space, spaces.Discrete(4)), seed=0),
+        {"action_mask": [0, 1, 0, 1], "observation": 1},
+    )
+    assert {local_policy_inference(policy, 0, 0, obs)[0][0] for _ in range(40)} == {1, 3}
+
+
+def test_other_action_bounds_are_a_difference():
+    wide, narrow = (Policy(BehaviorSpaces(spaces.Box(0, 1, (1,)), spaces.Box(-n, n, (1,)))) for n in (5, 1))
+    assert differences(narrow, policy_state(wide)) == ["action bounds: was [(-5.0, 5.0)], is now [(-1.0, 1.0)]"]

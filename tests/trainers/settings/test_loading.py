@@ -128,7 +128,6 @@ def test_all_problems_are_reported_at_once(load):
         ("    reward_signals: {rnd: {}}", "rnd"),
         ("    reward_signals: {gail: {demo_path: a}}", "gail"),
         ("    behavioral_cloning: {demo_path: a}", "behavioral_cloning"),
-        ("environment_parameters: {mass: 1}", "environment_parameters"),
     ],
 )
 def test_what_is_not_built_is_refused_by_name(load, extra, name):

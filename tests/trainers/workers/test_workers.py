@@ -105,3 +105,15 @@ def test_a_rollout_worker_learns_from_its_own_gradients():
         np.testing.assert_equal(worker.get_weights(), before)
         worker.apply_gradients(gradients)
     assert np.mean([trajectory.episode.reward for trajectory in rollout.trajectories]) > 0.9
+
+
+def test_weights_and_filters_that_arrive_before_their_behavior_are_kept_for_it():
+    from trainers.algorithms import PPOTrainer
+
+    config = {"network_settings": {"normalize": True}}
+    first, late = (RolloutWorker(Ball(), partial(PPOTrainer, config=config, seed=seed)) for seed in (0, 1))
+    first.sample(500)
+    late.set_weights(first.get_weights()), late.sync_filters(first.get_filters())
+    late.sample(1)
+    np.testing.assert_equal(late.get_weights(), first.get_weights())
+    assert late.filters[f"{Ball.KEY}/obs_0"].count > first.filters[f"{Ball.KEY}/obs_0"].count

@@ -10,7 +10,7 @@ from gymnasium import spaces as gym_spaces
 from mlagents_envs.base_env import BehaviorSpec
 
 from envs.brain import BatchedStepResult, as_float_observation, behavior_name
-from envs.spaces import BehaviorSpaces, is_continuous, leaf_spaces
+from envs.spaces import BehaviorSpaces, action_spec_of, is_continuous, leaf_spaces
 from envs.unity.demos import Demonstration, DemonstrationError, read_demonstration
 from trainers.buffers import AgentBuffer
 from trainers.files import user_path
@@ -52,13 +52,13 @@ class ExperienceDataset:
         batch[AgentBuffer.OBS] = np.hstack(vectors) if vectors else batch.obs[0]
         return batch
 
-    def spaces(self) -> BehaviorSpaces:
-        """As the files describe them. Bounds are widened where the recorded actions pass ±1."""
-        spaces, size = BehaviorSpaces.of(self.spec), self.spec.action_spec.continuous_size
+    def widened(self, spaces: BehaviorSpaces) -> BehaviorSpaces:
+        """Unity does not hold actions to ±1. Where the recorded ones pass it, the bounds are widened to them."""
+        size = self.spec.action_spec.continuous_size
         reach = np.abs(self.pairs[AgentBuffer.ACTIONS][:, :size]).max(axis=0, initial=1)
-        box = gym_spaces.Box(-reach, reach, dtype=np.float32)
-        if (reach < 1.001).all():
+        if not spaces.are_sensors or (reach < 1.001).all() or action_spec_of(spaces.action).continuous_size != size:
             return spaces
+        box = gym_spaces.Box(-reach, reach, dtype=np.float32)
         parts = [box if is_continuous(leaf) else leaf for leaf in leaf_spaces(spaces.action)]
         return spaces._replace(action=gym_spaces.Tuple(parts) if len(parts) > 1 else box)
 

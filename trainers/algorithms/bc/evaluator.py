@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from mlagents_envs.base_env import BaseEnv
 
-from envs.brain import BatchedStepResult
+from envs.brain import BatchedStepResult, behavior_name
 from envs.spaces import BehaviorSpaces, split_actions
 from trainers.algorithms.bc.dataset import ExperienceDataset
-from trainers.algorithms.bc.trainer import BCTrainer
+from trainers.algorithms.bc.trainer import LEAST_STD, BCTrainer
 from trainers.buffers import AgentBuffer, SampleBatch
 from trainers.connectors import ActionConnectorDataType
 from trainers.errors import CheckpointError, SettingsError
@@ -27,7 +27,7 @@ from trainers.settings import TrainerSettings
 from trainers.workers import Worker
 
 _HELD_OUT_BLOCK = 16  # Neighbouring rows are much alike, so they are held out together.
-_EVALUATION_ROWS, _LEAST_STD = 4096, 0.03
+_EVALUATION_ROWS = 4096
 
 
 class BCEvaluator(Worker):
@@ -48,10 +48,8 @@ class BCEvaluator(Worker):
             logdir,
             ExperienceDataset(config["dataset_path"], image_order=config.get("image_order")),
         )
-        if env_creator is None:
-            spaces = self.dataset.spaces()
-        else:
-            spaces = _spaces_of(env_creator(config.get("env_config", {})), self.dataset.behavior)
+        env = self.dataset.spec if env_creator is None else env_creator(config.get("env_config", {}))
+        spaces = self.dataset.widened(_spaces_of(env, self.dataset.behavior))
         settings = TrainerSettings.of(config.get("settings") or _settings_in(config))
         self.trainer = BCTrainer(spaces, settings, config.get("seed", 0), config.get("device", "cpu"))
         self.batch_size = config.get("batch_size", settings.hyperparameters.batch_size)
@@ -113,9 +111,9 @@ class BCEvaluator(Worker):
         return {"loss": float(loss), "accuracy": float(accuracy)}
 
     def fit_noise(self) -> None:
-        """Make the policy's sampling noise as large as its errors on the demonstrations. Call it before acting."""
+        """Make the policy's sampling noise as large as its errors on the demonstrations."""
         if (log_std := self.trainer.actor.log_std) is not None:
-            log_std.data[0] = torch.tensor(self._measure(self._training)[2]).sqrt().clamp(min=_LEAST_STD).log()
+            log_std.data[0] = torch.tensor(self._measure(self._training)[2]).sqrt().clamp(min=LEAST_STD).log()
 
     def save(self) -> bytes:
         """A checkpoint, as `load_policies_from_checkpoint` reads it from a file."""
@@ -164,7 +162,7 @@ def _spaces_of(env: Any, behavior: str) -> BehaviorSpaces:
             env.reset()
             keys = list(env.behavior_specs)
             return BehaviorSpaces.of(
-                env.behavior_specs[next((k for k in keys if k.split("?")[0] == behavior), keys[0])]
+                env.behavior_specs[next((k for k in keys if behavior_name(k) == behavior), keys[0])]
             )
         if hasattr(env, "observation_space"):
             return BehaviorSpaces(env.observation_space, env.action_space)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from trainers.policy.policy import Brain
 from trainers.policy.spec import FORBIDDEN_LOGIT
 from trainers.settings import TrainerSettings
 
+LEAST_STD = 0.03
 _CLOSE_ENOUGH = 0.1  # On the scale of [-1, 1]: a continuous action this near the expert's counts as right.
 
 
@@ -41,6 +43,8 @@ class BCTrainer(Learner):
         device: str | torch.device = "cpu",
     ) -> None:
         super().__init__(brain, config, seed, device)
+        if self.actor.log_std is not None:  # A clone has nothing to explore.
+            self.actor.log_std.data.fill_(math.log(LEAST_STD))
         self.optimizer = FlatAdam(self.actor.parameters())
         # What the action connectors do to a sample, for undoing it: action = middle + sample * slope.
         middle, slope = [np.empty(0)], [np.empty(0)]

@@ -1,0 +1,75 @@
+"""Which lesson each environment parameter is in."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections import deque
+from collections.abc import Mapping
+from statistics import fmean
+
+from trainers.settings.parameters import CompletionCriteria, Lesson, Parameter, Sampler
+
+_SMOOTHING = 0.25
+
+
+class Curriculum:
+    """`numbers` are the lessons to start in. Samplers without a seed get `seed`, `seed + 1`, ... in file order."""
+
+    def __init__(self, parameters: Mapping[str, Parameter], seed: int, numbers: Mapping[str, int]) -> None:
+        self._lessons = {name: copy.deepcopy(parameter.curriculum) for name, parameter in parameters.items()}
+        self.numbers = {name: min(numbers.get(name, 0), len(each) - 1) for name, each in self._lessons.items()}
+        self._smoothed: dict[str, float] = {}
+        seeds, windows = itertools.count(seed), dict[str, int]()
+        for lesson in itertools.chain(*self._lessons.values()):
+            if lesson.value.sampler_parameters.seed == -1:
+                lesson.value.sampler_parameters.seed = next(seeds) % 2**31
+            if criteria := lesson.completion_criteria:
+                windows[criteria.behavior] = max(windows.get(criteria.behavior, 1), criteria.min_lesson_length)
+        self._returns = {behavior: deque[float](maxlen=size) for behavior, size in windows.items()}
+
+    def lesson(self, name: str) -> Lesson:
+        return self._lessons[name][self.numbers[name]]
+
+    @property
+    def values(self) -> dict[str, Sampler]:
+        return {name: self.lesson(name).value for name in self._lessons}
+
+    @property
+    def pending(self) -> dict[str, CompletionCriteria]:
+        """What each parameter that has lessons left is waiting for."""
+        unfinished = [name for name, lessons in self._lessons.items() if self.numbers[name] + 1 < len(lessons)]
+        return {name: criteria for name in unfinished if (criteria := self.lesson(name).completion_criteria)}
+
+    def add_return(self, behavior: str, episode_return: float) -> None:
+        if behavior in self._returns:
+            self._returns[behavior].append(episode_return)
+
+    def advance(self, progress: Mapping[str, float]) -> dict[str, CompletionCriteria]:
+        """Move each parameter on by one lesson if it is due, and give the criteria that were met.
+
+        `progress` is the share of `max_steps` that each connected behavior has done.
+        """
+        met = {
+            name: criteria
+            for name, criteria in self.pending.items()
+            if criteria.behavior in progress and self._is_met(name, criteria, progress[criteria.behavior])
+        }
+        for name in met:
+            self.numbers[name] += 1
+        for returns in self._returns.values() if met else ():
+            returns.clear()
+        return met
+
+    def _is_met(self, name: str, criteria: CompletionCriteria, progress: float) -> bool:
+        returns = self._returns[criteria.behavior]
+        if len(returns) < criteria.min_lesson_length:
+            return False
+        if criteria.measure == "progress":
+            return progress > criteria.threshold
+        if not returns:
+            return False
+        reward = fmean(returns)
+        if criteria.signal_smoothing:
+            reward = self._smoothed[name] = _SMOOTHING * self._smoothed.get(name, reward) + (1 - _SMOOTHING) * reward
+        return reward > criteria.threshold

@@ -1,0 +1,129 @@
+"""`environment_parameters`: constants, samplers and curricula."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from trainers.settings.fields import AnyCase, Float, Int, Natural, NonNegative, Section, Text, complain
+
+
+class SamplerParameters(Section):
+    seed: Annotated[Int, Field(ge=-1, lt=2**31)] = -1
+
+
+class Constant(SamplerParameters):
+    value: Float = 0.0
+
+
+class Uniform(SamplerParameters):
+    min_value: Float = 0.0
+    max_value: Float = 1.0
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        _require_ordered([self.min_value, self.max_value])
+        return self
+
+
+class Gaussian(SamplerParameters):
+    mean: Float = 1.0
+    st_dev: NonNegative = 1.0
+
+
+def _require_ordered(interval: list[float]) -> list[float]:
+    if len(interval) != 2 or interval[0] > interval[1]:
+        raise ValueError(f"{interval} must be a minimum and then a maximum")
+    return interval
+
+
+class MultiRangeUniform(SamplerParameters):
+    intervals: list[Annotated[list[Float], AfterValidator(_require_ordered)]] = Field(
+        default=[[0.0, 1.0]], min_length=1
+    )
+
+
+_SAMPLERS = {"constant": Constant, "uniform": Uniform, "gaussian": Gaussian, "multirangeuniform": MultiRangeUniform}
+
+
+class Sampler(Section):
+    sampler_type: Annotated[Literal["constant", "uniform", "gaussian", "multirangeuniform"], AnyCase]
+    sampler_parameters: SerializeAsAny[SamplerParameters]
+
+    @field_validator("sampler_parameters", mode="plain")
+    @classmethod
+    def _parameters_of_the_type(cls, data: Any, info: ValidationInfo) -> Any:
+        kind: Any = _SAMPLERS.get(info.data.get("sampler_type", ""))
+        return kind.model_validate(data, context=info.context) if kind else SamplerParameters()
+
+    def __str__(self) -> str:
+        """As mlagents-learn prints it."""
+        given = self.sampler_parameters
+        if isinstance(given, Constant):
+            return f"Float: value={given.value}"
+        listed = ", ".join(f"{name}={value}" for name, value in given.model_dump(exclude={"seed"}).items())
+        return f"{type(given).__name__} sampler: {listed}"
+
+
+def _number_is_a_constant(value: Any) -> Any:
+    is_sampler = isinstance(value, Mapping | Sampler)
+    return value if is_sampler else {"sampler_type": "constant", "sampler_parameters": {"value": value}}
+
+
+class CompletionCriteria(Section):
+    behavior: Text
+    measure: Annotated[Literal["reward", "progress"], AnyCase] = "reward"
+    min_lesson_length: Natural = 0
+    signal_smoothing: bool = True
+    threshold: Float = 0.0
+    require_reset: bool = False
+
+    @model_validator(mode="after")
+    def _progress_is_a_share(self) -> Self:
+        if self.measure == "progress" and not 0 <= self.threshold <= 1:
+            raise ValueError("with measure: progress, the threshold must be from 0 to 1")
+        return self
+
+
+class Lesson(Section):
+    value: Annotated[Sampler, BeforeValidator(_number_is_a_constant)]
+    name: Text
+    completion_criteria: CompletionCriteria | None = None
+
+
+class Parameter(Section):
+    curriculum: list[Lesson] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _lessons_can_end(self, info: ValidationInfo) -> Self:
+        for lesson in self.curriculum[:-1]:
+            if not lesson.completion_criteria:
+                raise ValueError(f"the lesson {lesson.name!r} needs completion_criteria, as another follows it")
+        if info.context and (last := self.curriculum[-1]).completion_criteria:
+            complain(info, None, f"The lesson {last.name!r} is the last, so its completion_criteria have no effect.")
+        return self
+
+
+def as_curricula(parameters: Any) -> Any:
+    """A number or a sampler is a curriculum of one lesson, named after its parameter."""
+    if not isinstance(parameters, Mapping):
+        return {} if parameters is None else parameters
+    for name in parameters:
+        if not str(name).isascii():
+            raise ValueError(f"Unity reads parameter names as ASCII, and {name!r} is not")
+    return {
+        name: given
+        if isinstance(given, Mapping) and "curriculum" in given
+        else {"curriculum": [{"name": name, "value": given}]}
+        for name, given in parameters.items()
+    }
