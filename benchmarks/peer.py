@@ -60,12 +60,12 @@ WORKLOADS = {
             "time_horizon": 1000,
         },
     ),
-    "ball-256": Workload("ball", 256, 400_000, 6.0, {"network_settings": {"normalize": True}}),
+    "ball-256": Workload("ball", 256, 320_000, 6.0, {"network_settings": {"normalize": True}}),
     # The settings of Unity's Walker.yaml.
     "walker": Workload(
         "walker",
         10,
-        105_000,
+        85_000,
         2.5,
         {
             "hyperparameters": {"batch_size": 2048, "buffer_size": 20480},

@@ -19,8 +19,7 @@ class Game(Protocol):
     """Steps are keyed by behavior key, and hold only the behaviors that have records.
 
     A key is in `behavior_specs` by the time its first record is returned. A game that is described
-    by Gymnasium spaces also has `behavior_spaces`, a dict from key to `BehaviorSpaces`. One that runs in
-    another process may have `send_early(actions)`, to start on a step before `step` is called.
+    by Gymnasium spaces also has `behavior_spaces`, a dict from key to `BehaviorSpaces`.
     """
 
     behavior_specs: dict[str, BehaviorSpec]

@@ -73,7 +73,7 @@ class UnityGame:
         self._decoders: dict[str, RecordDecoder] = {}
         self._process: GameProcess | None = None
         self._calls = 0
-        self._closed = self._sent_early = False
+        self._closed = False
         command = None if file_name is None else game_command(str(file_name))
         self._transport = _listen(command is None, base_port, worker_id, listen_host)
         self.port = self._transport.port
@@ -90,20 +90,10 @@ class UnityGame:
             raise
 
     def reset(self) -> Steps:
-        if self._sent_early:
-            self._take_steps()
-        self._send(messages.RESET, {})
-        return self._take_steps()
-
-    def send_early(self, actions: Mapping[str, ActionTuple]) -> None:
-        """Let the game start on the `step` that follows, which must have the same actions."""
-        self._send(messages.STEP, actions)
-        self._sent_early = True
+        return self._exchange(messages.RESET, {})
 
     def step(self, actions: Mapping[str, ActionTuple]) -> Steps:
-        if not self._sent_early:
-            self._send(messages.STEP, actions)
-        return self._take_steps()
+        return self._exchange(messages.STEP, actions)
 
     def close(self) -> None:
         if self._closed:
@@ -138,7 +128,7 @@ class UnityGame:
         self._receive()
         logger.info("Connected to a game with ML-Agents package %s on port %d.", self.package_version, self.port)
 
-    def _send(self, command: int, actions: Mapping[str, ActionTuple]) -> None:
+    def _exchange(self, command: int, actions: Mapping[str, ActionTuple]) -> Steps:
         if self._closed:
             raise UnityEnvironmentException(f"{self._label} has been closed. Start a new one.")
         reply = messages.Message()
@@ -150,9 +140,6 @@ class UnityGame:
         for key, action in actions.items():
             step.behaviors.add(key=key, encoded_actions=encode_actions(action))
         self._transport.reply(reply.SerializeToString())
-
-    def _take_steps(self) -> Steps:
-        self._sent_early = False
         output = self._receive()
         for brain in output.hello.brains:
             self._action_specs[brain.name] = decode_action_spec(brain)

@@ -74,7 +74,6 @@ class _DaemonExecutor:
 
     def __init__(self) -> None:
         self._jobs: queue.SimpleQueue[tuple[Future, Callable, tuple] | None] = queue.SimpleQueue()
-        self.job_ended = threading.Event()
         threading.Thread(target=self._work, name="grpc-handler", daemon=True).start()
 
     def submit(self, function: Callable, *args: Any) -> Future:
@@ -88,7 +87,6 @@ class _DaemonExecutor:
     def _work(self) -> None:
         for future, function, args in iter(self._jobs.get, None):
             future.set_result(function(*args))
-            self.job_ended.set()
 
 
 class Transport:
@@ -132,10 +130,7 @@ class Transport:
             return None
 
     def reply(self, message: bytes) -> None:
-        """Returns once gRPC has the reply: its thread needs the interpreter, which the caller would keep busy."""
-        self._executor.job_ended.clear()
         self._replies.put(message)
-        self._executor.job_ended.wait(timeout=1)
 
     def refuse_calls(self) -> None:
         """Answer the waiting call, and all later ones, with the status that makes a player quit."""

@@ -137,15 +137,14 @@ class RolloutWorker(Worker):
         return rollout
 
     def _answer(self, steps: Steps) -> list[Trajectory]:
-        answers = {key: self.policies[key].act(step, self.worker_id) for key, step in steps.items()}
-        self._actions = {key: answer.actions for key, answer in answers.items() if answer.deciding is not None}
-        if hasattr(self.game, "send_early"):
-            self.game.send_early(self._actions)  # The game simulates while the step is being stored.
-        return [
-            trajectory
-            for key, answer in answers.items()
-            for trajectory in self._collectors[key].add(answer, self.policies[key].version)
-        ]
+        finished, self._actions = [], {}
+        for key, step in steps.items():
+            policy = self.policies[key]
+            answer = policy.act(step, self.worker_id)
+            finished += self._collectors[key].add(answer, policy.version)
+            if answer.deciding is not None:
+                self._actions[key] = answer.actions
+        return finished
 
     def _find_policies(self, rollout: Rollout) -> bool:
         for key in [key for key in self._unanswered or () if key not in self.policies]:
