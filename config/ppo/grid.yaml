@@ -16,6 +16,6 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.9
-    max_steps: 60000
+    max_steps: 50000
     time_horizon: 8
     summary_freq: 5000

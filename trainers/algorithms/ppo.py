@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -103,6 +104,8 @@ class PPOTrainer(Trainer):
             set_weights(self.critic, state["critic"])
             for part, optimizer in self.optimizers.items():
                 optimizer.load_state_dict(state["optimizers"][part])
+        else:
+            logging.getLogger(__name__).warning("The checkpoint has no critic of this kind, so it starts afresh.")
 
     def _learn(self, part: str, batch: AgentBuffer) -> dict[str, float]:
         given, optimizer, rate = self.hyperparameters, self.optimizers[part], self.learning_rate

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from envs.nested import leaves
-from envs.spaces import join_actions
 from trainers.buffers import SampleBatch
 from trainers.connectors import ObsPreprocessorConnector
 from trainers.connectors.pipeline import NotExportable
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from trainers.policy.graph import Graph
 
 _MODEL_FORMAT = 3
-_TOLERANCE = 1e-3
 
 
 class UnsupportedConnectorError(ExportError):
@@ -34,6 +32,8 @@ def export_onnx(policy: Policy, path: str | Path) -> None:
 
 
 def checked_model(policy: Policy) -> bytes:
+    from trainers.policy.export_check import check_model  # onnx is slow to import, so only on demand.
+
     weights = policy.get_weights()
     if broken := [name for name, array in weights.items() if not np.isfinite(array).all()]:
         raise ExportError(f"The weights {broken[0]} hold NaN or infinity, so no model is written.")
@@ -50,7 +50,7 @@ def checked_model(policy: Policy) -> bytes:
             "from Python.\nFix: for a model that runs in Unity, do that work in the game (Stacked Vectors "
             "stacks frames), or give the connector a to_onnx method."
         ) from None
-    _check(model, live, sensors)
+    check_model(model, live, sensors)
     return model
 
 
@@ -112,59 +112,3 @@ def _add_discrete_outputs(graph: Graph, policy: Policy, logits: Any, sampled: bo
     graph.output("discrete_actions", graph.concat(drawn or best), INT64)
     graph.constant_output("discrete_action_output_shape", [spec.branches])
     graph.output("deterministic_discrete_actions", graph.concat(best), INT64)
-
-
-def _check(model: bytes, live: Policy, blank: list[np.ndarray], agents: int = 8) -> None:
-    """Two steps of random observations and masks, so that memory is carried once."""
-    from trainers.policy.runtime import open_session
-
-    session, spec, rng = open_session(model), live.network.spec, np.random.default_rng(0)
-    names = [output.name for output in session.get_outputs()]
-    ids, memory = np.arange(agents), np.zeros((agents, 1, spec.memory_size), np.float32)
-    for _ in range(2):
-        obs = [_likely_values(live, index, (agents, *sensor.shape[1:]), rng) for index, sensor in enumerate(blank)]
-        feed = {f"obs_{i}": o.transpose(0, 3, 1, 2).copy() if o.ndim == 4 else o.copy() for i, o in enumerate(obs)}
-        forbidden = rng.random((agents, sum(spec.branches))) < 0.3
-        for branch in spec.branch_slices:
-            forbidden[ids, rng.integers(branch.start, branch.stop, agents)] = False
-        if spec.branches:
-            feed["action_masks"] = (~forbidden).astype(np.float32)
-        if spec.memory_size:
-            feed["recurrent_in"] = memory
-        found = dict(zip(names, session.run(names, feed), strict=True))
-        columns = {
-            SampleBatch.NEXT_OBS: obs[0] if len(obs) == 1 else tuple(obs),
-            SampleBatch.REWARDS: np.zeros(agents, np.float32),
-            SampleBatch.DONES: np.zeros(agents, bool),
-        }
-        actions, states, _ = live.decide("export", ids, columns, forbidden if spec.branches else None).output
-        expected = join_actions(live.action_space, actions, agents)
-        if spec.continuous:
-            scale = max(np.abs(expected.continuous).max(), 1)
-            _require_close(
-                "continuous actions", found["deterministic_continuous_actions"] / scale, expected.continuous / scale
-            )
-        # Two choices that are tied to within rounding may be ranked either way, so one row may differ.
-        if spec.branches and (found["deterministic_discrete_actions"] != expected.discrete).any(axis=1).sum() > 1:
-            raise ExportError("The exported model picks other discrete actions than the policy, so it is not written.")
-        if spec.memory_size:
-            memory = found["recurrent_out"]
-            _require_close("memory", memory[:, 0], states[0])
-
-
-def _likely_values(live: Policy, index: int, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    values = rng.random(shape) if len(shape) == 4 else rng.standard_normal(shape)
-    held = live.filters.get(f"obs_{index}")
-    if held and held.count and held.shape == shape[1:]:
-        values = held.mean + held.std * values
-    if len(shape) == 3:
-        values[rng.random(shape[:2]) < 0.4] = 0  # Unused rows of an entity buffer.
-    return values.astype(np.float32)
-
-
-def _require_close(what: str, exported: np.ndarray, expected: np.ndarray) -> None:
-    if not np.allclose(exported, expected, rtol=_TOLERANCE, atol=_TOLERANCE):
-        raise ExportError(
-            f"The exported model's {what} differ from the policy's by {np.abs(exported - expected).max():.3g}, "
-            "so it is not written.\nFix: if one of your connectors has a to_onnx method, check it."
-        )

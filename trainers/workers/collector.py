@@ -80,7 +80,7 @@ class TrajectoryCollector:
 
     def _slots(self, ids: list[Any]) -> np.ndarray:
         slot_of = self._slot_of
-        for agent in [agent for agent in ids if agent not in slot_of]:
+        for agent in (agent for agent in ids if agent not in slot_of):
             if not self._free:
                 self._grow(max(2 * len(self._length), len(ids)), self._rows)
             slot_of[agent] = slot = self._free.pop()
