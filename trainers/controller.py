@@ -56,7 +56,7 @@ class Controller:
         add_behavior: Callable[[str, BehaviorSpaces], BehaviorRecord[Trainer]],
         run: RunFolder,
     ) -> None:
-        self._workers, self._options, self._add_behavior, self._timers = (workers, options, add_behavior, run.timers)
+        self._workers, self._options, self._add_behavior, self._timers = workers, options, add_behavior, run.timers
         self._behaviors: dict[str, BehaviorRecord[Trainer]] = {}
         self._views = [_WorkerView() for _ in range(len(workers))]
         self._lessons = Lessons(options, run)
@@ -86,7 +86,7 @@ class Controller:
                 self._send_orders(index, _ROUND_SECONDS + self._finishing_seconds * bool(due))
             self._finish_updates(unfinished)
             for record in self._behaviors.values():
-                if record.is_learning and record.steps_until_checkpoint() <= 0:
+                if record.checkpoint_is_due():
                     with self._timers.timing("checkpoint"):
                         record.save()
                 record.show_progress()
@@ -113,7 +113,7 @@ class Controller:
     def _send_orders(self, index: int, seconds: float) -> None:
         view, count = self._views[index], len(self._workers)
         learning = {name: record for name, record in self._behaviors.items() if record.is_learning}
-        quotas = {name: -(-self._rows_wanted(record) // count) for name, record in learning.items()}
+        quotas = {name: -(-self._rows_wanted(record.trainer) // count) for name, record in learning.items()}
         # A lone game finishes its old quotas first, so that where they end never depends on the clock.
         view.quotas = quotas | view.quotas if count == 1 else quotas
         orders = Orders(view.quotas, seconds, always_report_filters=count > 1 or not learning)
@@ -132,11 +132,10 @@ class Controller:
         view.waiting = []
         self._workers.submit(index, orders)
 
-    def _rows_wanted(self, record: BehaviorRecord[Trainer]) -> int:
-        trainer = record.trainer
+    def _rows_wanted(self, trainer: Trainer) -> int:
         limits = [
             trainer.rows_until_update(),
-            max(record.steps_until_checkpoint(), 0) or trainer.settings.checkpoint_interval,
+            trainer.settings.checkpoint_interval - trainer.step % trainer.settings.checkpoint_interval,
             trainer.settings.max_steps - trainer.step,
         ]
         if filters := trainer.policy.filters:

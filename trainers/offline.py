@@ -135,7 +135,7 @@ def _clone(
         if record.summary_is_due() or not record.is_learning:
             record.add_update({f"Cloning/Held-out {kind.capitalize()}": v for kind, v in evaluator.evaluate().items()})
             record.summarise()
-        if record.is_learning and record.steps_until_checkpoint() <= 0:
+        if record.checkpoint_is_due():
             evaluator.fit_noise()
             record.save()
         if time.monotonic() - shown_at > _PROGRESS_SECONDS or not record.is_learning:

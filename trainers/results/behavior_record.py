@@ -53,9 +53,9 @@ class BehaviorRecord(Generic[L]):
     def is_learning(self) -> bool:
         return not self._inference and self.trainer.step < self.trainer.settings.max_steps
 
-    def steps_until_checkpoint(self) -> int:
-        interval = self.trainer.settings.checkpoint_interval
-        return (self._checkpointed_at // interval + 1) * interval - self.trainer.step
+    def checkpoint_is_due(self) -> bool:
+        every = self.trainer.settings.checkpoint_interval
+        return self.is_learning and self.trainer.step // every > self._checkpointed_at // every
 
     def add_trajectory(self, trajectory: Trajectory, learning: bool) -> None:
         """Note the statistics of a trajectory that has just been counted in the trainer's step."""

@@ -7,7 +7,7 @@ from envs.games.archery import Archery
 from envs.games.grid import Grid
 from envs.unity.demos import read_demonstration
 from tests.support.brains import network, stirred
-from tests.support.running import learn, scalars, write_config
+from tests.support.running import Launch, learn, scalars, write_config
 from trainers.policy import Policy, export_onnx
 from trainers.policy.checkpoint import read_checkpoint
 
@@ -87,5 +87,9 @@ def test_cloning_on_two_workers_reports_resumes_and_checks_the_game(tmp_path):
         "--run-id=on",
         "--initialize-from=ppo",
     )
+    watching = Launch(tmp_path, write_config(tmp_path, {"Archery": settings}), "--env=builtin:archery", "--inference")
+    watching.wait_for("Not Training")
+    watching.process.terminate()
+    assert "Resuming Archery from step 40000" in watching.finish(143)
     tuned = read_checkpoint(tmp_path / "results/on/Archery/checkpoint.pt")
     np.testing.assert_equal(tuned["policy"]["weights"], state["policy"]["weights"])
