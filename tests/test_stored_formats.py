@@ -12,11 +12,16 @@ from tests.support.running import ROOT, learn
 from trainers.policy import load_policies_from_checkpoint
 from trainers.policy.checkpoint import read_checkpoint
 
-pytestmark = pytest.mark.parametrize("stored", sorted((ROOT / "tests/data").glob("format-*")), ids=lambda path: path.name)
+pytestmark = pytest.mark.parametrize(
+    "stored", sorted((ROOT / "tests/data").glob("format-*")), ids=lambda path: path.name
+)
 
 
 def test_a_stored_policy_still_acts_like_the_model_that_was_exported_with_it(stored):
-    policy, model = load_policies_from_checkpoint(stored)["Archery"], onnx_player(stored / "Archery.onnx", "deterministic_")
+    policy, model = (
+        load_policies_from_checkpoint(stored)["Archery"],
+        onnx_player(stored / "Archery.onnx", "deterministic_"),
+    )
     policy.deterministic, game = True, Archery()
     step = game.reset()[game.KEY]
     for _ in range(10):
@@ -32,4 +37,6 @@ def test_a_stored_run_resumes_whole(stored, tmp_path):
     output = learn(tmp_path, "results/ppo/configuration.yaml", "--resume", "--strict")
     before, after = (read_checkpoint(run / "Archery/checkpoint.pt") for run in (stored, tmp_path / "results/ppo"))
     assert "WARNING" not in output and after["step"] == before["step"]
-    np.testing.assert_equal([after[part] for part in ("critic", "optimizers")], [before[part] for part in ("critic", "optimizers")])
+    np.testing.assert_equal(
+        [after[part] for part in ("critic", "optimizers")], [before[part] for part in ("critic", "optimizers")]
+    )
