@@ -1,18 +1,27 @@
 """mlagents-learn accepts our games, settings and demonstrations, and we accept its models."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
 from envs.games import GAMES, game_class
 from envs.unity.demos import read_demonstration
 from tests.support.playing import mean_return, onnx_player
-from tests.support.running import learn, mean_rewards
+from tests.support.running import ROOT, learn, mean_rewards
+from trainers.algorithms import PPOTrainer
+from trainers.policy.networks import get_weights, set_weights
 from trainers.settings import load_options, preset_path
+from trainers.workers import RolloutWorker
 
 PEER = os.environ.get("PLAYCOACH_PEER")
 pytestmark = pytest.mark.skipif(not PEER, reason="PLAYCOACH_PEER does not name an mlagents-learn command")
@@ -43,3 +52,58 @@ def test_the_peer_learns_a_built_in_game_and_reads_a_recording_of_its_model(tmp_
     own["summary_freq"], own["hyperparameters"]["buffer_size"] = 500, 512
     peer(tmp_path, name, settings, free_port)
     assert "Losses.PretrainingLoss" in (tmp_path / "results/ppo/run_logs/timers.json").read_text(encoding="utf-8")
+
+
+def in_our_names(weights):
+    renames = {
+        r"network_body\._body_endoder\.seq_layers\.0": "body.dense.0",
+        r"network_body\._body_endoder\.seq_layers\.2": "body.dense.1",
+        r"action_model\._continuous_distribution\.mu": "mean",
+        r"action_model\._continuous_distribution\.log_sigma": "log_std",
+        r"action_model\._discrete_distribution\.branches\.0": "logits",
+        r"value_heads\.value_heads": "values",
+    }
+    return {
+        re.sub(old, new, k): np.float32(w)
+        for k, w in weights.items()
+        for old, new in renames.items()
+        if re.match(old, k)
+    }
+
+
+def test_from_equal_weights_and_experience_both_trainers_learn_the_same_weights(tmp_path):
+    """Each update is one minibatch, so shuffling plays no part."""
+    settings = {
+        "trainer_type": "ppo",
+        "hyperparameters": {"batch_size": 200, "learning_rate": 0.003, "beta": 0.05, "num_epoch": 5},
+        "reward_signals": {"extrinsic": {"gamma": 0.9, "strength": 5}},
+        "network_settings": {"hidden_units": 32},
+        "max_steps": 1000,
+    }
+    game = game_class("archery")()
+    played = RolloutWorker(game, partial(PPOTrainer, config=settings | {"time_horizon": 3})).sample(1500).trajectories
+    # 40 trajectories of three steps that go on, and 40 of two that end, some by interruption.
+    going_on, ending = ([t for t in played if len(t) == length] for length in (3, 2))
+    for trajectory in ending[::3]:
+        trajectory.columns["dones"][-1], trajectory.columns["max_step"][-1] = False, True
+    updates = [going_on[i : i + 40] + ending[i : i + 40] for i in (0, 40, 80)]
+    fields = attrgetter("obs", "reward", "done", "max_step", "action_pre", "action_probs")
+    job = [[(list(map(fields, t.steps)), t.next_obs, t.agent_id) for t in each] for each in updates]
+    path = tmp_path / "job.json"
+    path.write_text(json.dumps({"settings": settings, "updates": job}, default=np.ndarray.tolist), encoding="utf-8")
+    subprocess.run(
+        [Path(PEER).with_name("python"), "-I", ROOT / "tests/support/peer_update.py", path], cwd=tmp_path, check=True
+    )
+    before, after = json.loads(path.read_text(encoding="utf-8"))
+    trainer = PPOTrainer(game.SPEC, settings)
+    networks = {"actor": trainer.actor, "critic": trainer.critic}
+    for part, network in networks.items():
+        set_weights(network, in_our_names(before[part]))
+    for trajectories in updates:
+        for trajectory in trajectories:
+            trainer.process_trajectory(trajectory)
+        trainer.update()
+    for part, network in networks.items():
+        for name, ours in get_weights(network).items():
+            assert np.abs(ours - in_our_names(before[part])[name]).max() > 1e-3
+            np.testing.assert_allclose(ours, in_our_names(after[part])[name], atol=1e-5)
