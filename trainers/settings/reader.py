@@ -47,7 +47,14 @@ class Unquoted(str):
 
 
 def read_yaml(path: Path, warn: Warn) -> Any:
-    text = _tidy(_decode(_read_bytes(path)))
+    saved = re.sub(r"\r+\n|\r", "\n", _decode(_read_bytes(path)))
+    text, advice = (
+        _tidy(saved),
+        "check the indentation, and the colon and space after each key, here and on the line above",
+    )
+    if (tab := re.search(r"^ *\t[ \t]*[^\s#]", saved, re.MULTILINE)) and re.search(r"^ +[^\s#]", saved, re.MULTILINE):
+        warn(_line_at(saved, tab.start()), "the indentation mixes tabs and spaces; a tab is read as four spaces.")
+        advice = f"line {_line_at(saved, tab.start())} is indented with a tab and others with spaces; use spaces only"
     if marker := re.search(r"^(<{7}|>{7})( |$)", text, re.MULTILINE):
         raise SettingsError(
             f"{path}, line {_line_at(text, marker.start())}: there are git conflict markers here.\n"
@@ -64,8 +71,7 @@ def read_yaml(path: Path, warn: Warn) -> Any:
         line = mark.line if mark else 0
         shown = [*text.split("\n"), ""][line].strip()[:100]
         raise SettingsError(
-            f"{path}, line {line + 1}: this is not valid YAML: {error.problem}.\n    {shown}\n"
-            "Fix: check the indentation, and the colon and space after each key, here and on the line above."
+            f"{path}, line {line + 1}: this is not valid YAML: {error.problem}.\n    {shown}\nFix: {advice}."
         ) from error
     except yaml.reader.ReaderError as error:
         raise SettingsError(
@@ -109,7 +115,8 @@ def _decode(data: bytes) -> str:
 
 def _tidy(text: str) -> str:
     """Undo what editors, web pages and word processors do to a file. Line numbers stay as they are."""
-    text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", re.sub(r"\r+\n|\r", "\n", text)))
+    text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text))
+    text = re.sub(r"^```\w* *$", "", text, flags=re.MULTILINE)
     text = re.sub(r"^[ \t]+", lambda indent: indent[0].expandtabs(4), text, flags=re.MULTILINE)
     text = _QUOTED_OR_TAB.sub(lambda match: match[1] or " ", text)
     text = _TYPOGRAPHIC_QUOTES.sub(r"'\1'", text)

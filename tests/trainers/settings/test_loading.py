@@ -67,6 +67,7 @@ def test_values_and_defaults(load):
         CLEAN.replace("batch_size: 64", "<<: &shared {batch_size: 64, learning_rate: 1}"),
         CLEAN.replace("network_settings:", "network_settings: !!python/object:os.system"),
         f"---\n{CLEAN}---\n",
+        f"```yaml\n{CLEAN}```\n",
     ],
 )
 def test_a_file_as_people_save_it_means_the_same(load, caplog, variant):
@@ -98,6 +99,7 @@ def test_text_stays_as_it_was_typed(load):
         ("normalize: true", "memory: {memory_size: 7}", "line 9: .*multiple of 2"),
         ("normalize: true", "memory: {sequence_length: 65}", r"line 2: .*sequence_length \(65\)"),
         ("    max_steps", "<<<<<<< HEAD\n    max_steps", "line 10: .*conflict"),
+        ("      batch_size", "\t\tbatch_size", "line 5 is indented with a tab"),
         ("behaviors:", "default:", "line 1: 'default' cannot stand at the top"),
         (CLEAN, "# nothing\n", "is empty"),
         (CLEAN, "a: &a [*a]", "nests beyond"),
