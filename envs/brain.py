@@ -16,7 +16,6 @@ from mlagents_envs.base_env import (
     ObservationType,
     TerminalSteps,
 )
-from mlagents_envs.exception import UnityObservationException
 
 __all__ = [
     "BatchedStepResult",
@@ -222,20 +221,4 @@ class BatchedStepResult:
 
         return cls.concat(
             [part(terminals, True, terminals.interrupted), part(decisions, False, np.zeros(len(decisions)))]
-        )
-
-
-def require_finite(step: BatchedStepResult, key: str, sensors: Sequence[ObservationSpec]) -> None:
-    """Raise UnityObservationException if an observation or a reward is NaN or infinite."""
-    for index, values in enumerate([*step.obs, step.reward, step.group_reward]):
-        if values.dtype.kind != "f" or np.isfinite(values).all():
-            continue
-        row, *element = np.argwhere(~np.isfinite(values))[0].tolist()
-        what, place = "a reward", ""
-        if index < len(sensors):
-            what, place = "an observation", f"sensor {sensors[index].name or index!r}, element {element}, "
-        raise UnityObservationException(
-            f"The game sent {values[(row, *element)]} as {what}, which would corrupt the policy.\n"
-            f"Where: behavior {key!r}, {place}agent {step.agent_id[row]}.\n"
-            "Fix: check the code that computes this value, often a division by zero."
         )

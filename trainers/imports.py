@@ -31,9 +31,14 @@ def import_module(name: str) -> Any:
         ) from error
 
 
-def import_object(path: str) -> Any:
+def split_import_path(path: str) -> tuple[str, str]:
     """`package.module:Name` or `package.module.Name`."""
     module_name, _, name = path.rpartition(":" if ":" in path else ".")
+    return module_name, name
+
+
+def import_object(path: str) -> Any:
+    module_name, name = split_import_path(path)
     module = import_module(module_name)
     if not hasattr(module, name):
         raise SettingsError(f"The module {module_name!r} has no {name!r}.\nFix: check the spelling of {path!r}.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import random
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,7 +15,7 @@ from trainers.errors import SettingsError
 from trainers.results.run_folder import RunFolder
 from trainers.results.stats import StatsWriter
 from trainers.settings import RunOptions
-from trainers.settings.behavior import PPOHyperparameters
+from trainers.settings.hyperparameters import PPOHyperparameters
 from trainers.workers import WorkerSet
 from trainers.workers.launch import check_game, make_rollout_worker
 
@@ -33,8 +32,7 @@ def train(
     Checkpoints and models are written however the run ends.
     """
     options = options.model_copy(deep=True)
-    if options.env_settings.seed == -1:
-        options.env_settings.seed = random.randrange(10_000)
+    options.env_settings.draw_seed_if_unset()
     everyone = [*options.behaviors.values(), *filter(None, [options.default_settings])]
     for settings in everyone:
         check_connectors(settings)

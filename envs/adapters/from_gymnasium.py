@@ -9,6 +9,7 @@ import gymnasium
 from mlagents_envs.base_env import ActionTuple
 
 from envs.adapters.python_game import Record, RecordBatcher, explained
+from envs.finite import require_finite
 from envs.game import Steps
 from envs.spaces import BehaviorSpaces, action_of
 
@@ -31,7 +32,7 @@ class GymnasiumGame:
         return cls(envs, env_id.rpartition(":")[2], seed)
 
     def reset(self) -> Steps:
-        return {self._key: self._batcher.batch([self._restart(index) for index in range(len(self._envs))])}
+        return self._steps([self._restart(index) for index in range(len(self._envs))])
 
     def step(self, actions: Mapping[str, ActionTuple]) -> Steps:
         records = []
@@ -40,11 +41,14 @@ class GymnasiumGame:
             records.append(self._batcher.freeze(Record(index, obs, info, float(reward), terminated, truncated)))
             if terminated or truncated:
                 records.append(self._restart(index))
-        return {self._key: self._batcher.batch(records)}
+        return self._steps(records)
 
     def close(self) -> None:
         for env in self._envs:
             env.close()
+
+    def _steps(self, records: list[Record]) -> Steps:
+        return require_finite({self._key: self._batcher.batch(records)}, self.behavior_specs)
 
     def _restart(self, index: int) -> Record:
         seed, self._seeds[index] = self._seeds[index], None

@@ -11,6 +11,7 @@ from mlagents_envs.base_env import ActionTuple, BehaviorSpec
 from mlagents_envs.exception import UnityEnvironmentException
 
 from envs.adapters.python_game import Record, RecordBatcher, explained
+from envs.finite import require_finite
 from envs.game import Steps
 from envs.spaces import BehaviorSpaces, action_of
 
@@ -98,4 +99,5 @@ class PettingZooGame:
         return key
 
     def _steps(self) -> Steps:
-        return {key: self._batchers[key].batch(records) for key, records in self._records.items()}
+        steps = {key: self._batchers[key].batch(records) for key, records in self._records.items()}
+        return require_finite(steps, self.behavior_specs)

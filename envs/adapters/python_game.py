@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from mlagents_envs.exception import UnityEnvironmentException, UnityException, UnityObservationException
 
-from envs.brain import BatchedStepResult, require_finite
+from envs.brain import BatchedStepResult
 from envs.spaces import BehaviorSpaces, action_spec_of, leaf_spaces, split_by_space
 
 
@@ -51,9 +51,7 @@ class RecordBatcher:
             masks = np.split(rows, np.cumsum(self._branches)[:-1], axis=1)
         ended, cut = np.array(terminated, bool), np.array(truncated, bool)
         sensors = [np.array(leaf) for leaf in zip(*obs, strict=True)]
-        step = BatchedStepResult(sensors, np.array(reward), ended | cut, cut & ~ended, np.array(ids), masks)
-        require_finite(step, self._key, self.spec.observation_specs)
-        return step
+        return BatchedStepResult(sensors, np.array(reward), ended | cut, cut & ~ended, np.array(ids), masks)
 
     def _forbidden(self, record: Record) -> np.ndarray | None:
         """Both libraries put an `action_mask`, 1 where allowed, in the info or in a dict observation."""

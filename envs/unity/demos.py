@@ -15,6 +15,7 @@ from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
 from mlagents_envs.exception import UnityException, UnityObservationException
 
 from envs.brain import BatchedStepResult
+from envs.finite import require_finite
 from envs.unity import images, messages
 from envs.unity.actions import action_messages, decode_action_spec, decode_actions, encode_brain
 from envs.unity.records import RecordDecoder, encode_records
@@ -68,6 +69,7 @@ def read_demonstration(path: str | Path, image_order: str | None = None) -> Demo
         records = [pair.record for pair in pairs]
         decoder = RecordDecoder(brain.name, records[0], action_spec, image_order=image_order)
         steps = decoder.decode(records)
+        require_finite({brain.name: steps}, {brain.name: decoder.spec})
     except (ValueError, UnityObservationException) as error:
         raise DemonstrationError(f"The demonstration '{path}' cannot be used. {error}") from error
     if image_order is None and any(map(_order_is_unknown, records[0].observations)):

@@ -18,6 +18,7 @@ from mlagents_envs.exception import (
     UnityTimeOutException,
 )
 
+from envs.finite import require_finite
 from envs.game import Steps
 from envs.unity import messages
 from envs.unity.actions import decode_action_spec, encode_actions
@@ -144,11 +145,12 @@ class UnityGame:
         for brain in output.hello.brains:
             self._action_specs[brain.name] = decode_action_spec(brain)
         self._router.deliver(output.step.side_channel)
-        return {
+        steps = {
             entry.key: self._decoder(entry.key, records[0]).decode(records)
             for entry in output.step.behaviors
             if (records := entry.value.records)
         }
+        return require_finite(steps, self.behavior_specs)
 
     def _decoder(self, key: str, record: Any) -> RecordDecoder:
         if key not in self._decoders:

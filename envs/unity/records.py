@@ -11,7 +11,7 @@ import numpy as np
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 from mlagents_envs.exception import UnityObservationException
 
-from envs.brain import BatchedStepResult, as_float_observation, observation_spec, require_finite
+from envs.brain import BatchedStepResult, as_float_observation, observation_spec
 from envs.unity import images, messages
 
 
@@ -61,7 +61,7 @@ class RecordDecoder:
                 f"Agents of behavior {self._key!r} do not all have the same number of sensors ({count}).\n"
                 "Fix: give every agent of a behavior the same sensors, or give them different behavior names."
             )
-        step = BatchedStepResult(
+        return BatchedStepResult(
             [self._decode_sensor(i, [agent[i] for agent in sent]) for i in range(count)],
             np.array(reward, np.float32),
             np.array(done, bool),
@@ -71,8 +71,6 @@ class RecordDecoder:
             np.array(group_id, np.int32),
             np.array(group_reward, np.float32),
         )
-        require_finite(step, self._key, self.spec.observation_specs)
-        return step
 
     def _decode_sensor(self, index: int, sent: Sequence[Any]) -> np.ndarray:
         shape = self.spec.observation_specs[index].shape

@@ -21,7 +21,7 @@ from trainers.policy.distributions import evaluate_actions
 from trainers.policy.networks import Critic, get_weights, seeded, set_weights, to_tensor
 from trainers.policy.policy import Brain
 from trainers.settings import TrainerSettings
-from trainers.settings.behavior import PPOHyperparameters
+from trainers.settings.hyperparameters import PPOHyperparameters
 from trainers.trajectory import Trajectory
 
 _FINAL_BETA, _FINAL_EPSILON = 1e-5, 0.1

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import random
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -56,8 +55,7 @@ def record_command(arguments: Sequence[str]) -> int:
     from trainers.workers.launch import check_game, open_game
 
     options = load_options(None, overrides_of(args))
-    if options.env_settings.seed == -1:
-        options.env_settings.seed = random.randrange(10_000)
+    options.env_settings.draw_seed_if_unset()
     check_game(options)
     for module in args.modules:
         register_connectors_in(module)

@@ -16,6 +16,7 @@ from trainers import __version__
 from trainers.errors import CheckpointError, ConnectorError
 from trainers.policy.policy import Policy, restore_connectors_for_policy
 from trainers.policy.spec import NetworkSpec
+from trainers.settings import TrainerSettings
 
 FORMAT, FORMAT_VERSION = "playcoach-checkpoint", 1
 LATEST = "checkpoint.pt"
@@ -121,7 +122,7 @@ def policy_from_state(state: Mapping[str, Any], seed: int | None = None) -> Poli
     )
     with seeded(np.random.default_rng(0)):
         network = Actor(NetworkSpec.from_config(state["network"]))
-    policy = Policy(spaces, state["settings"], seed, network=network)
+    policy = Policy(spaces, TrainerSettings.from_stored(state["settings"]), seed, network=network)
     policy.agent_connectors = restore_connectors_for_policy(policy, state["connectors"]["agent"])
     policy.action_connectors = restore_connectors_for_policy(policy, state["connectors"]["action"])
     load_policy_state(policy, state)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BeforeValidator,
@@ -16,82 +16,40 @@ from pydantic import (
 )
 
 from trainers.errors import SettingsError
+from trainers.extensions import SIGNAL, TRAINER, installed, is_extension, load_extension
 from trainers.settings.fields import (
-    AnyCase,
+    STORED,
     Count,
-    Fraction,
+    Float,
     Int,
     Natural,
     NonNegative,
-    Positive,
     Section,
     Text,
     complain,
-    not_built,
+    is_stored,
     plain_data,
 )
+from trainers.settings.hyperparameters import HYPERPARAMETERS, Hyperparameters, POCAHyperparameters
+from trainers.settings.network import NetworkSettings
 from trainers.settings.problems import describe
-
-Schedule = Annotated[Literal["linear", "constant"], AnyCase]
-
-
-class MemorySettings(Section):
-    sequence_length: Count = 64
-    memory_size: Annotated[Count, Field(multiple_of=2)] = 128
+from trainers.settings.rewards import REWARD_SIGNALS, RewardSignalSettings
 
 
-class NetworkSettings(Section):
-    normalize: bool = False
-    hidden_units: Count = 128
-    num_layers: Natural = 2
-    vis_encode_type: Annotated[Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"], AnyCase] = (
-        "simple"
-    )
-    memory: MemorySettings | None = None
-    goal_conditioning_type: Annotated[Literal["hyper", "none"], AnyCase] = "hyper"
-    deterministic: bool = False
-
-    @property
-    def sequence_length(self) -> int:
-        return self.memory.sequence_length if self.memory else 1
-
-
-class Hyperparameters(Section):
-    batch_size: Count = 1024
-    learning_rate: NonNegative = 3e-4
-    learning_rate_schedule: Schedule = "linear"
-
-
-class PPOHyperparameters(Hyperparameters):
-    buffer_size: Count = 10240
-    beta: NonNegative = 0.005
-    epsilon: Positive = 0.2
-    lambd: Fraction = 0.95
-    num_epoch: Count = 3
-    shared_critic: bool = False
-    beta_schedule: Schedule | None = None
-    epsilon_schedule: Schedule | None = None
+class SelfPlaySettings(Section):
+    save_steps: Count = 20000
+    team_change: Count | None = None
+    swap_steps: Count = 2000
+    window: Count = 10
+    play_against_latest_model_ratio: Float = 0.5
+    initial_elo: Float = 1200.0
 
     @model_validator(mode="after")
-    def _schedules_follow_the_learning_rate(self) -> Self:
-        self.beta_schedule = self.beta_schedule or self.learning_rate_schedule
-        self.epsilon_schedule = self.epsilon_schedule or self.learning_rate_schedule
+    def _complete(self, info: ValidationInfo) -> Self:
+        self.team_change = self.team_change or 5 * self.save_steps
+        if not 0 <= self.play_against_latest_model_ratio <= 1:
+            complain(info, None, "play_against_latest_model_ratio is a probability; beyond 0 to 1 it acts as 0 or 1.")
         return self
-
-
-class BCHyperparameters(Hyperparameters):
-    batch_size: Count = 256
-    learning_rate: NonNegative = 1e-3
-    held_out_fraction: Annotated[Fraction, Field(lt=1)] = 0.1
-
-
-HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {"ppo": PPOHyperparameters, "bc": BCHyperparameters}
-
-
-class RewardSignalSettings(Section):
-    gamma: Fraction = 0.99
-    strength: NonNegative = 1.0
-    network_settings: NetworkSettings = Field(default_factory=NetworkSettings)
 
 
 class CloningSettings(Section):
@@ -117,14 +75,49 @@ def _connector_entry(entry: Any) -> Any:
     raise ValueError("it must be a connector's name, or its name with a block of parameters indented under it")
 
 
+def _own_spelling(name: Any, built_in: Mapping[str, Any]) -> Any:
+    """Our names may be typed in any case. Those of extensions may not."""
+    return name.strip().lower() if isinstance(name, str) and name.strip().lower() in built_in else name
+
+
+def _declared(kind: str, name: str, attribute: str, base: type[Section]) -> Any:
+    """The class of settings that an extension declares."""
+    declared = getattr(load_extension(kind, name), attribute, None)
+    if not (isinstance(declared, type) and issubclass(declared, base)):
+        parent = "Trainer" if kind == TRAINER else "RewardSignal"
+        raise ValueError(f"{name} must be a subclass of {parent}, with a {base.__name__} class as its {attribute}")
+    return declared
+
+
+def hyperparameters_class(trainer_type: Any) -> type[Hyperparameters]:
+    name = str(_own_spelling(trainer_type, HYPERPARAMETERS))
+    if name in HYPERPARAMETERS:
+        return HYPERPARAMETERS[name]
+    if not is_extension(TRAINER, name):
+        known = ", ".join([*HYPERPARAMETERS, *installed(TRAINER)])
+        raise ValueError(f"it must be one of {known}, or a trainer of your own as module:Class")
+    return _declared(TRAINER, name, "HYPERPARAMETERS", Hyperparameters)  # type: ignore[no-any-return]
+
+
+def _signal_class(name: str, info: ValidationInfo) -> Any:
+    if name in REWARD_SIGNALS or is_stored(info):
+        return REWARD_SIGNALS.get(name, RewardSignalSettings)
+    if not is_extension(SIGNAL, name):
+        known = ", ".join([*REWARD_SIGNALS, *installed(SIGNAL)])
+        raise ValueError(f"{name!r} is not a reward signal; use {known}, or one of your own as module:Class")
+    return _declared(SIGNAL, name, "SETTINGS", RewardSignalSettings)
+
+
 class TrainerSettings(Section):
     RETIRED = ("framework",)
+    ADDED = ("connectors", "checkpoint_minutes")
 
-    trainer_type: Annotated[Text, AnyCase] = "ppo"
+    trainer_type: Text = "ppo"
     hyperparameters: SerializeAsAny[Hyperparameters] = Field(default=None, validate_default=True)
     checkpoint_interval: Count = 500_000
+    checkpoint_minutes: NonNegative = 10
     network_settings: NetworkSettings = Field(default_factory=NetworkSettings)
-    reward_signals: dict[Text, RewardSignalSettings] = Field(
+    reward_signals: dict[Text, SerializeAsAny[RewardSignalSettings]] = Field(
         default_factory=lambda: {"extrinsic": RewardSignalSettings()}
     )
     init_path: Text | None = None
@@ -134,7 +127,7 @@ class TrainerSettings(Section):
     time_horizon: Count = 64
     summary_freq: Count = 50_000
     threaded: bool = False
-    self_play: Any = None
+    self_play: SelfPlaySettings | None = None
     behavioral_cloning: CloningSettings | None = None
     connectors: list[Annotated[dict[str, dict[str, Any]], BeforeValidator(_connector_entry)]] = Field(
         default_factory=list
@@ -148,42 +141,47 @@ class TrainerSettings(Section):
         except ValidationError as error:
             raise SettingsError("\n".join(text for _, text in describe(error, config))) from None
 
+    @classmethod
+    def from_stored(cls, config: Mapping[str, Any]) -> TrainerSettings:
+        """From a checkpoint. No extension is imported, so only the keys common to all of its kind are kept."""
+        return cls.model_validate(config, context=STORED)
+
     @field_validator("trainer_type")
     @classmethod
-    def _known_trainer(cls, name: str) -> str:
-        if name in ("sac", "poca"):
-            raise not_built(name)
-        if name not in HYPERPARAMETERS:
-            raise ValueError(f"it must be one of {', '.join(HYPERPARAMETERS)}")
-        return name
+    def _known_trainer(cls, name: str, info: ValidationInfo) -> str:
+        if not is_stored(info):
+            hyperparameters_class(name)
+        return str(_own_spelling(name, HYPERPARAMETERS))
 
     @field_validator("hyperparameters", mode="plain")
     @classmethod
     def _hyperparameters_of_the_trainer(cls, data: Any, info: ValidationInfo) -> Any:
-        kind = HYPERPARAMETERS.get(info.data.get("trainer_type", ""))
-        return kind.model_validate(data, context=info.context) if kind else Hyperparameters()
+        if (name := info.data.get("trainer_type")) is None:
+            return Hyperparameters()
+        kind = HYPERPARAMETERS.get(name, Hyperparameters) if is_stored(info) else hyperparameters_class(name)
+        return kind.model_validate(data, context=info.context)
 
-    @field_validator("reward_signals", mode="before")
+    @field_validator("reward_signals", mode="plain")
     @classmethod
-    def _known_signals(cls, signals: Any) -> Any:
-        for name in signals if isinstance(signals, Mapping) else ():
-            if name in ("curiosity", "gail", "rnd"):
-                raise not_built(f"the {name} reward")
-            if name != "extrinsic":
-                raise ValueError(f"{name!r} is not a reward signal; use extrinsic")
-        return signals or {"extrinsic": {}}
+    def _settings_of_each_signal(cls, signals: Any, info: ValidationInfo) -> Any:
+        if not isinstance(signals, Mapping | None):
+            raise ValueError("it must be a block of settings, indented on the lines below")
+        checked, problems = {}, []
+        for given, block in (signals or {"extrinsic": {}}).items():
+            name = str(_own_spelling(given, REWARD_SIGNALS))
+            kind = _signal_class(name, info)
+            try:
+                checked[name] = kind.model_validate(block, context=info.context)
+            except ValidationError as error:
+                problems += [{**detail, "loc": (given, *detail["loc"])} for detail in error.errors()]
+        if problems:
+            raise ValidationError.from_exception_data("reward_signals", problems)  # type: ignore[arg-type]
+        return checked
 
     @field_validator("connectors", mode="before")
     @classmethod
     def _empty_block_is_no_connectors(cls, entries: Any) -> Any:
         return [] if entries is None else entries
-
-    @field_validator("self_play", "threaded")
-    @classmethod
-    def _not_built(cls, value: Any, info: ValidationInfo) -> Any:
-        if value not in (None, False):
-            raise not_built(str(info.field_name))
-        return value
 
     @model_validator(mode="after")
     def _parts_agree(self, info: ValidationInfo) -> Self:
@@ -200,8 +198,8 @@ class TrainerSettings(Section):
             raise ValueError(f"sequence_length ({length}) must not exceed batch_size ({batch})")
         if self.trainer_type == "bc" and not self.behavioral_cloning:
             raise ValueError("trainer_type bc needs behavioral_cloning.demo_path")
-        if self.trainer_type != "bc" and self.behavioral_cloning:
-            raise not_built(f"behavioral_cloning beside {self.trainer_type}")
+        if isinstance(self.hyperparameters, POCAHyperparameters) and (width := self.network_settings.hidden_units) % 4:
+            raise ValueError(f"POCA's attention has four heads, so hidden_units ({width}) must be a multiple of 4")
         if self.even_checkpoints and self.keep_checkpoints > 0:
             self.checkpoint_interval = max(self.max_steps // self.keep_checkpoints, 1)
         return self

@@ -10,7 +10,16 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_serializer,
+    model_validator,
+)
 
 from trainers.settings.reader import Unquoted
 
@@ -66,8 +75,12 @@ def complain(info: ValidationInfo, line: int | None, text: str) -> None:
     info.context["warn"](line, text)
 
 
-def not_built(what: str) -> ValueError:
-    return ValueError(f"{what} is not supported yet; remove it, or train this file with mlagents-learn")
+STORED = {"warn": lambda line, text: None, "stored": True}
+
+
+def is_stored(info: ValidationInfo) -> bool:
+    """Settings that come from a checkpoint must not make us import anything."""
+    return bool(info.context and info.context.get("stored"))
 
 
 Int = Annotated[int, BeforeValidator(_whole_number), Field(lt=2**63)]
@@ -86,6 +99,15 @@ class Section(BaseModel):
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True, populate_by_name=True)
     RETIRED: ClassVar[tuple[str, ...]] = ()
+    ADDED: ClassVar[tuple[str, ...]] = ()  # Keys that mlagents-learn would refuse; left out of a dump while unused.
+
+    @model_serializer(mode="wrap")
+    def _without_unused_additions(self, dump: Any) -> Any:
+        data, fields = dump(self), type(self).model_fields
+        for key in self.ADDED:
+            if getattr(self, key) == fields[key].get_default(call_default_factory=True):
+                data.pop(key, None)
+        return data
 
     @model_validator(mode="before")
     @classmethod
@@ -114,6 +136,10 @@ def _holds(annotation: Any, section: type[Section]) -> bool:
     return any(_holds(argument, section) for argument in typing.get_args(annotation))
 
 
+def _family(section: type[Section]) -> type:
+    return section.__mro__[section.__mro__.index(Section) - 1]
+
+
 def _unknown(key: str, section: type[Section]) -> str:
     """Say where a misplaced key belongs, or else what a misspelt one is near to."""
     owners = [owner for owner in _sections(Section) if key in owner.model_fields]
@@ -124,7 +150,7 @@ def _unknown(key: str, section: type[Section]) -> str:
         if any(_holds(field.annotation, owner) for owner in owners)
     ]
     homes = [home for home in dict.fromkeys(homes) if home != "default_settings"]
-    if any(owner.__base__ is section.__base__ is not Section for owner in owners):
+    if any(_family(owner) is _family(section) for owner in owners):
         return f"{key!r} does not apply to this type of trainer or reward, and has no effect."
     if homes:
         place = "directly under the behavior's name" if homes[0] == "behaviors" else f"under {homes[0]!r}"

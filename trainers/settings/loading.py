@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from trainers.errors import SettingsError
-from trainers.settings.behavior import HYPERPARAMETERS, TrainerSettings
+from trainers.settings.behavior import TrainerSettings, hyperparameters_class
 from trainers.settings.fields import Section
 from trainers.settings.problems import describe
 from trainers.settings.reader import Block, read_yaml
@@ -27,7 +27,7 @@ def preset_path(game: str) -> Path:
     """The settings that a built-in game brings. A wheel has config/ inside the package."""
     package = Path(__file__).parents[1]
     folder = package / "presets" if (package / "presets").is_dir() else package.parent / "config"
-    return folder / "ppo" / f"{game}.yaml"
+    return next((path for path in [folder / "poca" / f"{game}.yaml"] if path.exists()), folder / "ppo" / f"{game}.yaml")
 
 
 def load_options(
@@ -88,8 +88,11 @@ def _overlay(base: Mapping[str, Any], over: Mapping[str, Any]) -> Block:
 
 def _inherit(defaults: TrainerSettings, own: Mapping[str, Any] | None) -> Block:
     base = defaults.model_dump()
-    kind = HYPERPARAMETERS.get(str((own or {}).get("trainer_type", defaults.trainer_type)).strip().lower())
-    if kind and kind is not type(defaults.hyperparameters):
+    try:
+        kind = hyperparameters_class((own or {}).get("trainer_type", defaults.trainer_type))
+    except ValueError:  # Reported when the behavior is validated.
+        kind = type(defaults.hyperparameters)
+    if kind is not type(defaults.hyperparameters):
         written = defaults.hyperparameters.model_fields_set & kind.model_fields.keys()
         base["hyperparameters"] = defaults.hyperparameters.model_dump(include=written)
     return _overlay(base, own or {})

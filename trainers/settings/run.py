@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from typing import Annotated, Literal, Self
 
 import yaml
@@ -16,7 +17,13 @@ FORMAT_VERSION = 1
 Quota = Annotated[Int, Field(ge=-1)]
 
 
+def _as_list(given: object) -> object:
+    return [] if given is None else [given] if isinstance(given, str) else given
+
+
 class EnvSettings(Section):
+    ADDED = ("base_port", "listen_host", "image_order")
+
     env_path: Text | None = None
     env_args: list[Text] | None = None
     base_port: Annotated[Count, Field(le=65535)] | None = None
@@ -35,6 +42,10 @@ class EnvSettings(Section):
         if self.base_port and self.base_port + self.num_envs > 65536:
             raise ValueError("base_port plus num_envs passes the last port, 65535")
         return self
+
+    def draw_seed_if_unset(self) -> None:
+        if self.seed == -1:
+            self.seed = random.randrange(10_000)
 
 
 class EngineSettings(Section):
@@ -72,6 +83,8 @@ class TorchSettings(Section):
 
 
 class RunOptions(Section):
+    ADDED = ("stats_writers",)
+
     default_settings: TrainerSettings | None = None
     behaviors: dict[Text, TrainerSettings] = Field(default_factory=dict)
     env_settings: EnvSettings = Field(default_factory=EnvSettings)
@@ -81,6 +94,7 @@ class RunOptions(Section):
     )
     checkpoint_settings: CheckpointSettings = Field(default_factory=CheckpointSettings)
     torch_settings: TorchSettings = Field(default_factory=TorchSettings)
+    stats_writers: Annotated[list[Text], BeforeValidator(_as_list)] = Field(default_factory=list)
     debug: bool = False
 
     _source: str = PrivateAttr("the settings")
@@ -101,10 +115,6 @@ class RunOptions(Section):
         """Every resolved setting. Our own additions are left out while unused, so mlagents-learn reads it too."""
         data = self.model_dump(mode="json")
         data["environment_parameters"] = data["environment_parameters"] or None
-        for block in (data["env_settings"], data["default_settings"] or {}, *data["behaviors"].values()):
-            for key in ("base_port", "listen_host", "image_order", "connectors"):
-                if not block.get(key):
-                    block.pop(key, None)
         return f"# PlayCoach settings, format {FORMAT_VERSION}\n" + yaml.safe_dump(
             data, sort_keys=False, allow_unicode=True
         )

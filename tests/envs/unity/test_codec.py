@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from mlagents_envs.base_env import ActionSpec, ActionTuple, ObservationType
 from mlagents_envs.exception import UnityObservationException
 
+from envs.finite import require_finite
 from envs.spaces import BehaviorSpaces
 from envs.unity import messages
 from envs.unity.actions import encode_actions
@@ -19,7 +20,7 @@ RGB = IMAGE[:, :, :3]
 def decode(*infos, version="3.0.0", branches=(), **options):
     records = [messages.Record.FromString(message_class("Info")(**each).SerializeToString()) for each in infos]
     decoder = RecordDecoder("B", records[0], ActionSpec(0, branches), version, **options)
-    return decoder.spec, decoder.decode(records)
+    return decoder.spec, require_finite({"B": decoder.decode(records)}, {"B": decoder.spec})["B"]
 
 
 def test_every_field_of_a_record_is_read():

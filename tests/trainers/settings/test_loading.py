@@ -120,24 +120,6 @@ def test_all_problems_are_reported_at_once(load):
 
 
 @pytest.mark.parametrize(
-    ("extra", "name"),
-    [
-        ("    trainer_type: sac", "sac"),
-        ("    trainer_type: poca", "poca"),
-        ("    self_play: {}", "self_play"),
-        ("    threaded: true", "threaded"),
-        ("    reward_signals: {curiosity: {}}", "curiosity"),
-        ("    reward_signals: {rnd: {}}", "rnd"),
-        ("    reward_signals: {gail: {demo_path: a}}", "gail"),
-        ("    behavioral_cloning: {demo_path: a}", "behavioral_cloning"),
-    ],
-)
-def test_what_is_not_built_is_refused_by_name(load, extra, name):
-    with pytest.raises(SettingsError, match=f"{name}[^\n]* is not supported yet"):
-        load(CLEAN + extra)
-
-
-@pytest.mark.parametrize(
     ("extra", "warning"),
     [
         ("time_horizn: 5", "Did you mean 'time_horizon'"),
@@ -202,15 +184,10 @@ def test_every_built_in_game_brings_sound_settings(game):
     assert len(load_options(preset_path(game), strict=True).behaviors) == 1
 
 
-def test_official_files_load_or_name_what_is_not_built(shared_data):
-    loaded = 0
-    for path in [*(shared_data / "configs/official").glob("*/*.yaml"), *shared_data.glob("checkpoints/*/*.yaml")]:
-        try:
-            options = load_options(path)
-        except SettingsError as error:
-            assert all("not supported yet" in line for line in str(error).splitlines()), error
-            continue
-        loaded += 1
+def test_official_files_load_without_a_warning(shared_data):
+    paths = [*(shared_data / "configs/official").glob("*/*.yaml"), *shared_data.glob("checkpoints/*/*.yaml")]
+    for path in paths:
+        options = load_options(path, strict=True)
         for name, written in yaml.safe_load(path.read_text(encoding="utf-8"))["behaviors"].items():
             assert options.behaviors[name].hyperparameters.batch_size == written["hyperparameters"]["batch_size"]
-    assert loaded >= 15
+    assert len(paths) == 41

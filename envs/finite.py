@@ -1,0 +1,53 @@
+"""NaN and infinity from a game."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from mlagents_envs.base_env import BehaviorSpec
+from mlagents_envs.exception import UnityObservationException
+
+from envs.brain import BatchedStepResult
+
+
+class NonFiniteError(UnityObservationException):
+    """The game can still be answered: `steps` is all that it sent."""
+
+    steps: dict[str, BatchedStepResult]
+
+
+def require_finite(
+    steps: dict[str, BatchedStepResult], specs: Mapping[str, BehaviorSpec]
+) -> dict[str, BatchedStepResult]:
+    for key, step in steps.items():
+        for index, values in enumerate([*step.obs, step.reward, step.group_reward]):
+            if values.dtype.kind != "f" or np.isfinite(values).all():
+                continue
+            row, *element = np.argwhere(~np.isfinite(values))[0].tolist()
+            what, place, sensors = "a reward", "", specs[key].observation_specs
+            if index < len(sensors):
+                what, place = "an observation", f"sensor {sensors[index].name or index!r}, element {element}, "
+            error = NonFiniteError(
+                f"The game sent {values[(row, *element)]} as {what}, which would corrupt the policy.\n"
+                f"Where: behavior {key!r}, {place}agent {step.agent_id[row]}.\n"
+                "Fix: check the code that computes this value, often a division by zero."
+            )
+            error.steps = steps
+            raise error
+    return steps
+
+
+def zero_non_finite(step: BatchedStepResult) -> np.ndarray:
+    """Replace NaN and infinity in the step by zero, and give which records had any."""
+    spoiled = np.zeros(len(step), bool)
+
+    def cleaned(values: np.ndarray) -> np.ndarray:
+        if values.dtype.kind != "f":
+            return values
+        finite = np.isfinite(values)
+        spoiled[~finite.all(axis=tuple(range(1, values.ndim)))] = True
+        return np.where(finite, values, 0)
+
+    *step.obs, step.reward, step.group_reward = map(cleaned, [*step.obs, step.reward, step.group_reward])
+    return spoiled
