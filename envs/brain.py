@@ -36,6 +36,12 @@ def behavior_name(key: str) -> str:
     return key.rpartition("?team=")[0] if "?team=" in key else key
 
 
+def team_of(key: str) -> int:
+    """`Striker?team=1` gives 1, and a key that names no team 0."""
+    team = key.rpartition("?team=")[2]
+    return int(team) if "?team=" in key and team.removeprefix("-").isdecimal() else 0
+
+
 def observation_spec(shape: Sequence[int], name: str = "", goal: bool = False) -> ObservationSpec:
     """A vector [n], an entity buffer [entities, features] or an image [height, width, channels]."""
     kind = ObservationType.GOAL_SIGNAL if goal else ObservationType.DEFAULT

@@ -25,6 +25,10 @@ class ExportError(PlayCoachError):
     pass
 
 
+class WriteError(PlayCoachError):
+    """A file could not be written; what it held before is intact."""
+
+
 class WorkerError(PlayCoachError):
     """A worker's process died."""
 

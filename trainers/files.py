@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
-from trainers.errors import PlayCoachError
+from trainers.errors import WriteError
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|^\.|[. ]$')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|run_logs|configuration\.yaml", re.IGNORECASE)
@@ -20,20 +23,26 @@ def safe_file_name(text: str) -> str:
 
 
 def write_atomically(path: Path, data: bytes | str) -> None:
-    """`path` holds either what it held before or all of `data`, whenever the process dies."""
+    with atomic_file(path) as file:
+        file.write(data.encode("utf-8") if isinstance(data, str) else data)
+
+
+@contextlib.contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """`path` holds either what it held before or all that is written here, whenever the process dies."""
     partial = path.with_name(f"{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                file.write(data.encode("utf-8") if isinstance(data, str) else data)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             os.replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise PlayCoachError(
+        raise WriteError(
             f"Could not write '{path}': {error.strerror}. Files written earlier are intact.\n"
             "Fix: free some disk space, or choose a folder that you can write to."
         ) from error

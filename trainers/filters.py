@@ -84,7 +84,15 @@ class MeanStdFilter:
 
     def copy(self) -> MeanStdFilter:
         self._buffer = self.buffer
-        return copy.deepcopy(self)
+        twin = copy.copy(self)
+        twin._pending = []
+        return twin
+
+    def flushed(self) -> MeanStdFilter:
+        """A copy. This filter's buffer is then reset, so that nothing is reported twice."""
+        twin = self.copy()
+        self.reset_buffer()
+        return twin
 
     def sync(self, other: MeanStdFilter) -> None:
         """Take over the other's state, buffer included."""

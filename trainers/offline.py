@@ -137,7 +137,7 @@ def _clone(
             record.summarise()
         if record.checkpoint_is_due():
             evaluator.fit_noise()
-            record.save()
+            record.save_or_warn()
         if time.monotonic() - shown_at > _PROGRESS_SECONDS or not record.is_learning:
             shown_at = time.monotonic()
             record.show_progress()

@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 
 from envs.spaces import BehaviorSpaces
+from envs.unity.demos import DemonstrationError
 from trainers.connectors.from_settings import check_connectors
 from trainers.errors import SettingsError
 from trainers.results.run_folder import RunFolder
 from trainers.results.stats import StatsWriter
+from trainers.results.writers import extension_writers
 from trainers.settings import RunOptions
-from trainers.settings.hyperparameters import PPOHyperparameters
 from trainers.workers import WorkerSet
 from trainers.workers.launch import check_game, make_rollout_worker
 
@@ -39,8 +40,9 @@ def train(
     offline = _is_offline(options)
     if not offline:
         check_game(options)
-    with RunFolder(options) as run:
-        (_clone if offline else _play)(options, run, writers, should_stop)
+    with RunFolder(options) as run, contextlib.ExitStack() as stack:
+        extensions = [stack.enter_context(contextlib.closing(writer)) for writer in extension_writers(options)]
+        (_clone if offline else _play)(options, run, [*writers, *extensions], should_stop)
     return run.path
 
 
@@ -60,29 +62,31 @@ def _play(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], s
     met: list[str] = []
     with WorkerSet(make_worker, options.env_settings.num_envs) as workers, contextlib.ExitStack() as records:
         # Imported only now, so that torch loads while the games start.
-        from trainers.algorithms import PPOTrainer
+        from trainers.algorithms import trainer_class
+        from trainers.algorithms.bc.dataset import IMAGE_ORDER
         from trainers.algorithms.hardware import choose_device
+        from trainers.algorithms.trainer import Learner
         from trainers.controller import Controller
         from trainers.results.behavior_record import BehaviorRecord
 
         device = choose_device(options.torch_settings.device)
+        records.callback(IMAGE_ORDER.reset, IMAGE_ORDER.set(options.env_settings.image_order))
 
         def add_behavior(name: str, spaces: BehaviorSpaces) -> BehaviorRecord:
             settings = options.settings_for(name)
-            if options.checkpoint_settings.inference:  # Nothing is learned, so any trainer's policy will do.
-                settings = settings.model_copy(update={"hyperparameters": PPOHyperparameters()})
+            kind = Learner if options.checkpoint_settings.inference else trainer_class(settings.trainer_type)
             if not options.behaviors and not options.default_settings:
                 logger.warning("There are no settings for %r, so it gets the PPO defaults.", name)
             try:
-                trainer = PPOTrainer(spaces, settings, [options.env_settings.seed, zlib.crc32(name.encode())], device)
-            except SettingsError as error:
-                raise SettingsError(f"Behavior {name!r}: {error}") from error
+                trainer = kind(spaces, settings, [options.env_settings.seed, zlib.crc32(name.encode())], device)
+            except (SettingsError, DemonstrationError) as error:
+                raise type(error)(f"Behavior {name!r}: {error}") from error
             record = BehaviorRecord(name, trainer, run, options.checkpoint_settings, writers)
             records.callback(record.close)
             met.append(name)
             return record
 
-        Controller(workers, options, add_behavior, run).run(stop)
+        Controller(workers, options, add_behavior, run, stop).run()
     if met and (absent := [name for name in options.behaviors if name not in met]):
         logger.warning("These behaviors have settings, but never appeared in the game: %s.", ", ".join(absent))
 

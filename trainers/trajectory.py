@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,10 +59,13 @@ class Trajectory:
     """Stored as columns; `steps` makes AgentExperiences when it is read.
 
     `frames` has one array per sensor with a row more than there are steps: the last is `next_obs`.
-    `episode` is set on a collected trajectory that ends one.
+    `group_frames` are like them, by column name, for the groupmates. `episode` is set on a collected
+    trajectory that ends one.
     """
 
     episode: Episode | None = None
+    starts_episode = True
+    group_frames: Mapping[str, np.ndarray] = MappingProxyType({})
 
     def __init__(
         self, steps: Sequence[AgentExperience], next_obs: Sequence[np.ndarray], agent_id: str, behavior_id: str
@@ -113,6 +117,10 @@ class Trajectory:
         return bool(self.columns[AgentBuffer.MAX_STEP][-1])
 
     @property
+    def bytes_per_step(self) -> int:
+        return sum(array[0].nbytes for array in [*self.frames, *self.group_frames.values(), *self.columns.values()])
+
+    @property
     def steps(self) -> list[AgentExperience]:
         return [self._experience(row) for row in range(len(self))]
 
@@ -122,8 +130,10 @@ class Trajectory:
         for index, sensor in enumerate(self.frames):
             columns[AgentBuffer.obs_key(index)] = sensor[:-1]
             columns[AgentBuffer.next_obs_key(index)] = sensor[1:]
+        for name, frames in self.group_frames.items():
+            columns[name], columns[f"next_{name}"] = frames[:-1], frames[1:]
         buffer = AgentBuffer(columns)
-        buffer.agent_id = self.agent_id
+        buffer.agent_id, buffer.starts_episode = self.agent_id, self.starts_episode
         return buffer
 
     def _flat_mask(self, mask: Any) -> Any:

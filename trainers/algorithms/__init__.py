@@ -1,6 +1,20 @@
 """Trainers: one for each behavior."""
 
+from trainers.algorithms.poca import POCATrainer
 from trainers.algorithms.ppo import PPOTrainer
+from trainers.algorithms.sac import SACTrainer
+from trainers.algorithms.signals import RewardSignal
 from trainers.algorithms.trainer import Trainer
+from trainers.errors import SettingsError
+from trainers.extensions import TRAINER, load_extension
 
-__all__ = ["PPOTrainer", "Trainer"]
+__all__ = ["POCATrainer", "PPOTrainer", "RewardSignal", "SACTrainer", "Trainer"]
+
+_BUILT_IN: dict[str, type[Trainer]] = {"ppo": PPOTrainer, "sac": SACTrainer, "poca": POCATrainer}
+
+
+def trainer_class(trainer_type: str) -> type[Trainer]:
+    cls = _BUILT_IN.get(trainer_type) or load_extension(TRAINER, trainer_type)
+    if not (isinstance(cls, type) and issubclass(cls, Trainer)):
+        raise SettingsError(f"{trainer_type} is not a Trainer.\nFix: subclass trainers.algorithms.Trainer.")
+    return cls

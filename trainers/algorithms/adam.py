@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +12,14 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from trainers.errors import PlayCoachError
+
+
+def flatten(parameters: Iterable[nn.Parameter]) -> Tensor:
+    """One vector, of which those of the parameters that can learn become views."""
+    learning = [parameter for parameter in parameters if parameter.requires_grad]
+    vector = nn.utils.parameters_to_vector(learning).detach()
+    nn.utils.vector_to_parameters(vector, learning)
+    return vector
 
 
 class FlatAdam:
@@ -21,14 +30,19 @@ class FlatAdam:
     """
 
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
-        self._parameters = list(parameters)
-        self.vector = nn.utils.parameters_to_vector(self._parameters).detach()
-        nn.utils.vector_to_parameters(self.vector, self._parameters)
+        self._parameters = [parameter for parameter in parameters if parameter.requires_grad]
+        self.vector = flatten(self._parameters)
         self._state = {
             "mean": torch.zeros_like(self.vector),
             "square": torch.zeros_like(self.vector),
             "steps": self.vector.new_zeros(()),
         }
+
+    def twin(self) -> FlatAdam:
+        """A second optimizer of the same parameters, with moments of its own."""
+        other = copy.copy(self)
+        other._state = {name: torch.zeros_like(tensor) for name, tensor in self._state.items()}
+        return other
 
     def gradient(self, loss: Tensor) -> Tensor:
         parts = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
@@ -53,19 +67,10 @@ class FlatAdam:
             maximize=False,
         )
 
-    @contextlib.contextmanager
-    def undone_if_not_finite(self, step: int) -> Iterator[None]:
-        """Steps that end in NaN are taken back, so that what is then saved is sound."""
-        tensors = [self.vector, *self._state.values()]
-        before = [tensor.clone() for tensor in tensors]
-        yield
-        if not self.vector.isfinite().all():
-            for tensor, old in zip(tensors, before, strict=True):
-                tensor.copy_(old)
-            raise PlayCoachError(
-                f"The update at step {step} gave NaN weights, and was undone.\n"
-                "Fix: lower learning_rate, set normalize: true, or scale down the rewards."
-            )
+    @property
+    def tensors(self) -> list[Tensor]:
+        """All that a step changes."""
+        return [self.vector, *self._state.values()]
 
     def state_dict(self) -> dict[str, Any]:
         return {name: tensor.cpu().numpy().copy() for name, tensor in self._state.items()}
@@ -73,3 +78,17 @@ class FlatAdam:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for name, tensor in self._state.items():
             tensor.copy_(torch.tensor(state[name]))
+
+
+@contextlib.contextmanager
+def undone_if_not_finite(tensors: Sequence[Tensor], step: int) -> Iterator[None]:
+    """An update that ends in NaN is taken back, so that what is then saved is sound."""
+    before = [tensor.clone() for tensor in tensors]
+    yield
+    if not torch.stack([tensor.sum() for tensor in tensors]).isfinite().all():
+        for tensor, old in zip(tensors, before, strict=True):
+            tensor.copy_(old)
+        raise PlayCoachError(
+            f"The update at step {step} gave NaN weights, and was undone.\n"
+            "Fix: lower learning_rate, set normalize: true, or scale down the rewards."
+        )

@@ -41,6 +41,15 @@ class Curriculum:
         unfinished = [name for name, lessons in self._lessons.items() if self.numbers[name] + 1 < len(lessons)]
         return {name: criteria for name in unfinished if (criteria := self.lesson(name).completion_criteria)}
 
+    def go_to(self, name: str, number: int, behavior: str) -> bool:
+        """If the parameter's lessons follow this behavior, put it in that lesson. Gives whether that changed it."""
+        lessons = self._lessons.get(name, [])
+        criteria = lessons[min(number, len(lessons) - 2)].completion_criteria if len(lessons) > 1 else None
+        if not criteria or criteria.behavior != behavior or self.numbers[name] == min(number, len(lessons) - 1):
+            return False
+        self.numbers[name] = min(number, len(lessons) - 1)
+        return True
+
     def add_return(self, behavior: str, episode_return: float) -> None:
         if behavior in self._returns:
             self._returns[behavior].append(episode_return)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -63,3 +65,25 @@ def value_loss(values: Tensor, targets: Tensor, real: Tensor | None) -> Tensor:
     if real is None:
         return torch.nn.functional.mse_loss(values, targets)
     return masked_mean((values - targets).square(), real)
+
+
+def clipped_value_loss(values: Tensor, old: Tensor, targets: Tensor, epsilon: float, real: Tensor | None) -> Tensor:
+    """values, old, targets [N, signals]. A value gains nothing by moving more than `epsilon` from the old one."""
+    assert values.shape == old.shape == targets.shape
+    held = old + (values - old).clamp(-epsilon, epsilon)
+    return masked_mean(torch.maximum((values - targets).square(), (held - targets).square()), real)
+
+
+def action_features(actions: Tensor, continuous: int, branches: Sequence[int]) -> Tensor:
+    """actions [..., continuous + branches] as the continuous values, then a one-hot code for each branch."""
+    choices = actions[..., continuous:].long()
+    codes = [torch.nn.functional.one_hot(choices[..., i], size).to(actions.dtype) for i, size in enumerate(branches)]
+    return torch.cat([actions[..., :continuous], *codes], -1)
+
+
+def mean_of_each(terms: Sequence[Mapping[str, Tensor]]) -> dict[str, float]:
+    """The mean by name, over minibatches, fetched from the device at once."""
+    if not terms or not terms[0]:
+        return {}
+    table = torch.stack([torch.stack(list(each.values())) for each in terms]).detach()
+    return dict(zip(terms[0], table.mean(0).tolist(), strict=True))

@@ -2,23 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from trainers.algorithms.pieces import Pieces
+from trainers.buffers import AgentBuffer
 from trainers.policy.layers import Memory
-from trainers.policy.networks import Body, to_tensor
+from trainers.policy.networks import to_tensor
 
 _CHUNK_NUMBERS = 2**21
 
 
-def encode_in_chunks(body: Body, sensors: Sequence[np.ndarray], device: torch.device) -> Tensor:
-    """`body.encode` of many rows, without holding every image as floats at once."""
-    rows = int(np.clip(_CHUNK_NUMBERS // sum(sensor[0].size for sensor in sensors), 16, 2048))
-    starts = range(0, len(sensors[0]), rows)
-    return torch.cat([body.encode([to_tensor(s[i : i + rows], device) for s in sensors]) for i in starts])
+def chunks(arrays: Sequence[np.ndarray], count: int) -> list[slice]:
+    """`count` rows of these arrays in parts, so that not every image is held as floats at once."""
+    rows = int(np.clip(_CHUNK_NUMBERS // sum(array[0].size for array in arrays), 16, 2048))
+    return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]
+
+
+def in_chunks(function: Callable[[list[Tensor]], Tensor], arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:
+    parts = chunks(arrays, len(arrays[0]))
+    return torch.cat([function([to_tensor(array[rows], device) for array in arrays]) for rows in parts])
+
+
+def recorded_memory(piece: AgentBuffer, size: int) -> np.ndarray:
+    """The actor's. Experience that was gathered without this LSTM starts its sequences from zeros."""
+    shape, recorded = (len(piece), size), piece.get(AgentBuffer.MEMORY)
+    return recorded if recorded is not None and recorded.shape == shape else np.zeros(shape, np.float32)
+
+
+class CriticMemory:
+    """Carries a critic's memory of each agent from one trajectory to the next, and over updates.
+
+    With `is_the_actors`, each trajectory starts from the memory that it was played with instead.
+    """
+
+    def __init__(self, is_the_actors: bool = False) -> None:
+        self._is_the_actors = is_the_actors
+        self._carried: dict[str, Tensor] = {}  # By agent, where its last trajectory was cut.
+
+    def run(self, lstm: Memory | None, encoded: Tensor, pieces: Pieces) -> tuple[Tensor, np.ndarray | None]:
+        """(features of each frame, the memory before each row)."""
+        if lstm is None:
+            return encoded, None
+        size = 2 * lstm.lstm.hidden_size
+        previous, start = np.arange(len(encoded)) - 1, encoded.new_zeros((len(encoded), size))
+        last_final: dict[str | None, int] = {}
+        for piece, final in zip(pieces.each, pieces.finals.tolist(), strict=True):
+            row, recorded = final - len(piece), recorded_memory(piece, size)[0]
+            earlier, carried = last_final.pop(piece.agent_id, None), self._carried.pop(piece.agent_id or "", None)
+            previous[row] = -1
+            if self._is_the_actors:
+                start[row] = to_tensor(recorded, encoded.device)
+            elif recorded.any():  # The actor's memory is all zeros exactly at an episode's start.
+                if earlier is not None:
+                    previous[row] = earlier - 1
+                elif carried is not None:
+                    start[row] = carried
+            if piece.agent_id and not (piece[AgentBuffer.DONES][-1] or piece[AgentBuffer.MAX_STEP][-1]):
+                last_final[piece.agent_id] = final
+        features, memory = run_memory(lstm, encoded, previous, start)
+        self._carried |= {str(agent): memory[final].clone() for agent, final in last_final.items()}
+        return features, memory.cpu().numpy()[pieces.acted]
 
 
 def run_memory(memory: Memory, encoded: Tensor, previous: np.ndarray, first_memory: Tensor) -> tuple[Tensor, Tensor]:

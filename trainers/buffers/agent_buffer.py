@@ -27,7 +27,15 @@ class AgentBuffer(SampleBatch):
     POLICY_VERSION = "policy_version"  # How many updates the acting weights had had.
     MASKS = "masks"  # Added by `padded_sequences`: False on the padding.
 
-    agent_id: str | None = None  # Set when the rows are one trajectory.
+    GROUP_GOES_ON = "group_goes_on"  # The episode ended here, but not that of every groupmate.
+    # For POCA. Axis 1 is the groupmates, padded; `mates_obs_key(i)` has their sensors.
+    MATES_PRESENT = "mates_present"
+    MATES_ACTIONS = "mates_actions"
+    MATES_REWARDS = "mates_rewards"  # The sum of their own rewards.
+
+    # Set when the rows are one trajectory.
+    agent_id: str | None = None
+    starts_episode = True
 
     @staticmethod
     def obs_key(sensor: int) -> str:
@@ -36,6 +44,10 @@ class AgentBuffer(SampleBatch):
     @staticmethod
     def next_obs_key(sensor: int) -> str:
         return f"next_obs_{sensor}"
+
+    @staticmethod
+    def mates_obs_key(sensor: int) -> str:
+        return f"mates_obs_{sensor}"
 
     @property
     def num_experiences(self) -> int:

@@ -26,12 +26,17 @@ class ReplayBuffer:
         if capacity < 1:
             raise ValueError(f"capacity is {capacity}; it must be at least 1.")
         self.capacity = int(capacity)
-        self._rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(seed)
         self._columns: dict[str, np.ndarray] = {}
         self._added = self._sampled = 0
 
     def __len__(self) -> int:
         return min(self._added, self.capacity)
+
+    @property
+    def columns(self) -> Mapping[str, np.ndarray]:
+        """The ring itself. The k-th row ever added is row k % capacity."""
+        return self._columns
 
     def add(self, batch: SampleBatch | MultiAgentBatch) -> None:
         if isinstance(batch, MultiAgentBatch):  # Its behaviors' rows are pooled, and so must be alike.
@@ -57,7 +62,7 @@ class ReplayBuffer:
         """`n` rows; none if the buffer is empty. `beta` overrides that of a prioritized buffer."""
         if not len(self):
             return AgentBuffer()
-        rows, weights = self._draw(n, beta)
+        rows, weights = self.draw(n, beta)
         self._sampled += n
         columns = {name: column[rows] for name, column in self._columns.items()}
         return AgentBuffer({**columns, SampleBatch.WEIGHTS: weights, self.INDEXES: rows})
@@ -75,7 +80,7 @@ class ReplayBuffer:
         """A copy of the rows, oldest first, with the counts and the random state."""
         rows = self._oldest_first()
         columns = {name: column[rows] for name, column in self._columns.items()}
-        rng = self._rng.bit_generator.state
+        rng = self.rng.bit_generator.state
         return {"version": 1, "columns": columns, "added": self._added, "sampled": self._sampled, "rng": rng}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
@@ -84,7 +89,7 @@ class ReplayBuffer:
         self._columns, self._sampled = {}, state["sampled"]
         self._added = state["added"] - len(batch) if len(batch) >= self.capacity else 0
         self.add(batch)
-        self._rng.bit_generator.state = state["rng"]
+        self.rng.bit_generator.state = state["rng"]
 
     def _oldest_first(self) -> np.ndarray:
         return np.arange(self._added - len(self), self._added) % self.capacity
@@ -92,8 +97,9 @@ class ReplayBuffer:
     def _on_added(self, rows: np.ndarray) -> None:
         pass
 
-    def _draw(self, n: int, beta: float | None) -> tuple[np.ndarray, np.ndarray]:
-        return self._rng.integers(len(self), size=n), np.ones(n, np.float32)
+    def draw(self, n: int, beta: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """(the rows of `columns` that a sample would have, their weights)."""
+        return self.rng.integers(len(self), size=n), np.ones(n, np.float32)
 
 
 class PrioritizedReplayBuffer(ReplayBuffer):
@@ -131,7 +137,7 @@ class PrioritizedReplayBuffer(ReplayBuffer):
     def _on_added(self, rows: np.ndarray) -> None:
         self._tree[rows] = self._highest
 
-    def _draw(self, n: int, beta: float | None) -> tuple[np.ndarray, np.ndarray]:
-        rows = self._tree.find(self._rng.random(n) * self._tree.total)
+    def draw(self, n: int, beta: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+        rows = self._tree.find(self.rng.random(n) * self._tree.total)
         weights = self._tree[rows] ** -(self.beta if beta is None else beta)
         return rows, (weights / weights.max(initial=0)).astype(np.float32)

@@ -14,7 +14,16 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
 from trainers.cli.console import printable
-from trainers.results.stats import HELD_OUT_LOSS, IS_TRAINING, REWARD, TRAINING_LOSS, StatsSummary, StatsWriter
+from trainers.results.stats import (
+    ELO,
+    GROUP_REWARD,
+    HELD_OUT_LOSS,
+    IS_TRAINING,
+    REWARD,
+    TRAINING_LOSS,
+    StatsSummary,
+    StatsWriter,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -36,13 +45,19 @@ class SummaryLines(StatsWriter):
     def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None:
         parts = [category, f"Step: {step}", f"Time Elapsed: {time.monotonic() - self._started:.3f} s"]
         if REWARD in values:
-            parts += [f"Mean Reward: {values[REWARD].mean:.3f}", f"Std of Reward: {values[REWARD].std:.3f}"]
+            group = values.get(GROUP_REWARD)
+            parts.append(f"Mean Reward: {values[REWARD].mean:.3f}")
+            parts.append(
+                f"Mean Group Reward: {group.mean:.3f}" if group else f"Std of Reward: {values[REWARD].std:.3f}"
+            )
         elif TRAINING_LOSS in values:
             losses = [tag for tag in (TRAINING_LOSS, HELD_OUT_LOSS) if tag in values]
             parts += [f"{tag.partition('/')[2]}: {values[tag].mean:.4f}" for tag in losses]
         else:
             parts.append("No episode was completed since last summary")
         parts.append("Training" if values[IS_TRAINING].mean else "Not Training")
+        if ELO in values:
+            parts.append(f"ELO: {values[ELO].mean:.3f}")
         logger.info("%s.", ". ".join(parts))
 
 

@@ -6,6 +6,7 @@ from trainers.connectors.actions import (
     ImmutableActionsConnector,
     NormalizeActionsConnector,
     SquashActionsConnector,
+    TanhActionsConnector,
     UnbatchActionsConnector,
 )
 from trainers.connectors.agent import (
@@ -59,6 +60,7 @@ __all__ = [
     "ObsPreprocessorConnector",
     "PrevActionAgentConnector",
     "SquashActionsConnector",
+    "TanhActionsConnector",
     "UnbatchActionsConnector",
     "ViewRequirement",
     "ViewRequirementAgentConnector",

@@ -110,6 +110,25 @@ class SquashActionsConnector(_BoxConnector):
 
 
 @register_connector
+class TanhActionsConnector(ActionConnector):
+    """How SAC brings a Gaussian sample into [-1, 1]."""
+
+    def __init__(self, ctx: ConnectorContext) -> None:
+        super().__init__(ctx)
+        self._space = ctx.require("action_space", self)
+        self._continuous = [is_continuous(leaf) for leaf in leaf_spaces(self._space)]
+
+    def transform(self, ac_data: ActionConnectorDataType) -> ActionConnectorDataType:
+        actions, states, fetches = ac_data.output
+        parts = zip(split_by_space(self._space, actions), self._continuous, strict=True)
+        squashed = join_by_space(self._space, [np.tanh(part) if continuous else part for part, continuous in parts])
+        return ActionConnectorDataType(ac_data.env_id, ac_data.agent_id, (squashed, states, fetches))
+
+    def to_onnx(self, graph: Any, tensors: Any) -> Any:
+        return graph.op("Tanh", tensors)
+
+
+@register_connector
 class NormalizeActionsConnector(_BoxConnector):
     """Maps [-1, 1] onto the action space's bounds, clipping what lies outside. Unbounded actions pass."""
 

@@ -12,6 +12,7 @@ from trainers.connectors.actions import (
     ClipActionsConnector,
     NormalizeActionsConnector,
     SquashActionsConnector,
+    TanhActionsConnector,
     UnbatchActionsConnector,
 )
 from trainers.connectors.agent import ClipRewardAgentConnector, FloatImagesAgentConnector, ObsPreprocessorConnector
@@ -82,10 +83,12 @@ def get_agent_connectors_from_config(
 
 def get_action_connectors_from_config(ctx: ConnectorContext, config: Config) -> ActionConnectorPipeline:
     """What brings continuous samples into the action space's bounds, and then the listed connectors."""
-    listed = _listed(ctx, TrainerSettings.of(config), ActionConnector)
+    settings = TrainerSettings.of(config)
+    listed = _listed(ctx, settings, ActionConnector)
     leaves = [] if ctx.action_space is None else leaf_spaces(ctx.action_space)
     boxes = [leaf for leaf in leaves if is_continuous(leaf)]
-    needed: list[type[ActionConnector]] = [SquashActionsConnector] if boxes else []
+    squash = TanhActionsConnector if settings.hyperparameters.USES_TANH else SquashActionsConnector
+    needed: list[type[ActionConnector]] = [squash] if boxes else []
     if any((box.low != -1).any() or (box.high != 1).any() for box in boxes):
         needed += [NormalizeActionsConnector, ClipActionsConnector]
     # Listing one of these again must not scale the actions twice.

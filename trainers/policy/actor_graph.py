@@ -15,8 +15,26 @@ from trainers.policy.spec import Heads, NetworkSpec
 def add_actor(
     graph: Graph, spec: NetworkSpec, weights: Mapping[str, np.ndarray], sensors: Sequence[Tensor], memory: Tensor | None
 ) -> Heads:
-    """Images are [C, H, W] here, and memory is [1, size]. `log_std` comes back as an array."""
+    """Images are [C, H, W] here, and memory is [1, size]. A `log_std` that is a weight comes back as an array."""
+    return add_heads(graph, spec, weights, _add_body(_Layers(graph, weights), spec, sensors), memory)
+
+
+def add_heads(
+    graph: Graph, spec: NetworkSpec, weights: Mapping[str, np.ndarray], x: Tensor, memory: Tensor | None
+) -> Heads:
+    """The LSTM and the heads, on the features `x`."""
     layers = _Layers(graph, weights)
+    if memory is not None:
+        x, memory = layers.lstm("body.memory.lstm", x, memory)
+    mean = layers.linear("mean", x) if spec.continuous else None
+    logits = layers.linear("logits", x) if spec.branches else None
+    if spec.tanh:
+        return Heads(mean, graph.clip(layers.linear("log_std_head", x), *shapes.LOG_STD_RANGE), logits, memory)
+    return Heads(mean, weights.get("log_std"), logits, memory)
+
+
+def _add_body(layers: _Layers, spec: NetworkSpec, sensors: Sequence[Tensor]) -> Tensor:
+    graph = layers.graph
     encoded = {
         i: layers.image(f"body.images.{i}", sensors[i], spec.vis_encode_type)
         if len(spec.sensors[i]) == 3
@@ -31,11 +49,7 @@ def add_actor(
         x = layers.swish(layers.linear(f"body.dense.{index}", x))
     if spec.goals:
         x = layers.swish(layers.hyper("body.hyper", x, graph.concat([encoded[i] for i in spec.goals])))
-    if memory is not None:
-        x, memory = layers.lstm("body.memory.lstm", x, memory)
-    mean = layers.linear("mean", x) if spec.continuous else None
-    logits = layers.linear("logits", x) if spec.branches else None
-    return Heads(mean, weights.get("log_std"), logits, memory)
+    return x
 
 
 class _Layers:

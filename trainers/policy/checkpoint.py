@@ -18,7 +18,7 @@ from trainers.policy.policy import Policy, restore_connectors_for_policy
 from trainers.policy.spec import NetworkSpec
 from trainers.settings import TrainerSettings
 
-FORMAT, FORMAT_VERSION = "playcoach-checkpoint", 1
+FORMAT, FORMAT_VERSION = "playcoach-checkpoint", 2
 LATEST = "checkpoint.pt"
 
 
@@ -144,6 +144,7 @@ def load_policy_state(policy: Policy, state: Mapping[str, Any]) -> None:
 def differences(policy: Policy, state: Mapping[str, Any]) -> list[str]:
     """What keeps a saved policy from being loaded into this one, in the user's words."""
     words = {"sensors": "observation shapes", "continuous": "continuous actions", "branches": "discrete branches"}
+    words["tanh"] = "acting as SAC does"
     saved = asdict(NetworkSpec.from_config(state["network"])) | {"normalize": bool(state["filters"])}
     now = asdict(policy.network.spec) | {"normalize": bool(policy.filters)}
     bounds = [_bounds(space) for space in (space_from_config(state["spaces"]["action"]), policy.action_space)]

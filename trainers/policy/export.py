@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +22,15 @@ if TYPE_CHECKING:
     from trainers.policy.graph import Graph
 
 _MODEL_FORMAT = 3
+_OFFICIAL_OPERATORS = """
+    Add ArgMax Cast Clip Concat Constant Conv Div Exp Gemm Identity LSTM LeakyRelu Less Log MatMul MaxPool Mul
+    Multinomial Pow RandomNormalLike ReduceMean ReduceSum Relu Reshape Sigmoid Slice Softmax Sqrt Squeeze Sub Tanh
+    Transpose Unsqueeze
+"""
 
 
-class UnsupportedConnectorError(ExportError):
-    pass
+class UnsupportedPartError(ExportError):
+    """The policy can be trained, and run from Python, but not in Unity."""
 
 
 def export_onnx(policy: Policy, path: str | Path) -> None:
@@ -45,7 +52,7 @@ def checked_model(policy: Policy) -> bytes:
     try:
         model = _build(live, weights, [sensor.shape[1:] for sensor in sensors])
     except NotExportable as error:
-        raise UnsupportedConnectorError(
+        raise UnsupportedPartError(
             f"Unity cannot reproduce the connector {error}, so no .onnx file is written; the checkpoints run "
             "from Python.\nFix: for a model that runs in Unity, do that work in the game (Stacked Vectors "
             "stacks frames), or give the connector a to_onnx method."
@@ -63,7 +70,7 @@ def _game_sensors(live: Policy) -> list[np.ndarray]:
 
 
 def _build(policy: Policy, weights: dict[str, np.ndarray], shapes: list[tuple[int, ...]]) -> bytes:
-    from trainers.policy.actor_graph import add_actor
+    from trainers.policy.actor_graph import add_actor, add_heads
     from trainers.policy.graph import Graph
 
     graph, spec = Graph(), policy.network.spec
@@ -73,7 +80,11 @@ def _build(policy: Policy, weights: dict[str, np.ndarray], shapes: list[tuple[in
     ]
     masks = graph.input("action_masks", [sum(spec.branches)]) if spec.branches else None
     memory = graph.input("recurrent_in", [1, spec.memory_size]) if spec.memory_size else None
-    heads = add_actor(graph, spec, weights, policy.agent_connectors.to_onnx(graph, sensors), memory)
+    sensors = policy.agent_connectors.to_onnx(graph, sensors)
+    if spec.body:
+        heads = add_heads(graph, spec, weights, _add_custom_body(graph, policy, sensors), memory)
+    else:
+        heads = add_actor(graph, spec, weights, sensors, memory)
     graph.constant_output("version_number", [_MODEL_FORMAT])
     graph.constant_output("memory_size", [spec.memory_size])
     sampled = not policy.config.network_settings.deterministic
@@ -90,10 +101,38 @@ def _build(policy: Policy, weights: dict[str, np.ndarray], shapes: list[tuple[in
     return graph.to_bytes()
 
 
+def _add_custom_body(graph: Graph, policy: Policy, sensors: list[Any]) -> Any:
+    from trainers.policy.custom_body import body_as_onnx
+
+    body, name = policy.network.body, policy.network.spec.body  # type: ignore[attr-defined]
+    try:
+        model = body_as_onnx(body.custom)
+    except Exception as error:  # The exporter's errors have no common base.
+        cause = str(error).partition("\n")[0]
+        raise UnsupportedPartError(
+            f"The body {name} cannot be written as ONNX opset 9 ({cause}), so no .onnx file is written; the "
+            "checkpoints run from Python.\nFix: for a model that runs in Unity, use simpler layers."
+        ) from error
+    width = body.size if body.memory is None else body.memory.lstm.input_size
+    features = graph.include(model, {f"sensor_{index}": sensor for index, sensor in enumerate(sensors)}, [width])
+    if untried := graph.operators.difference(_OFFICIAL_OPERATORS.split()):
+        _warn_once(
+            f"The body {name} needs the ONNX operators {', '.join(sorted(untried))}, which ML-Agents' own models "
+            "do not use. Try the first exported model in Unity."
+        )
+    return features
+
+
+@functools.cache
+def _warn_once(text: str) -> None:
+    logging.getLogger(__name__).warning("%s", text)
+
+
 def _add_continuous_outputs(graph: Graph, policy: Policy, heads: Heads, sampled: bool) -> None:
     drawn = heads.mean
     if sampled:
-        drawn = drawn + graph.op("RandomNormalLike", drawn, dtype=1) * np.exp(heads.log_std)
+        std = graph.op("Exp", heads.log_std) if policy.network.spec.tanh else np.exp(heads.log_std)
+        drawn = drawn + graph.op("RandomNormalLike", drawn, dtype=1) * std
     graph.output("continuous_actions", policy.action_connectors.to_onnx(graph, drawn))
     graph.constant_output("continuous_action_output_shape", [policy.network.spec.continuous])
     graph.output("deterministic_continuous_actions", policy.action_connectors.to_onnx(graph, heads.mean))

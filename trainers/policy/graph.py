@@ -6,7 +6,7 @@ Graphs are written directly, so export depends on none of torch's exporters and 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,23 +42,42 @@ class Tensor:
 
 
 class Graph:
+    """Nodes stay plain tuples until `to_bytes`, so building a graph only to get its `arrays` is cheap."""
+
     def __init__(self) -> None:
-        self._nodes: list[onnx.NodeProto] = []
-        self._arrays: list[onnx.TensorProto] = []
-        self._inputs: list[onnx.ValueInfoProto] = []
-        self._outputs: list[onnx.ValueInfoProto] = []
+        self.arrays: dict[str, np.ndarray] = {}
+        self._nodes: list[tuple[str, list[str], list[str], dict[str, Any]]] = []
+        self._inputs: list[tuple[str, int, Sequence[Any]]] = []
+        self._outputs: list[tuple[str, int, Sequence[Any]]] = []
 
     def input(self, name: str, shape: Sequence[int]) -> Tensor:
-        self._inputs.append(helper.make_tensor_value_info(name, FLOAT, ["batch", *shape]))
+        self._inputs.append((name, FLOAT, ["batch", *shape]))
         return Tensor(self, name, tuple(shape))
 
     def output(self, name: str, tensor: Tensor, dtype: int = FLOAT) -> None:
-        self._nodes.append(helper.make_node("Identity", [tensor.name], [name], name))
-        self._outputs.append(helper.make_tensor_value_info(name, dtype, ["batch", *tensor.shape]))
+        self._nodes.append(("Identity", [tensor.name], [name], {}))
+        self._outputs.append((name, dtype, ["batch", *tensor.shape]))
 
     def constant_output(self, name: str, value: Sequence[Any]) -> None:
-        self._nodes.append(helper.make_node("Identity", [self._name_of(value)], [name], name))
-        self._outputs.append(helper.make_tensor_value_info(name, FLOAT, np.shape(value)))
+        self._nodes.append(("Identity", [self._name_of(value)], [name], {}))
+        self._outputs.append((name, FLOAT, np.shape(value)))
+
+    def include(self, model: bytes, inputs: Mapping[str, Tensor], shape: Sequence[int]) -> Tensor:
+        """The one output, of this shape, of another model that is fed with `inputs`."""
+        other, prefix = onnx.load_from_string(model).graph, f"included_{len(self._nodes)}_"
+
+        def own(names: Iterable[str]) -> list[str]:
+            return [inputs[name].name if name in inputs else name and prefix + name for name in names]
+
+        self.arrays |= {prefix + array.name: numpy_helper.to_array(array) for array in other.initializer}
+        for node in other.node:
+            attributes = {given.name: helper.get_attribute_value(given) for given in node.attribute}
+            self._nodes.append((node.op_type, own(node.input), own(node.output), attributes))
+        return Tensor(self, own([other.output[0].name])[0], tuple(shape))
+
+    @property
+    def operators(self) -> set[str]:
+        return {kind for kind, *_ in self._nodes}
 
     def op(self, kind: str, *inputs: Any, shape: Sequence[int] | None = None, **attributes: Any) -> Tensor:
         """Add an operator. Inputs are tensors, arrays or numbers; `shape` is by default the first input's."""
@@ -69,11 +88,11 @@ class Graph:
         sources = [self._name_of(value) for value in inputs]
         name = f"{kind}_{len(self._nodes)}"
         results = [f"{name}_{index}" for index in range(outputs)]
-        self._nodes.append(helper.make_node(kind, sources, results, name, **attributes))
+        self._nodes.append((kind, sources, results, attributes))
         return results
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
-        (target,) = self.node("Constant", [], 1, value=numpy_helper.from_array(np.array([-1, *shape], np.int64)))
+        (target,) = self.node("Constant", [], 1, value=np.array([-1, *shape], np.int64))
         return self.op("Reshape", x, target, shape=shape)
 
     def flatten(self, x: Tensor) -> Tensor:
@@ -102,8 +121,20 @@ class Graph:
         largest = float(np.finfo(np.float32).max)
         return self.op("Clip", x, min=max(float(lows[0]), -largest), max=min(float(highs[0]), largest))
 
-    def to_bytes(self) -> bytes:
-        graph = helper.make_graph(self._nodes, "policy", self._inputs, self._outputs, self._arrays)
+    def to_bytes(self, arrays_are_inputs: bool = False) -> bytes:
+        nodes = [
+            helper.make_node(kind, sources, results, results[0], **{k: _attribute(v) for k, v in attributes.items()})
+            for kind, sources, results, attributes in self._nodes
+        ]
+        fed, held = (self.arrays, {}) if arrays_are_inputs else ({}, self.arrays)
+        inputs = [*self._inputs, *((name, FLOAT, array.shape) for name, array in fed.items())]
+        graph = helper.make_graph(
+            nodes,
+            "policy",
+            [helper.make_tensor_value_info(*described) for described in inputs],
+            [helper.make_tensor_value_info(*described) for described in self._outputs],
+            [numpy_helper.from_array(array, name) for name, array in held.items()],
+        )
         model = helper.make_model(
             graph,
             opset_imports=[helper.make_opsetid("", _OPSET)],
@@ -118,6 +149,11 @@ class Graph:
             return value if isinstance(value, str) else value.name
         array = np.asarray(value, np.float32)
         if array.ndim == 0:
-            return self.node("Constant", [], 1, value=numpy_helper.from_array(array))[0]
-        self._arrays.append(numpy_helper.from_array(array, f"array_{len(self._arrays)}"))
-        return str(self._arrays[-1].name)
+            return self.node("Constant", [], 1, value=array)[0]
+        name = f"array_{len(self.arrays)}"
+        self.arrays[name] = np.ascontiguousarray(array)
+        return name
+
+
+def _attribute(value: Any) -> Any:
+    return numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value

@@ -20,6 +20,12 @@ def linear(inputs: int, outputs: int, gain: float = 1.0, std: float | None = Non
     return layer
 
 
+def xavier_linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
+    layer = linear(inputs, outputs)
+    nn.init.xavier_uniform_(layer.weight, gain)
+    return layer
+
+
 def layer_norm(x: Tensor) -> Tensor:
     return F.layer_norm(x, x.shape[-1:])
 

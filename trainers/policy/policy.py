@@ -188,18 +188,7 @@ class Policy:
         sensors = tuple(leaf.shape[1:] for leaf in leaves(probe.for_action))
         if normalizer := self.normalizer:
             normalizer.standardise(leaves(probe.for_action))  # Makes its filters, without feeding them.
-        settings, actions = self.config.network_settings, action_spec_of(self.action_space)
-        goals = self.spaces.goals if settings.goal_conditioning_type == "hyper" else ()
-        spec = NetworkSpec(
-            sensors,
-            tuple(i for i in goals if i < len(sensors) and len(sensors[i]) != 2 and min(sensors[i])),
-            actions.continuous_size,
-            actions.discrete_branches,
-            settings.hidden_units,
-            max(settings.num_layers, 1),
-            settings.vis_encode_type,
-            settings.memory.memory_size if settings.memory else 0,
-        )
+        spec = NetworkSpec.of(sensors, self.spaces, self.config.network_settings, self.config.hyperparameters.USES_TANH)
         with seeded(self.rng):
             return Actor(spec)
 

@@ -9,9 +9,10 @@ import numpy as np
 import onnxruntime
 
 from envs.brain import as_float_observation
+from trainers.extensions import BODY, load_extension
 from trainers.policy.actor_graph import add_actor
 from trainers.policy.graph import Graph
-from trainers.policy.spec import Heads, NetworkSpec, Weights
+from trainers.policy.spec import Heads, Network, NetworkSpec, Weights
 
 
 def open_session(model: bytes) -> Any:
@@ -22,41 +23,81 @@ def open_session(model: bytes) -> Any:
 
 
 class OnnxActor:
-    """A Network. Its session is built at the first step after new weights."""
+    """A Network. Its session is built at the first step after new weights.
 
-    def __init__(self, spec: NetworkSpec, weights: Mapping[str, np.ndarray]) -> None:
-        self.spec = spec
+    With `often_updated`, one session lasts and the weights are its inputs: a step is a little slower, but
+    new weights cost almost nothing.
+    """
+
+    def __init__(self, spec: NetworkSpec, weights: Mapping[str, np.ndarray], often_updated: bool = False) -> None:
+        self.spec, self._often_updated = spec, often_updated
         self._outputs = ["mean"] * bool(spec.continuous) + ["logits"] * bool(spec.branches)
-        self._outputs += ["next_memory"] * bool(spec.memory_size)
+        self._outputs += ["log_std"] * spec.tanh + ["next_memory"] * bool(spec.memory_size)
+        self._session: Any = None
         self.set_weights(weights)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.spec, self._weights)
+        return type(self), (self.spec, self._weights, self._often_updated)
 
     def get_weights(self) -> Weights:
         return {name: array.copy() for name, array in self._weights.items()}
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         self._weights = dict(weights)
-        self._session: Any = None
+        self._fed: dict[str, np.ndarray] | None = None
 
     def infer(self, sensors: list[np.ndarray], memory: np.ndarray | None) -> Heads:
-        if self._session is None:
-            self._session = open_session(self._model())
-        feed = {f"obs_{index}": as_float_observation(sensor) for index, sensor in enumerate(sensors)}
+        if self._fed is None:
+            graph = self._graph()
+            self._fed = graph.arrays if self._often_updated else {}
+            if self._session is None or not self._often_updated:
+                self._session = open_session(graph.to_bytes(self._often_updated))
+        feed = {f"obs_{index}": as_float_observation(sensor) for index, sensor in enumerate(sensors)} | self._fed
         if memory is not None:
             feed["memory"] = memory[:, None]
         found = dict(zip(self._outputs, self._session.run(self._outputs, feed), strict=True))
         after = None if memory is None else found["next_memory"][:, 0]
-        return Heads(found.get("mean"), self._weights.get("log_std"), found.get("logits"), after)
+        return Heads(found.get("mean"), found.get("log_std", self._weights.get("log_std")), found.get("logits"), after)
 
-    def _model(self) -> bytes:
+    def _graph(self) -> Graph:
         graph, spec = Graph(), self.spec
         sensors = [graph.input(f"obs_{index}", shape) for index, shape in enumerate(spec.sensors)]
         sensors = [graph.transpose(sensor, 3, 1, 2) if len(sensor.shape) == 3 else sensor for sensor in sensors]
         memory = graph.input("memory", [1, spec.memory_size]) if spec.memory_size else None
         heads = add_actor(graph, spec, self._weights, sensors, memory)
-        for name, tensor in (("mean", heads.mean), ("logits", heads.logits), ("next_memory", heads.memory)):
-            if tensor is not None:
+        for name, tensor in zip(("mean", "log_std", "logits", "next_memory"), heads, strict=True):
+            if name in self._outputs:
                 graph.output(name, tensor)
-        return graph.to_bytes()
+        return graph
+
+
+class TorchActor:
+    """A Network for a user's body, which only torch can run. It travels to a worker as its spec and weights."""
+
+    def __init__(self, spec: NetworkSpec, weights: Mapping[str, np.ndarray]) -> None:
+        self.spec, self._weights = spec, dict(weights)
+        self._actor: Any = None
+
+    def get_weights(self) -> Weights:
+        return {name: array.copy() for name, array in self._weights.items()}
+
+    def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
+        self._weights = dict(weights)
+        if self._actor is not None:
+            self._actor.set_weights(weights)
+
+    def infer(self, sensors: list[np.ndarray], memory: np.ndarray | None) -> Heads:
+        if self._actor is None:
+            import torch
+
+            from trainers.policy.networks import Actor
+
+            torch.set_num_threads(1)
+            load_extension(BODY, str(self.spec.body))
+            self._actor = Actor(self.spec)
+            self._actor.set_weights(self._weights)
+        return self._actor.infer(sensors, memory)
+
+
+def acting_network(spec: NetworkSpec, weights: Mapping[str, np.ndarray], often_updated: bool) -> Network:
+    return TorchActor(spec, weights) if spec.body else OnnxActor(spec, weights, often_updated)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from envs.spaces import BehaviorSpaces, action_spec_of
 from trainers.errors import SettingsError
+from trainers.settings import NetworkSettings
 
 Weights = dict[str, np.ndarray]
 
 FORBIDDEN_LOGIT = -1e8
+LOG_STD_RANGE = (-20.0, 2.0)  # Of a deviation that depends on the observation.
 ATTENTION_WIDTH, ATTENTION_HEADS = 128, 4
 EMPTY_ENTITY, EMPTY_ENTITY_SCORE = 0.01, -1e6
 LEAKY_SLOPE = 0.01
@@ -40,6 +43,8 @@ class NetworkSpec:
     num_layers: int
     vis_encode_type: str
     memory_size: int
+    tanh: bool = False  # As SAC acts: the deviation depends on the observation, and samples go through tanh.
+    body: str | None = None  # A user's NetworkBody, in place of the encoders and dense layers.
 
     def __post_init__(self) -> None:
         if not any(np.prod(shape) for shape in self.sensors):
@@ -51,7 +56,7 @@ class NetworkSpec:
                 f"The behavior has discrete branches of sizes {list(self.branches)}.\n"
                 "Fix: give every branch at least one action in its Behavior Parameters."
             )
-        for index in self.of_rank(3):
+        for index in [] if self.body else self.of_rank(3):
             height, width, _ = self.sensors[index]
             fitting = [name for name, side in _SMALLEST_SIDE.items() if side <= min(height, width)]
             if self.vis_encode_type not in fitting:
@@ -60,6 +65,26 @@ class NetworkSpec:
                     f"{self.vis_encode_type}, which needs {_SMALLEST_SIDE[self.vis_encode_type]} a side.\n"
                     f"Fix: use a larger camera, or set vis_encode_type to {' or '.join(fitting)}."
                 )
+
+    @classmethod
+    def of(
+        cls, sensors: Sequence[tuple[int, ...]], spaces: BehaviorSpaces, settings: NetworkSettings, tanh: bool = False
+    ) -> NetworkSpec:
+        """`sensors` are the shapes that the connectors give."""
+        actions = action_spec_of(spaces.action)
+        goals = spaces.goals if settings.goal_conditioning_type == "hyper" and not settings.body else ()
+        return cls(
+            tuple(sensors),
+            tuple(i for i in goals if i < len(sensors) and len(sensors[i]) != 2 and min(sensors[i])),
+            actions.continuous_size,
+            actions.discrete_branches,
+            settings.hidden_units,
+            max(settings.num_layers, 1),
+            settings.vis_encode_type,
+            settings.memory.memory_size if settings.memory else 0,
+            tanh and actions.continuous_size > 0,
+            settings.body,
+        )
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> NetworkSpec:
@@ -79,7 +104,7 @@ class Heads(NamedTuple):
     """A network's answer, as arrays or as tensors. What the behavior lacks is None."""
 
     mean: Any  # [N, continuous]
-    log_std: Any  # [1, continuous]
+    log_std: Any  # [1 or N, continuous]
     logits: Any  # [N, sum of branches], unmasked
     memory: Any  # [N, memory_size], after the step
 

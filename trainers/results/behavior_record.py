@@ -5,25 +5,34 @@ from __future__ import annotations
 import logging
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, Generic, TypeVar
 
 from envs.unity.channels import StatsAggregationMethod
 from trainers.algorithms.trainer import Learner
 from trainers.buffers import AgentBuffer
-from trainers.files import remove, write_atomically
-from trainers.policy.checkpoint import LATEST, encode_checkpoint
-from trainers.policy.export import UnsupportedConnectorError, checked_model
+from trainers.errors import WriteError
+from trainers.files import remove
+from trainers.results.checkpoints import Checkpoints
 from trainers.results.run_folder import RunFolder
 from trainers.results.starting import load_start
-from trainers.results.stats import IS_TRAINING, REWARD, STEP, StatsReporter, StatsWriter, TensorBoardWriter
+from trainers.results.stats import (
+    GROUP_REWARD,
+    IS_TRAINING,
+    REWARD,
+    STEP,
+    HarmlessWriter,
+    StatsReporter,
+    StatsWriter,
+    TensorBoardWriter,
+)
 from trainers.settings.run import CheckpointSettings
 from trainers.trajectory import Trajectory
 
 logger = logging.getLogger(__name__)
 L = TypeVar("L", bound=Learner)
+SELF_PLAY = "self_play"
 
 
 class BehaviorRecord(Generic[L]):
@@ -33,18 +42,26 @@ class BehaviorRecord(Generic[L]):
         self.trainer: L = trainer
         self.name, self._run, self._inference = name, run, mode.inference
         self._folder = run.behavior_folder(name)
-        load_start(trainer, name, run, mode)
-        self._exports = not mode.inference and self._can_export()
+        self._resumed = dict(load_start(trainer, name, run, mode))
+        self._kept: dict[str, Callable[[], Any]] = {}
+        if not mode.inference:
+            self._checkpoints = Checkpoints(name, trainer, run)
         run.begin()
+        if not (self._resumed or mode.inference):
+            # So that --resume never finds the checkpoint of a run that --force has replaced.
+            self._checkpoints.save_latest({}, keep_previous=False)
         if mode.force and not (mode.resume or mode.inference):
             for events in self._folder.glob("events.out.tfevents.*"):
                 remove(events)
-        self._tensorboard = TensorBoardWriter(run.logs / self._folder.name if mode.inference else self._folder)
+        self._tensorboard = HarmlessWriter(
+            TensorBoardWriter(run.logs / self._folder.name if mode.inference else self._folder)
+        )
         self._writers = [self._tensorboard, run.timers, *writers]
         self.stats = StatsReporter(name, self._writers)
         self._latest_returns: deque[float] = deque(maxlen=100)
         self._returns_since_update: list[float] = []
-        self._summarised_at = self._checkpointed_at = trainer.step
+        self._summarised_at = self._saved_step = trainer.step
+        self._saved_time = time.monotonic()
         last_step = None if mode.inference else trainer.settings.max_steps
         for writer in self._writers:
             writer.on_start(name, trainer.settings.model_dump(mode="json"), trainer.step, last_step)
@@ -54,8 +71,15 @@ class BehaviorRecord(Generic[L]):
         return not self._inference and self.trainer.step < self.trainer.settings.max_steps
 
     def checkpoint_is_due(self) -> bool:
-        every = self.trainer.settings.checkpoint_interval
-        return self.is_learning and self.trainer.step // every > self._checkpointed_at // every
+        if self._inference or self.trainer.step == self._saved_step:
+            return False
+        seconds = 60 * self.trainer.settings.checkpoint_minutes
+        return self._interval_has_passed() or 0 < seconds < time.monotonic() - self._saved_time
+
+    def keep(self, key: str, state_of: Callable[[], Any]) -> Any:
+        """Put `state_of()` in every checkpoint. Gives what the resumed one held under that key, if anything."""
+        self._kept[key] = state_of
+        return self._resumed.pop(key, None)
 
     def add_trajectory(self, trajectory: Trajectory, learning: bool) -> None:
         """Note the statistics of a trajectory that has just been counted in the trainer's step."""
@@ -64,6 +88,8 @@ class BehaviorRecord(Generic[L]):
         if episode := trajectory.episode:
             self._latest_returns.append(episode.reward)
             self.stats.add(REWARD, episode.reward, StatsAggregationMethod.HISTOGRAM)
+            if self.trainer.settings.hyperparameters.SEES_GROUPMATES and not columns[AgentBuffer.GROUP_GOES_ON][-1]:
+                self.stats.add(GROUP_REWARD, episode.group_reward, StatsAggregationMethod.HISTOGRAM)
             self.stats.add("Environment/Episode Length", episode.length - 1)  # As mlagents-learn counts it.
             if extrinsic := self.trainer.settings.reward_signals.get("extrinsic"):
                 earned = episode.learned_reward + episode.group_reward
@@ -96,63 +122,35 @@ class BehaviorRecord(Generic[L]):
         for writer in self._writers:
             writer.on_progress(self.name, self.trainer.step, reward)
 
-    def save(self, final: bool = False) -> None:
-        """The checkpoint is written before the model, so a failed export loses no training."""
-        self._checkpointed_at = step = self.trainer.step
-        checkpoint, model = self._files_of(step)
-        data = encode_checkpoint({"behavior": self.name, **self.trainer.state_dict()})
-        write_atomically(checkpoint, data)
-        write_atomically(self._folder / LATEST, data)
-        entry = {
-            "steps": step,
-            "file_path": str(model if self._exports else checkpoint),
-            "reward": fmean(self._returns_since_update) if self._returns_since_update else None,
-            "creation_time": time.time(),
-            "auxillary_file_paths": [str(checkpoint)],
-        }
-        status = self._run.status.setdefault(self.name, {})
-        listed = [old for old in status.get("checkpoints", []) if old.get("steps") != step]
-        status["checkpoints"] = self._prune([*listed, entry])
-        if not self._exports:
-            logger.info("Saved %s", checkpoint)
-        else:
-            exported = checked_model(self.trainer.policy)
-            write_atomically(model, exported)
-            logger.info("Exported %s", model)
-            if final:
-                copy = self._folder.with_name(f"{self._folder.name}.onnx")
-                write_atomically(copy, exported)
-                logger.info("Copied %s to %s.", model, copy)
-                entry = entry | {"file_path": str(copy)}
-        if final:
-            status["final_checkpoint"] = entry
-        self._run.write_status()
+    def save_or_warn(self) -> None:
+        """What is due. A full disk does not stop training: there may be room again by the next time."""
+        numbered = self._interval_has_passed()
+        self._saved_step, self._saved_time = self.trainer.step, time.monotonic()
+        try:
+            if numbered:
+                self._save_numbered()
+            else:
+                self._checkpoints.save_latest(self._beside())
+        except WriteError as error:
+            logger.warning("%s\nTraining goes on, and tries again at the next checkpoint.", error)
 
     def close(self) -> None:
         try:
             if not self._inference:
-                self.save(final=True)
+                self._save_numbered(final=True)
         finally:
             self._tensorboard.close()
 
-    def _can_export(self) -> bool:
-        """Tried now, so that a model that will not export is not found out hours later."""
-        try:
-            checked_model(self.trainer.policy)
-        except UnsupportedConnectorError as error:
-            logger.warning("%s: %s", self.name, error)
-            return False
-        return True
+    def _interval_has_passed(self) -> bool:
+        every = self.trainer.settings.checkpoint_interval
+        return self.is_learning and self.trainer.step // every > self._saved_step // every
 
-    def _prune(self, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        keep = self.trainer.settings.keep_checkpoints
-        dropped = entries[:-keep] if keep > 0 else []
-        for entry in dropped:
-            # Not by the listed paths: the run may have been moved or copied since.
-            for path in self._files_of(int(entry["steps"])):
-                remove(path)
-        return entries[len(dropped) :]
+    def _save_numbered(self, final: bool = False) -> None:
+        reward = fmean(self._returns_since_update) if self._returns_since_update else None
+        self._checkpoints.save_numbered(self._beside(), reward, final)
 
-    def _files_of(self, step: int) -> tuple[Path, Path]:
-        stem = f"{self._folder.name}-{step}"
-        return self._folder / f"{stem}.pt", self._folder / f"{stem}.onnx"
+    def _beside(self) -> dict[str, Any]:
+        states = {key: state_of() for key, state_of in self._kept.items()}
+        if SELF_PLAY in states:
+            self._run.status.setdefault(self.name, {})["elo"] = states[SELF_PLAY]["elo"]
+        return states

@@ -44,6 +44,13 @@ class Lessons:
                         *(name, criteria.behavior, list(behaviors)),
                     )
 
+    def restore(self, behavior: str, saved: Mapping[str, int] | None) -> None:
+        """The games have started in the status file's lessons. The checkpoint that is resumed knows better."""
+        for name, number in (saved or {}).items():
+            if self.curriculum.go_to(name, number, behavior):
+                self.version, self.resets = self.version + 1, self.resets + 1
+                self._announce(name)
+
     def add_stats(self, record: BehaviorRecord) -> None:
         for name, number in self.curriculum.numbers.items():
             record.stats.add(f"Environment/Lesson Number/{name}", number, StatsAggregationMethod.MOST_RECENT)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,10 @@ from envs.unity.channels import StatsAggregationMethod
 
 __all__ = ["StatsSummary", "StatsWriter"]
 
+logger = logging.getLogger(__name__)
+
 REWARD, IS_TRAINING, STEP = "Environment/Cumulative Reward", "Is Training", "Step"
+GROUP_REWARD, ELO = "Environment/Group Cumulative Reward", "Self-play/ELO"
 HELD_OUT_LOSS, TRAINING_LOSS = "Cloning/Held-out Loss", "Cloning/Training Loss"
 
 
@@ -80,6 +84,37 @@ class StatsReporter:
             writer.write_stats(self._category, values, step)
 
 
+class HarmlessWriter(StatsWriter):
+    """A writer's failure, on a full disk or without a network, is reported once and is no reason to lose a run."""
+
+    def __init__(self, writer: StatsWriter) -> None:
+        self._writer, self._has_failed = writer, False
+
+    def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None:
+        self._call("write_stats", category, values, step)
+
+    def on_start(self, category: str, settings: Mapping[str, Any], step: int, last_step: int | None) -> None:
+        self._call("on_start", category, settings, step, last_step)
+
+    def on_progress(self, category: str, step: int, reward: float | None) -> None:
+        self._call("on_progress", category, step, reward)
+
+    def close(self) -> None:
+        self._call("close")
+
+    def _call(self, method: str, *arguments: Any) -> None:
+        try:
+            getattr(self._writer, method)(*arguments)
+        except Exception as error:
+            if not self._has_failed:
+                logger.warning(
+                    "The stats writer %s failed (%s: %s). Training goes on, but its statistics may have gaps.",
+                    *(type(self._writer).__name__, type(error).__name__, error),
+                    exc_info=logger.isEnabledFor(logging.DEBUG),
+                )
+            self._has_failed = True
+
+
 class TensorBoardWriter(StatsWriter):
     """For one behavior."""
 
@@ -90,7 +125,7 @@ class TensorBoardWriter(StatsWriter):
         from torch.utils.tensorboard import SummaryWriter
 
         # Hides what an earlier launch logged after the checkpoint that this one starts from.
-        self._events = SummaryWriter(str(self._folder), purge_step=step + 1 if step else None)
+        self._events = SummaryWriter(str(self._folder), purge_step=step + 1)
         text = yaml.safe_dump(dict(settings), sort_keys=False, allow_unicode=True)
         self._events.add_text("Hyperparameters", "".join(f"    {line}\n" for line in text.splitlines()), step)
         self._events.flush()

@@ -35,11 +35,7 @@ class Worker(ABC):
 
     def get_filters(self, flush_after: bool = False) -> dict[str, MeanStdFilter]:
         """Copies. `flush_after` resets the live filters' buffers, so that nothing is reported twice."""
-        copies = {name: held.copy() for name, held in self.filters.items()}
-        if flush_after:
-            for held in self.filters.values():
-                held.reset_buffer()
-        return copies
+        return {name: held.flushed() if flush_after else held.copy() for name, held in self.filters.items()}
 
     def sync_filters(self, filters: Mapping[str, MeanStdFilter]) -> None:
         for name, held in self.filters.items():

@@ -10,6 +10,7 @@ from envs.brain import BatchedStepResult
 from trainers.buffers import AgentBuffer
 from trainers.policy.policy import PolicyStep
 from trainers.trajectory import Episode, Trajectory
+from trainers.workers.groups import GroupStep, GroupTracker, Mates
 
 _FIRST_ROWS = 64
 
@@ -20,11 +21,15 @@ class TrajectoryCollector:
     Row t of a slot has observation t, the decision made on it, and the reward that followed.
     """
 
-    def __init__(self, behavior_id: str, worker_id: int, time_horizon: int, branches: tuple[int, ...]) -> None:
+    def __init__(
+        self, behavior_id: str, worker_id: int, time_horizon: int, branches: tuple[int, ...], with_mates: bool = False
+    ) -> None:
         self._behavior_id, self._worker_id = behavior_id, worker_id
         self._horizon, self._branches = time_horizon, branches
         self._rows = min(time_horizon, _FIRST_ROWS) + 1
         self._frames: dict[int, np.ndarray] = {}
+        self._group_frames: dict[str, np.ndarray] = {}
+        self._groups = GroupTracker(with_mates)
         self._columns: dict[str, np.ndarray] = {}
         self._slot_of: dict[Any, int] = {}
         self._free: list[int] = []
@@ -35,14 +40,14 @@ class TrajectoryCollector:
 
     def add(self, step: PolicyStep, policy_version: int = 0) -> list[Trajectory]:
         """The trajectories that this step finishes."""
-        finished = []
+        finished, group = [], self._groups.advance(step)
         if step.ended is not None and step.last_columns is not None:
-            finished += self._end_episodes(step.ended, step.last_columns)
+            finished += self._end_episodes(step.ended, step.last_columns, group)
         if step.deciding is None or step.decision is None:
             return finished
         decision, ids = step.decision, step.deciding.agent_id.tolist()
-        slots = self._slots(ids)
-        rows = self._arrive(slots, step.deciding, decision.for_training, slice(None))
+        slots, mates = self._slots(ids), group.of_deciding if group else None
+        rows = self._arrive(slots, step.deciding, decision.for_training, mates, slice(None))
         if rows.max() == self._horizon:
             for index in np.flatnonzero(rows == self._horizon):
                 finished.append(self._cut(slots[index], ids[index]))
@@ -60,6 +65,8 @@ class TrajectoryCollector:
             chosen[AgentBuffer.ACTION_MASK] = open_to_all if decision.forbidden is None else decision.forbidden
         if decision.memory is not None:
             chosen[AgentBuffer.MEMORY] = decision.memory
+        if mates:
+            chosen[AgentBuffer.MATES_ACTIONS] = mates.actions
         self._write(self._columns, chosen, slots, rows)
         return finished
 
@@ -67,16 +74,20 @@ class TrajectoryCollector:
         """Drop the unfinished trajectories, as after a reset."""
         self._free += self._slot_of.values()
         self._slot_of.clear()
+        self._groups.clear()
 
-    def _end_episodes(self, ended: BatchedStepResult, columns: dict[str, Any]) -> list[Trajectory]:
+    def _end_episodes(
+        self, ended: BatchedStepResult, columns: dict[str, Any], group: GroupStep | None
+    ) -> list[Trajectory]:
         ids = ended.agent_id.tolist()
         # An agent that never decided has no slot, and nothing to learn from.
         slots = {row: self._slot_of.pop(agent) for row, agent in enumerate(ids) if agent in self._slot_of}
         if not slots:
             return []
-        self._arrive(np.array(list(slots.values())), ended, columns, np.array(list(slots)))
+        mates, goes_on = (group.of_ended, group.goes_on) if group else (None, np.zeros(len(ids), bool))
+        self._arrive(np.array(list(slots.values())), ended, columns, mates, np.array(list(slots)))
         self._free += slots.values()
-        return [self._cut(slot, ids[row], bool(ended.max_step[row])) for row, slot in slots.items()]
+        return [self._cut(slot, ids[row], bool(ended.max_step[row]), goes_on[row]) for row, slot in slots.items()]
 
     def _slots(self, ids: list[Any]) -> np.ndarray:
         slot_of = self._slot_of
@@ -89,7 +100,9 @@ class TrajectoryCollector:
             self._last_action.pop(slot, None)
         return np.array([slot_of[agent] for agent in ids])
 
-    def _arrive(self, slots: np.ndarray, step: BatchedStepResult, columns: dict[str, Any], picked: Any) -> np.ndarray:
+    def _arrive(
+        self, slots: np.ndarray, step: BatchedStepResult, columns: dict[str, Any], mates: Mates | None, picked: Any
+    ) -> np.ndarray:
         """Store the rewards of the previous decisions and the new observations, and give the latter's rows."""
         previous = self._length[slots]
         self._length[slots] = rows = previous + 1
@@ -101,6 +114,9 @@ class TrajectoryCollector:
             AgentBuffer.REWARDS: np.asarray(columns[AgentBuffer.REWARDS], np.float32).reshape(len(step))[picked],
             AgentBuffer.GROUP_REWARDS: step.group_reward[picked],
         }
+        if mates:
+            rewards[AgentBuffer.MATES_REWARDS] = mates.rewards[picked]
+            self._write(self._group_frames, {name: f[picked] for name, f in mates.frames.items()}, slots, rows)
         self._write(self._columns, rewards, slots, previous)
         self._write(self._frames, {i: s[picked] for i, s in enumerate(columns[AgentBuffer.OBS])}, slots, rows)
         return rows
@@ -109,26 +125,42 @@ class TrajectoryCollector:
         for name, value in values.items():
             if name not in store:
                 store[name] = np.zeros((len(self._length), self._rows, *value.shape[1:]), value.dtype)
+            if value.shape[1:2] != store[name].shape[2:3]:
+                value = self._of_equal_width(store, name, value)
             store[name][slots, rows] = value
 
-    def _cut(self, slot: int, agent: Any, interrupted: bool | None = None) -> Trajectory:
+    @staticmethod
+    def _of_equal_width(store: dict[Any, np.ndarray], name: Any, value: np.ndarray) -> np.ndarray:
+        """The number of groupmates changes. The store widens to the most, and a narrower value is padded."""
+        width = max(value.shape[1], store[name].shape[2])
+        if store[name].shape[2] < width:
+            store[name] = _widened(store[name], 2, width)
+        return _widened(value, 1, width)
+
+    def _cut(self, slot: int, agent: Any, interrupted: bool | None = None, group_goes_on: bool = False) -> Trajectory:
         """Copy out a slot's transitions. `interrupted` is None when the episode goes on."""
         length = int(self._length[slot])
         frames = [sensor[slot, : length + 1].copy() for sensor in self._frames.values()]
         columns = {name: column[slot, :length].copy() for name, column in self._columns.items()}
-        columns[AgentBuffer.DONES], columns[AgentBuffer.MAX_STEP] = ends = np.zeros((2, length), bool)
+        ends = np.zeros((3, length), bool)
+        columns[AgentBuffer.DONES], columns[AgentBuffer.MAX_STEP], columns[AgentBuffer.GROUP_GOES_ON] = ends
         actions = columns[AgentBuffer.ACTIONS]
         columns[AgentBuffer.PREV_ACTION] = previous = np.empty_like(actions)
         previous[0], previous[1:] = self._last_action.get(slot, 0), actions[:-1]
-        self._totals[slot] += (columns[AgentBuffer.REWARDS].sum(), columns[AgentBuffer.GROUP_REWARDS].sum(), length)
+        earned = sum(
+            columns[name].sum() for name in (AgentBuffer.REWARDS, AgentBuffer.MATES_REWARDS) if name in columns
+        )
+        self._totals[slot] += (earned, columns[AgentBuffer.GROUP_REWARDS].sum(), length)
         agent_id = f"{self._worker_id}-{agent}"
         trajectory = Trajectory.from_columns(frames, columns, agent_id, self._behavior_id, self._branches)
+        trajectory.starts_episode = slot not in self._last_action
+        trajectory.group_frames = {name: held[slot, : length + 1].copy() for name, held in self._group_frames.items()}
         if interrupted is None:
-            for sensor in self._frames.values():
+            for sensor in (*self._frames.values(), *self._group_frames.values()):
                 sensor[slot, 0] = sensor[slot, length]
             self._length[slot], self._last_action[slot] = 0, actions[-1]
         else:
-            ends[int(interrupted), -1] = True
+            ends[:, -1] = not interrupted, interrupted, group_goes_on
             learned, group, steps = self._totals[slot].tolist()
             trajectory.episode = Episode(float(self._paid[slot]), learned, group, int(steps))
         return trajectory
@@ -138,9 +170,15 @@ class TrajectoryCollector:
         self._free += reversed(range(len(self._length), slots))
         self._length, self._paid = np.pad(self._length, (0, added)), np.pad(self._paid, (0, added))
         self._totals = np.pad(self._totals, ((0, added), (0, 0)))
-        stores: list[dict[Any, np.ndarray]] = [self._frames, self._columns]
+        stores: list[dict[Any, np.ndarray]] = [self._frames, self._group_frames, self._columns]
         for store in stores:
             for name, old in store.items():
                 store[name] = np.zeros((slots, rows, *old.shape[2:]), old.dtype)
                 store[name][: len(old), : self._rows] = old
         self._rows = rows
+
+
+def _widened(array: np.ndarray, axis: int, width: int) -> np.ndarray:
+    wide = np.zeros((*array.shape[:axis], width, *array.shape[axis + 1 :]), array.dtype)
+    wide[tuple(map(slice, array.shape))] = array
+    return wide

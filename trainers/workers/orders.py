@@ -12,22 +12,26 @@ from trainers.policy.spec import Weights
 from trainers.settings.parameters import Sampler
 from trainers.workers.rollout_worker import Rollout, RolloutWorker
 
+ROUND_SECONDS = 0.25
+
 
 class Report(NamedTuple):
-    """`filters` and `connector_states` are by behavior name, and are empty unless they were due."""
+    """Only a `settled` one has the filters' news, by behavior key, and connectors' states, by name."""
 
     rollout: Rollout
-    filters: list[tuple[str, dict[str, MeanStdFilter]]]
+    settled: bool
+    filters: dict[str, dict[str, MeanStdFilter]]
     connector_states: dict[str, tuple[dict[str, Any], dict[str, Any]]]
 
 
 @dataclass
 class Orders:
-    """Called with the worker. `policies` and `weights` are by behavior key, the rest by name."""
+    """Called with the worker. `quotas` are as `sample` takes them; everything else is by behavior key."""
 
     quotas: dict[str, int]
     seconds: float
-    always_report_filters: bool
+    always_settle: bool
+    opponents: list[str]
     policies: dict[str, Policy] = field(default_factory=dict)
     weights: dict[str, tuple[int, Weights]] = field(default_factory=dict)
     filters: dict[str, dict[str, MeanStdFilter]] = field(default_factory=dict)
@@ -40,20 +44,21 @@ class Orders:
             worker.reset()
         for key, policy in self.policies.items():
             worker.add_policy(key, policy)
-        for key, policy in worker.policies.items():
-            if key in self.weights:
-                policy.version, weights = self.weights[key]
-                policy.set_weights(weights)
-            for name, merged in self.filters.get(behavior_name(key), {}).items():
-                policy.filters[name].sync(merged)
+        worker.set_opponents(self.opponents)
+        for key, (version, weights) in self.weights.items():
+            worker.policies[key].version = version
+            worker.policies[key].set_weights(weights)
+        for key, filters in self.filters.items():
+            for name, merged in filters.items():
+                worker.policies[key].filters[name].sync(merged)
         rollout = worker.sample(self.quotas, self.seconds)
         # A round that the clock ended must leave no trace in the numbers, or a seed would not repeat.
-        if not (rollout.met_quota or self.always_report_filters):
-            return Report(rollout, [], {})
-        filters, states = [], {}
-        for key, policy in worker.policies.items():
-            filters.append((behavior_name(key), {name: held.copy() for name, held in policy.filters.items()}))
-            for held in policy.filters.values():
-                held.reset_buffer()
-            states[behavior_name(key)] = (policy.agent_connectors.state_dict(), policy.action_connectors.state_dict())
-        return Report(rollout, filters, states)
+        if not (rollout.met_quota or self.always_settle):
+            return Report(rollout, False, {}, {})
+        learners = {key: policy for key, policy in worker.policies.items() if key not in self.opponents}
+        news = {key: {name: held.flushed() for name, held in p.filters.items()} for key, p in learners.items()}
+        states = {
+            behavior_name(key): (policy.agent_connectors.state_dict(), policy.action_connectors.state_dict())
+            for key, policy in learners.items()
+        }
+        return Report(rollout, True, news, states)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import contextlib
 import logging
+import math
 import multiprocessing
 import os
 import pickle
@@ -20,6 +21,7 @@ import cloudpickle
 
 from envs.processes import descendants, kill_all
 from trainers.errors import WorkerError
+from trainers.workers.watchdog import Watchdog
 
 STOP_SECONDS = 10.0
 
@@ -41,15 +43,22 @@ class WorkerProcess:
         self.label, self.busy = label, False
         self._outcome: tuple[str, Any] | None = None
         self._children: list[Any] | None = None
+        self._watchdog = Watchdog(self._kill)
 
-    def submit(self, function: Callable[[Any], Any]) -> None:
+    def submit(self, function: Callable[[Any], Any], patience: float = math.inf) -> None:
         assert not self.busy
         message = cloudpickle.dumps(function)
         self.busy = True
-        with contextlib.suppress(OSError):  # A dead worker is reported by `result`.
+        self._watchdog.expect_within(patience)
+        with contextlib.suppress(OSError), self._watchdog.waiting():  # A dead worker is reported by `result`.
             self.connection.send_bytes(message)
 
     def poll(self) -> bool:
+        with self._watchdog.waiting():
+            self._read()
+        return self._outcome is not None
+
+    def _read(self) -> None:
         try:
             while self._outcome is None and _has_message(self.connection, 0):
                 kind, value = pickle.loads(self.connection.recv_bytes())
@@ -59,12 +68,18 @@ class WorkerProcess:
                     self._outcome = kind, value
         except (EOFError, OSError):
             self._process.join(1)
-            self._outcome = "error", WorkerError(f"{self.label} died (exit code {self._process.exitcode}).")
-        return self._outcome is not None
+            cause = f"died (exit code {self._process.exitcode})."
+            if self._watchdog.has_fired:
+                cause = (
+                    f"froze (waited {self._watchdog.patience:.0f} s).\nFix: look for an endless loop in a Python "
+                    "environment or a connector; if it only needs more time, raise --timeout-wait."
+                )
+            self._outcome = "error", WorkerError(f"{self.label} {cause}")
 
     def result(self) -> Any:
         assert self._outcome is not None
         (kind, value), self._outcome, self.busy = self._outcome, None, False
+        self._watchdog.expect_within(math.inf)
         if self._children is None:
             # Noted now, as a worker that is killed later can no longer lead us to its game.
             self._children = descendants(self._process.pid or 0)
@@ -72,7 +87,13 @@ class WorkerProcess:
             raise value
         return value
 
+    def _kill(self) -> None:
+        children = descendants(self._process.pid or 0)
+        self._process.kill()
+        kill_all(children)
+
     def ask_to_stop(self) -> None:
+        self._watchdog.stop()
         self._lifeline.close()
         self.connection.close()
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from mlagents_envs.base_env import ActionTuple
 from mlagents_envs.exception import UnityException
 
-from envs.brain import behavior_name
+from envs.brain import BatchedStepResult, behavior_name
+from envs.finite import NonFiniteError, zero_non_finite
 from envs.game import Game, Steps, spaces_of
 from envs.spaces import BehaviorSpaces
 from envs.unity.channels import EnvironmentParametersChannel, GameStats, StatsSideChannel
@@ -24,6 +26,7 @@ from trainers.settings.parameters import Constant, Sampler
 from trainers.trajectory import Trajectory
 from trainers.workers.base import Worker
 from trainers.workers.collector import TrajectoryCollector
+from trainers.workers.spoiled import SpoiledEpisodes
 
 
 @dataclass
@@ -34,7 +37,8 @@ class Rollout:
     new_behaviors: dict[str, BehaviorSpaces] = field(default_factory=dict)  # Keys that wait for a policy.
     env_steps: int = 0
     met_quota: bool = False
-    rows: Counter[str] = field(default_factory=Counter)  # By behavior name, as quotas count them.
+    rows: Counter[str] = field(default_factory=Counter)  # As quotas count them: by name, and opponents by key.
+    dropped_episodes: Counter[str] = field(default_factory=Counter)  # For NaN or infinity, by behavior name.
     game_stats: GameStats = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
 
@@ -68,6 +72,9 @@ class RolloutWorker(Worker):
         self.trainers: dict[str, Any] = {}
         self._make_trainer, self._stats, self._parameters = make_trainer, stats, parameters
         self._collectors: dict[str, TrajectoryCollector] = {}
+        self._spoiled: dict[str, SpoiledEpisodes] = {}
+        self._opponents: set[str] = set()
+        self._not_finite: NonFiniteError | None = None  # Of the unanswered steps.
         self._early_weights: dict[str, Weights] = {}  # For behaviors that this game has not shown yet.
         self._early_filters: dict[str, MeanStdFilter] = {}
         self._failure: Exception | None = None
@@ -80,7 +87,16 @@ class RolloutWorker(Worker):
             policy.set_weights(self._early_weights.pop(key))
         self.sync_filters({name: self._early_filters.pop(name) for name in self.filters.keys() & self._early_filters})
         horizon, branches = policy.config.time_horizon, policy.network.spec.branches
-        self._collectors[key] = TrajectoryCollector(key, self.worker_id, horizon, branches)
+        self._collectors[key] = TrajectoryCollector(
+            key, self.worker_id, horizon, branches, policy.config.hyperparameters.SEES_GROUPMATES
+        )
+        self._spoiled[key] = SpoiledEpisodes(self.worker_id)
+
+    def set_opponents(self, keys: Collection[str]) -> None:
+        """These behavior keys only act. Their decisions are counted, in `rows`, but not collected."""
+        for key in self._opponents.symmetric_difference(keys):
+            self._drop_unfinished(key)
+        self._opponents = set(keys)
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
         for name, sampler in samplers.items():
@@ -97,7 +113,7 @@ class RolloutWorker(Worker):
         self._unanswered = self._actions = None
         for key, policy in self.policies.items():
             policy.reset(self.worker_id)
-            self._collectors[key].clear()
+            self._drop_unfinished(key)
 
     def sample(self, quotas: Mapping[str, int] | int = 256, seconds: float = 60) -> Rollout:
         """Play until a behavior has its quota of rows in finished trajectories, or `seconds` have passed.
@@ -113,7 +129,7 @@ class RolloutWorker(Worker):
         while not rollout.met_quota and (now - started < seconds or not rollout.env_steps):
             if self._unanswered is None:
                 try:
-                    self._unanswered = self.game.reset() if self._actions is None else self.game.step(self._actions)
+                    self._unanswered = self._next_steps()
                 except UnityException as error:
                     if not rollout.trajectories:
                         raise
@@ -122,13 +138,11 @@ class RolloutWorker(Worker):
                 in_game += time.perf_counter() - now
             if not self._unanswered.keys() <= self.policies.keys() and not self._find_policies(rollout):
                 break
-            for trajectory in self._answer(self._unanswered):
-                name = behavior_name(trajectory.behavior_id)
-                length = self.policies[trajectory.behavior_id].config.network_settings.sequence_length
-                rollout.rows[name] += -(-len(trajectory) // length) * length
+            self._actions = {}
+            for key, step in self._unanswered.items():
+                name = self._answer(key, step, rollout)
                 quota = quotas if isinstance(quotas, int) else quotas.get(name)
-                rollout.met_quota |= quota is not None and rollout.rows[name] >= quota
-                rollout.trajectories.append(trajectory)
+                rollout.met_quota |= quota is not None and rollout.rows[name] >= max(quota, 1)
             self._unanswered = None
             rollout.env_steps += 1
             now = time.perf_counter()
@@ -136,15 +150,40 @@ class RolloutWorker(Worker):
         rollout.game_stats = self._stats.get_and_reset_stats() if self._stats else {}
         return rollout
 
-    def _answer(self, steps: Steps) -> list[Trajectory]:
-        finished, self._actions = [], {}
-        for key, step in steps.items():
-            policy = self.policies[key]
+    def _next_steps(self) -> Steps:
+        self._not_finite = None
+        try:
+            return self.game.reset() if self._actions is None else self.game.step(self._actions)
+        except NonFiniteError as error:
+            self._not_finite = error
+            return error.steps
+
+    def _answer(self, key: str, step: BatchedStepResult, rollout: Rollout) -> str:
+        """Gives the name under which `rollout.rows` counts this key."""
+        assert self._actions is not None
+        policy, spoiled, name = self.policies[key], self._spoiled[key], behavior_name(key)
+        bad = zero_non_finite(step) if self._not_finite else None
+        bad = bad if bad is not None and bad.any() else None
+        # Values that are about to overflow, or just have, would ruin the statistics.
+        with _filters_frozen(policy, key in self._opponents or bad is not None or bool(spoiled)):
             answer = policy.act(step, self.worker_id)
-            finished += self._collectors[key].add(answer, policy.version)
-            if answer.deciding is not None:
-                self._actions[key] = answer.actions
-        return finished
+        if answer.deciding is not None:
+            self._actions[key] = answer.actions
+        if key in self._opponents:
+            rollout.rows[key] += len(answer.actions.continuous)
+            return key
+        dropped, length = spoiled.count, policy.config.network_settings.sequence_length
+        finished = self._collectors[key].add(answer, policy.version)
+        for trajectory in spoiled.keep_sound(finished, step, bad, self._not_finite):
+            rollout.rows[name] += -(-len(trajectory) // length) * length
+            rollout.trajectories.append(trajectory)
+        if spoiled.count > dropped:
+            rollout.dropped_episodes[name] += spoiled.count - dropped
+        return name
+
+    def _drop_unfinished(self, key: str) -> None:
+        self._collectors[key].clear()
+        self._spoiled[key].clear()
 
     def _find_policies(self, rollout: Rollout) -> bool:
         for key in [key for key in self._unanswered or () if key not in self.policies]:
@@ -192,3 +231,15 @@ class RolloutWorker(Worker):
         if key not in self.trainers:
             raise PlayCoachError(f"This worker has no trainer for {key!r}. Make it with make_trainer=.")
         return self.trainers[key]
+
+
+@contextlib.contextmanager
+def _filters_frozen(policy: Policy, frozen: bool) -> Iterator[None]:
+    if not frozen or not (normalizer := policy.normalizer):
+        yield
+        return
+    mode, normalizer.mode = normalizer.mode, "frozen"
+    try:
+        yield
+    finally:
+        normalizer.mode = mode

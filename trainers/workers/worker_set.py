@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import inspect
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -81,9 +82,12 @@ class WorkerSet:
             held.reset_buffer()
         self._sync("sync_filters", merged)
 
-    def submit(self, index: int, fn: Callable[[Any], Any]) -> None:
-        """Start `fn(worker)` in one idle worker. Follow with `wait` and `result`."""
-        self._workers[index].submit(fn)
+    def submit(self, index: int, fn: Callable[[Any], Any], patience: float = math.inf) -> None:
+        """Start `fn(worker)` in one idle worker. Follow with `wait` and `result`.
+
+        A worker that has been waited on for more than `patience` seconds is taken for frozen, and killed.
+        """
+        self._workers[index].submit(fn, patience)
 
     def wait(self, timeout: float) -> list[int]:
         """The workers whose call has ended; empty if none has within `timeout` seconds."""
@@ -95,7 +99,7 @@ class WorkerSet:
             if ready or left <= 0 or not busy:
                 return ready
             with contextlib.suppress(InterruptedError):  # How Windows reports a Ctrl+C that was handled.
-                wait([worker.connection for worker in busy.values()], left)
+                wait([worker.connection for worker in busy.values()], min(left, 0.5))
 
     def result(self, index: int) -> Any:
         """Raises what the call raised, or WorkerError if the worker died."""

@@ -18,7 +18,7 @@ from trainers.policy import (
     local_policy_inference,
     restore_connectors_for_policy,
 )
-from trainers.policy.checkpoint import differences, encode_checkpoint, policy_state
+from trainers.policy.checkpoint import FORMAT_VERSION, differences, encode_checkpoint, policy_state
 
 
 def saved(folder, policy, name="B"):
@@ -112,7 +112,7 @@ def test_loading_imports_nothing_and_runs_nothing(tmp_path, monkeypatch):
 def test_a_damaged_or_newer_checkpoint_is_named(tmp_path):
     path = saved(tmp_path, Policy(behavior([2], continuous=1)))
     data, newer = path.read_bytes(), io.BytesIO()
-    torch.save(torch.load(path, weights_only=True) | {"format_version": 2}, newer)
+    torch.save(torch.load(path, weights_only=True) | {"format_version": FORMAT_VERSION + 1}, newer)
     middle = len(data) // 2
     flipped = data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
     for content, words in [(data[:middle], "damaged"), (flipped, "damaged"), (newer.getvalue(), "upgrade")]:

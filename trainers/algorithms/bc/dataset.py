@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,15 @@ from gymnasium import spaces as gym_spaces
 from mlagents_envs.base_env import BehaviorSpec
 
 from envs.brain import BatchedStepResult, as_float_observation, behavior_name
-from envs.spaces import BehaviorSpaces, action_spec_of, is_continuous, leaf_spaces
+from envs.spaces import BehaviorSpaces, action_spec_of, is_continuous, leaf_spaces, split_actions
 from envs.unity.demos import Demonstration, DemonstrationError, read_demonstration
 from trainers.buffers import AgentBuffer
+from trainers.connectors import ActionConnectorDataType
 from trainers.files import user_path
+from trainers.policy import Policy
+
+# The run's --image-order, which a trainer's own settings do not hold.
+IMAGE_ORDER: ContextVar[str | None] = ContextVar("image_order", default=None)
 
 
 class ExperienceDataset:
@@ -85,6 +91,44 @@ class ExperienceDataset:
                 f"The demonstration '{demo.path}' does not fit {owner}: {mismatch}.\n"
                 "Fix: record it again with the agent as it is now, or leave it out."
             )
+
+
+def through_connectors(policy: Policy, dataset: ExperienceDataset) -> AgentBuffer:
+    """The pairs as the network would meet them in play. Each unbroken run is an agent; all advance together."""
+    steps = dataset.steps_for(policy.spaces, "the behavior")
+    replay = policy.with_network(policy.network)
+    # With no connector listed, nothing looks back, and every pair can go through at once.
+    lengths = dataset.lengths if policy.config.connectors else np.ones(len(dataset), int)
+    starts, size = lengths.cumsum() - lengths, policy.network.spec.continuous
+    data = AgentBuffer({name: dataset.pairs[name] for name in dataset.pairs if not name.startswith("obs_")})
+    for time in range(lengths.max()):
+        agents = np.flatnonzero(lengths > time)
+        rows = starts[agents] + time
+        seen = replay.observe(0, agents, replay.columns_of(steps.select(rows)))
+        for index, sensor in enumerate(seen.for_training[AgentBuffer.OBS]):
+            if not time:
+                data[data.obs_key(index)] = np.empty((len(data), *sensor.shape[1:]), sensor.dtype)
+            data[data.obs_key(index)][rows] = sensor
+        taken = data[AgentBuffer.ACTIONS][rows]
+        actions = split_actions(policy.action_space, taken[:, :size], taken[:, size:])
+        replay.agent_connectors.on_policy_output(ActionConnectorDataType(0, agents, (actions, [], {})))
+    return data
+
+
+def demonstrations_for(policy: Policy, path: str) -> tuple[AgentBuffer, np.ndarray]:
+    """(pairs for a policy that also plays, the lengths of their unbroken runs).
+
+    Actions are clipped to what that policy can send, and `dones` marks those that ended an episode.
+    """
+    dataset = ExperienceDataset(path, image_order=IMAGE_ORDER.get())
+    pairs = through_connectors(policy, dataset)
+    if boxes := [leaf for leaf in leaf_spaces(policy.action_space) if is_continuous(leaf)]:
+        low, high = (np.concatenate([getattr(box, bound).ravel() for box in boxes]) for bound in ("low", "high"))
+        continuous = pairs[AgentBuffer.ACTIONS][:, : len(low)]
+        continuous[:] = continuous.clip(low, high)
+    ends = [np.roll(demo.steps.done & ~demo.steps.max_step, -1)[demo.acted] for demo in dataset.demonstrations]
+    pairs[AgentBuffer.DONES] = np.concatenate(ends)
+    return pairs, dataset.lengths
 
 
 def _actions(spec: BehaviorSpec) -> str:

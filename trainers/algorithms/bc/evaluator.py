@@ -12,12 +12,11 @@ import numpy as np
 import torch
 from mlagents_envs.base_env import BaseEnv
 
-from envs.brain import BatchedStepResult, behavior_name
-from envs.spaces import BehaviorSpaces, split_actions
-from trainers.algorithms.bc.dataset import ExperienceDataset
+from envs.brain import behavior_name
+from envs.spaces import BehaviorSpaces
+from trainers.algorithms.bc.dataset import ExperienceDataset, through_connectors
 from trainers.algorithms.bc.trainer import LEAST_STD, BCTrainer
 from trainers.buffers import AgentBuffer, SampleBatch
-from trainers.connectors import ActionConnectorDataType
 from trainers.errors import CheckpointError, SettingsError
 from trainers.filters import MeanStdFilter
 from trainers.policy import Policy
@@ -56,7 +55,7 @@ class BCEvaluator(Worker):
         # Unseeded workers start from equal weights, but must not draw equal batches.
         self.rng = np.random.default_rng(config.get("seed"))
         self._length = settings.network_settings.sequence_length
-        self._data = _through_connectors(self.policy, self.dataset, self.dataset.steps_for(spaces, "the behavior"))
+        self._data = through_connectors(self.policy, self.dataset)
         if self.policy.normalizer:
             self.policy.normalizer.standardise(self._data.obs, mode="update")
             self.policy.normalizer.mode = "frozen"
@@ -180,31 +179,3 @@ def _split(sequences: int, length: int, fraction: float) -> tuple[np.ndarray, np
         block, np.random.default_rng(0).permutation(blocks)[: min(int(np.ceil(fraction * blocks)), blocks - 1)]
     )
     return np.flatnonzero(~held), np.flatnonzero(held)
-
-
-def _through_connectors(policy: Policy, dataset: ExperienceDataset, steps: BatchedStepResult) -> AgentBuffer:
-    """The pairs as the network would meet them in play. Each unbroken run is an agent; all advance together."""
-    if extra := [
-        c for c in policy.action_connectors.connectors if not type(c).__module__.startswith("trainers.connectors.")
-    ]:
-        raise SettingsError(
-            f"Cloning cannot undo the action connector {type(extra[0]).__name__}.\n"
-            "Fix: leave it out here, and append it to the loaded policy."
-        )
-    replay = policy.with_network(policy.network)
-    # With no connector listed, nothing looks back, and every pair can go through at once.
-    lengths = dataset.lengths if policy.config.connectors else np.ones(len(dataset), int)
-    starts, size = lengths.cumsum() - lengths, policy.network.spec.continuous
-    data = AgentBuffer({name: dataset.pairs[name] for name in dataset.pairs if not name.startswith("obs_")})
-    for time in range(lengths.max()):
-        agents = np.flatnonzero(lengths > time)
-        rows = starts[agents] + time
-        seen = replay.observe(0, agents, replay.columns_of(steps.select(rows)))
-        for index, sensor in enumerate(seen.for_training[AgentBuffer.OBS]):
-            if not time:
-                data[data.obs_key(index)] = np.empty((len(data), *sensor.shape[1:]), sensor.dtype)
-            data[data.obs_key(index)][rows] = sensor
-        taken = data[AgentBuffer.ACTIONS][rows]
-        actions = split_actions(policy.action_space, taken[:, :size], taken[:, size:])
-        replay.agent_connectors.on_policy_output(ActionConnectorDataType(0, agents, (actions, [], {})))
-    return data

@@ -1,0 +1,23 @@
+# builtin:maze, explored by random network distillation.
+behaviors:
+  Maze:
+    trainer_type: ppo
+    hyperparameters:
+      batch_size: 256
+      buffer_size: 1024
+      learning_rate: 0.003
+    network_settings:
+      hidden_units: 64
+      num_layers: 1
+    reward_signals:
+      extrinsic:
+        gamma: 0.95
+      rnd:
+        gamma: 0.9
+        strength: 0.1
+        learning_rate: 0.001
+        network_settings:
+          hidden_units: 32
+          num_layers: 1
+    max_steps: 60000
+    summary_freq: 6000

@@ -1,0 +1,117 @@
+"""One behavior's checkpoints and models on disk, and their list in the status file."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import re
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainers.algorithms.trainer import Learner
+from trainers.errors import CheckpointError
+from trainers.files import remove, write_atomically
+from trainers.policy.checkpoint import LATEST, DamagedCheckpointError, encode_checkpoint, read_checkpoint
+from trainers.policy.export import UnsupportedPartError, checked_model
+from trainers.results.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+_PREVIOUS = "checkpoint-previous.pt"
+
+
+class Checkpoints:
+    def __init__(self, name: str, trainer: Learner, run: RunFolder) -> None:
+        self._name, self._trainer, self._run, self._folder = name, trainer, run, run.behavior_folder(name)
+        # Tried now, so that a model that will not export is not found out hours later.
+        try:
+            self._exports = bool(checked_model(trainer.policy))
+        except UnsupportedPartError as error:
+            logger.warning("%s: %s", name, error)
+            self._exports = False
+
+    def save_latest(self, beside: Mapping[str, Any], keep_previous: bool = True) -> None:
+        """Only for resuming from: it has no model, and pushes out none of the numbered checkpoints."""
+        data, latest = self._encoded(beside), self._folder / LATEST
+        if not keep_previous:
+            remove(self._folder / _PREVIOUS)
+        elif latest.exists():
+            write_atomically(self._folder / _PREVIOUS, latest.read_bytes())
+        write_atomically(latest, data)
+        self._trainer.save_beside(self._folder)
+        self._run.write_status()
+
+    def save_numbered(self, beside: Mapping[str, Any], reward: float | None, final: bool) -> None:
+        """The checkpoint is written before the model, so a failed export loses no training."""
+        step, data = self._trainer.step, self._encoded(beside)
+        checkpoint, model = self._files_of(step)
+        write_atomically(self._folder / LATEST, data)
+        write_atomically(checkpoint, data)
+        remove(self._folder / _PREVIOUS)
+        entry = {
+            "steps": step,
+            "file_path": str(model if self._exports else checkpoint),
+            "reward": reward,
+            "creation_time": time.time(),
+            "auxillary_file_paths": [str(checkpoint)],
+        }
+        status = self._run.status.setdefault(self._name, {})
+        listed = [old for old in status.get("checkpoints", []) if old.get("steps") != step]
+        status["checkpoints"] = self._prune([*listed, entry])
+        if not self._exports:
+            logger.info("Saved %s", checkpoint)
+        else:
+            exported = checked_model(self._trainer.policy)
+            write_atomically(model, exported)
+            logger.info("Exported %s", model)
+            if final:
+                copy = self._folder.with_name(f"{self._folder.name}.onnx")
+                write_atomically(copy, exported)
+                logger.info("Copied %s to %s.", model, copy)
+                entry = entry | {"file_path": str(copy)}
+        if final:
+            status["final_checkpoint"] = entry
+        self._run.write_status()
+        self._trainer.save_beside(self._folder)
+
+    def _encoded(self, beside: Mapping[str, Any]) -> bytes:
+        state = self._trainer.state_dict()
+        if not all(np.isfinite(array).all() for array in state["policy"]["weights"].values()):
+            raise CheckpointError(
+                f"The weights of {self._name!r} hold NaN or infinity, so they are not saved. Earlier checkpoints "
+                "are intact.\nFix: --resume with a lower learning_rate."
+            )
+        return encode_checkpoint({"behavior": self._name, **state, **beside})
+
+    def _prune(self, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        keep = self._trainer.settings.keep_checkpoints
+        dropped = entries[:-keep] if keep > 0 else []
+        for entry in dropped:
+            # Not by the listed paths: the run may have been moved or copied since.
+            with contextlib.suppress(KeyError, TypeError, ValueError):
+                for path in self._files_of(int(entry["steps"])):
+                    remove(path)
+        return entries[len(dropped) :]
+
+    def _files_of(self, step: int) -> tuple[Path, Path]:
+        stem = f"{self._folder.name}-{step}"
+        return self._folder / f"{stem}.pt", self._folder / f"{stem}.onnx"
+
+
+def newest_sound(folder: Path) -> tuple[Path, dict[str, Any]] | None:
+    numbered = [path for path in folder.glob("*.pt") if re.search(r"-\d+$", path.stem)]
+    # By time, not by step: --force leaves the numbered checkpoints of an earlier, perhaps longer, run.
+    numbered.sort(key=lambda path: (path.stat().st_mtime, int(path.stem.rpartition("-")[2])))
+    paths = [*folder.glob(LATEST), *folder.glob(_PREVIOUS), *reversed(numbered)]
+    for path in paths:
+        try:
+            return path, read_checkpoint(path)
+        except DamagedCheckpointError:
+            if path is paths[-1]:
+                raise
+            logger.warning("%s is damaged. Trying the checkpoint before it.", path)
+    return None
