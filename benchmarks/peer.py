@@ -9,27 +9,16 @@ code is 1 if a target is missed.
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import re
-import shutil
 import statistics
 import sys
-import sysconfig
-import tempfile
 import time
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-import onnxruntime
-import psutil
-import yaml
+from harness import OURS, PEER, parser_for, score, script, spread, training
 
-from envs.brain import behavior_name
-from envs.games import game_class
 from envs.unity import UnityGame
-from trainers.policy.unity_model import UnityModel
 
 
 class Workload(NamedTuple):
@@ -77,55 +66,13 @@ WORKLOADS = {
 }
 
 
-def script(name: str) -> str:
-    return shutil.which(name, path=sysconfig.get_path("scripts")) or sys.exit(f"{name} is not installed.")
-
-
-def trainer_megabytes(process: psutil.Process) -> float:
-    """Resident memory of the trainer and its workers, without the game."""
-    total = 0
-    with contextlib.suppress(psutil.Error):
-        for member in [process, *process.children(recursive=True)]:
-            total += 0 if "--mlagents-port" in member.cmdline() else member.memory_info().rss
-    return total / 2**20
-
-
-def score(model: Path, name: str, episodes: int = 500) -> float:
-    """The mean return of an exported model, sampling its actions, over one episode of each of many agents."""
-    onnxruntime.set_seed(0)
-    game, player = game_class(name)(0, episodes), UnityModel(model)
-    step, returns, playing = game.reset()[game.KEY], np.zeros(episodes), np.ones(episodes, bool)
-    while playing.any():
-        step = game.step({game.KEY: player.act(step, game.SPEC.action_spec)})[game.KEY]
-        np.add.at(returns, step.agent_id, step.reward * playing[step.agent_id])
-        playing[step.agent_id[step.done]] = False
-    return float(returns.mean())
-
-
 def train(command: str, workload: Workload, seed: int, port: int) -> Result:
-    name = behavior_name(game_class(workload.game).KEY)
     length = {"max_steps": workload.steps, "summary_freq": workload.steps // 5, "checkpoint_interval": 10**9}
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        settings = {"behaviors": {name: {"trainer_type": "ppo", **workload.settings, **length}}}
-        (folder / "config.yaml").write_text(yaml.safe_dump(settings), encoding="utf-8")
-        flags = [f"--env={script('playcoach-game')}", f"--seed={seed}", f"--base-port={port}", "--torch-device=cpu"]
-        game_args = ["--env-args", workload.game, f"--agents={workload.agents}"]
-        started, peak = time.monotonic(), 0.0
-        with (folder / "output").open("wb") as log:
-            process = psutil.Popen([command, "config.yaml", *flags, *game_args], cwd=folder, stdout=log, stderr=log)
-            while process.poll() is None:
-                peak = max(peak, trainer_megabytes(process))
-                with contextlib.suppress(psutil.TimeoutExpired):
-                    process.wait(0.5)
-        seconds = time.monotonic() - started
-        output = (folder / "output").read_text(encoding="utf-8", errors="replace")
-        if process.returncode:
-            sys.exit(f"{command} failed:\n{output}")
-        game_log = (folder / "results/ppo/run_logs/Player-0.log").read_text(encoding="utf-8")
-        final_return = score(folder / f"results/ppo/{name}.onnx", workload.game)
-    ((decisions, playing),) = re.findall(r"Answered: (\d+) decisions in ([\d.]+) s", game_log)
-    return Result(int(decisions) / float(playing), final_return, peak, seconds)
+    settings = {"trainer_type": "ppo", **workload.settings, **length}
+    with training(command, workload.game, settings, seed, port, [f"--agents={workload.agents}"]) as run:
+        game_log = (run.folder / "run_logs/Player-0.log").read_text(encoding="utf-8")
+        ((decisions, playing),) = re.findall(r"Answered: (\d+) decisions in ([\d.]+) s", game_log)
+        return Result(int(decisions) / float(playing), score(run.model, workload.game), run.megabytes, run.seconds)
 
 
 def rate_without_learning(workload: Workload, seconds: float = 5) -> float:
@@ -142,13 +89,8 @@ def rate_without_learning(workload: Workload, seconds: float = 5) -> float:
         return steps * workload.agents / (time.perf_counter() - started)
 
 
-def spread(values: list[float], digits: int) -> str:
-    low, middle, high = (f"{value:,.{digits}f}" for value in (min(values), statistics.median(values), max(values)))
-    return middle if len(values) == 1 else f"{middle} ({low} to {high})"
-
-
 def compare(name: str, peer: str, seeds: int, port: int) -> bool:
-    workload, commands = WORKLOADS[name], {"mlagents-learn": peer, "learn": script("learn")}
+    workload, commands = WORKLOADS[name], {PEER: peer, OURS: script(OURS)}
     results: dict[str, list[Result]] = {label: [] for label in commands}
     ceilings = []
     for seed in range(1, seeds + 1):
@@ -174,16 +116,11 @@ def compare(name: str, peer: str, seeds: int, port: int) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--peer", required=True, help="the mlagents-learn 1.1.0 command")
+    parser = parser_for(__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--base-port", type=int, default=5305)
     args = parser.parse_args()
-    peer = shutil.which(args.peer) or sys.exit(
-        f"{args.peer} was not found; docs/performance.md says how to install it."
-    )
-    met = [compare(name, str(Path(peer).absolute()), args.seeds, args.base_port) for name in args.workloads]
+    met = [compare(name, args.peer, args.seeds, args.base_port) for name in args.workloads]
     return 0 if all(met) else 1
 
 

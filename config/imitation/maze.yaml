@@ -19,7 +19,6 @@ behaviors:
         gamma: 0.9
         strength: 0.05
         learning_rate: 0.001
-        use_actions: true
         network_settings:
           hidden_units: 32
           num_layers: 1

@@ -12,5 +12,5 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.95
-    max_steps: 40000
-    summary_freq: 4000
+    max_steps: 20000
+    summary_freq: 2000

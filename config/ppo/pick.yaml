@@ -5,7 +5,7 @@ behaviors:
     hyperparameters:
       batch_size: 128
       buffer_size: 1024
-      learning_rate: 0.002
+      learning_rate: 0.0005
     network_settings:
       hidden_units: 32
       num_layers: 1
@@ -13,8 +13,8 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.0
-    max_steps: 60000
-    summary_freq: 5000
+    max_steps: 30000
+    summary_freq: 3000
 environment_parameters:
   most_fruits:
     curriculum:

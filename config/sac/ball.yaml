@@ -16,6 +16,6 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.97
-    max_steps: 40000
+    max_steps: 24000
     time_horizon: 64
     summary_freq: 4000

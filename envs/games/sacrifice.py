@@ -1,7 +1,7 @@
 """Three agents in a corridor. The door at its right end opens only once one of them has walked into the pit
 at its left end.
 
-That agent pays 0.2 and leaves the group. The group gets 1 when another reaches the open door, which the
+That agent pays 0.1 and leaves the group. The group gets 1 when another reaches the open door, which the
 one who opened it never sees. So each agent on its own does best by waiting, and all get nothing.
 """
 
@@ -15,8 +15,8 @@ from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
 from envs.brain import BatchedStepResult, observation_spec
 from envs.game import Steps
 
-MEMBERS, DOOR = 3, 8
-_COST, _STEP_LIMIT = 0.2, 14
+MEMBERS, DOOR = 3, 6
+_COST, _STEP_LIMIT = 0.1, 16
 
 
 class Sacrifice:

@@ -1,0 +1,146 @@
+"""What the benchmarks share: running either trainer on a built-in game, and scoring its exported models."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import shutil
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnxruntime
+import psutil
+import yaml
+from mlagents_envs.base_env import ActionSpec, ActionTuple
+
+from envs.brain import BatchedStepResult, behavior_name
+from envs.games import game_class
+from trainers.policy.unity_model import UnityModel
+from trainers.recording import Actor
+
+ROOT = Path(__file__).parents[1]
+PEER, OURS = "mlagents-learn", "learn"
+
+
+class Run(NamedTuple):
+    folder: Path
+    behavior: str
+    megabytes: float  # The peak resident memory of the trainer and its workers, without the game.
+    seconds: float
+
+    @property
+    def model(self) -> Path:
+        return self.folder / f"{self.behavior}.onnx"
+
+    @property
+    def checkpoints(self) -> dict[int, Path]:
+        """The models by step, oldest first."""
+        found = {int(path.stem.rpartition("-")[2]): path for path in (self.folder / self.behavior).glob("*.onnx")}
+        return dict(sorted(found.items()))
+
+
+def script(name: str) -> str:
+    return shutil.which(name, path=sysconfig.get_path("scripts")) or sys.exit(f"{name} is not installed.")
+
+
+def parser_for(description: str | None, with_peer: bool = True) -> argparse.ArgumentParser:
+    def command(text: str) -> str:
+        if found := shutil.which(text):
+            return str(Path(found).absolute())
+        raise argparse.ArgumentTypeError(f"{text} was not found; docs/performance.md says how to install it")
+
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    if with_peer:
+        parser.add_argument("--peer", type=command, required=True, help="the mlagents-learn 1.1.0 command")
+    parser.add_argument("--base-port", type=int, default=5305)
+    return parser
+
+
+def shipped(path: str) -> dict[str, Any]:
+    """The one behavior's settings in a file of config/."""
+    (settings,) = yaml.safe_load((ROOT / "config" / path).read_text(encoding="utf-8"))["behaviors"].values()
+    return dict(settings)
+
+
+@contextlib.contextmanager
+def training(
+    command: str, game: str, settings: dict[str, Any], seed: int, port: int, game_args: Sequence[str] = ()
+) -> Iterator[Run]:
+    """Gives the finished run, whose folder is deleted afterwards."""
+    name = behavior_name(game_class(game).KEY)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        (folder / "config.yaml").write_text(yaml.safe_dump({"behaviors": {name: settings}}), encoding="utf-8")
+        flags = [f"--env={script('playcoach-game')}", f"--seed={seed}", f"--base-port={port}", "--torch-device=cpu"]
+        arguments = [command, "config.yaml", *flags, "--env-args", game, *game_args]
+        started, peak = time.monotonic(), 0.0
+        with (folder / "output").open("wb") as log:
+            process = psutil.Popen(arguments, cwd=folder, stdout=log, stderr=log)
+            while process.poll() is None:
+                peak = max(peak, _megabytes(process))
+                with contextlib.suppress(psutil.TimeoutExpired):
+                    process.wait(0.5)
+        if process.returncode:
+            sys.exit(f"{command} failed:\n{(folder / 'output').read_text(encoding='utf-8', errors='replace')}")
+        yield Run(folder / "results/ppo", name, peak, time.monotonic() - started)
+
+
+def _megabytes(process: psutil.Process) -> float:
+    total = 0
+    with contextlib.suppress(psutil.Error):
+        for member in [process, *process.children(recursive=True)]:
+            total += 0 if "--mlagents-port" in member.cmdline() else member.memory_info().rss
+    return total / 2**20
+
+
+def scripted_rival(step: BatchedStepResult, spec: ActionSpec) -> ActionTuple:
+    """For the duel: heads for the flag at half its strength."""
+    to_flag = step.obs[0][~step.done, 2:4]
+    return ActionTuple(0.5 * to_flag / np.linalg.norm(to_flag, axis=1, keepdims=True))
+
+
+def score(model: Path, name: str, agents: int = 500, rival: Actor = scripted_rival) -> float:
+    """The mean return of a model, sampling its actions, over one episode of each of many agents.
+
+    In a game of groups it is the groups' return. `rival` plays the other team, if there is one.
+    """
+    onnxruntime.set_seed(0)
+    game, own = game_class(name)(0, agents), UnityModel(model).act
+    steps = game.reset()
+    first = steps[game.KEY]
+    playing, returns = np.zeros(first.agent_id.max() + 1, bool), np.zeros(first.agent_id.max() + 1)
+    playing[first.agent_id], in_groups = True, first.group_id.any()
+    while playing.any():
+        steps = game.step(
+            {key: (own if key == game.KEY else rival)(s, game.SPEC.action_spec) for key, s in steps.items()}
+        )
+        step = steps[game.KEY]
+        np.add.at(returns, step.agent_id, (step.group_reward if in_groups else step.reward) * playing[step.agent_id])
+        playing[step.agent_id[step.done]] = False
+    earned = returns[first.agent_id]
+    if in_groups:
+        return statistics.fmean(earned[first.group_id == group].max() for group in set(first.group_id))
+    return float(earned.mean())
+
+
+@contextlib.contextmanager
+def maze_demonstration(port: int) -> Iterator[str]:
+    """The path of ten episodes, recorded from an agent that curiosity has trained."""
+    with training(script(OURS), "maze", shipped("ppo/maze.yaml"), 0, port) as run:
+        path = run.folder / "maze.demo"
+        recording = ["record", str(run.folder), "--env=builtin:maze", "-o", str(path), "--episodes=10", "--seed=0"]
+        subprocess.run([script(OURS), *recording, "--deterministic"], check=True, stdout=subprocess.DEVNULL)
+        yield str(path)
+
+
+def spread(values: Sequence[float], digits: int) -> str:
+    low, middle, high = (f"{value:,.{digits}f}" for value in (min(values), statistics.median(values), max(values)))
+    return middle if len(values) == 1 else f"{middle} ({low} to {high})"
