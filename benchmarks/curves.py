@@ -33,7 +33,7 @@ WORKLOADS = {
     "SAC": Workload("ball", "sac/ball.yaml", 16_000, "return"),
     "POCA": Workload("sacrifice", "poca/sacrifice.yaml", 12_000, "group return"),
     "Self-play": Workload("duel", "ppo/duel.yaml", 48_000, "return against a scripted rival"),
-    "GAIL": Workload("maze", "imitation/maze.yaml", 48_000, "return"),
+    "GAIL": Workload("maze", "imitation/maze.yaml", 64_000, "return"),
 }
 
 
@@ -52,7 +52,7 @@ def report(name: str, curves: dict[str, np.ndarray]) -> bool:
     """`curves` are [seeds, points], by trainer."""
     no_worse = True
     for what, of in (("mean of the curve", np.mean), ("end", lambda points: points[-1])):
-        theirs, ours = ([float(of(points)) for points in curves[label]] for label in (PEER, OURS))  # type: ignore[operator]
+        theirs, ours = ([float(of(points)) for points in curves[label]] for label in (PEER, OURS))
         no_worse &= max(ours) >= min(theirs)
         print(f"{name}, {what}: {OURS} {spread(ours, 2)}, {PEER} {spread(theirs, 2)}")
     print(f"{name}: no worse within the spread of the seeds: {'yes' if no_worse else 'NO'}", flush=True)

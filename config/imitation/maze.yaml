@@ -16,11 +16,12 @@ behaviors:
         gamma: 0.95
       gail:
         demo_path: maze.demo
-        gamma: 0.9
-        strength: 0.05
-        learning_rate: 0.001
+        gamma: 0.85
+        strength: 0.1  # Much more, and lingering would pay better than arriving.
+        learning_rate: 0.003
         network_settings:
-          hidden_units: 32
-          num_layers: 1
-    max_steps: 60000
-    summary_freq: 6000
+          normalize: true
+          hidden_units: 64
+          num_layers: 2
+    max_steps: 80000
+    summary_freq: 8000

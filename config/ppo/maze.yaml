@@ -19,5 +19,5 @@ behaviors:
         network_settings:
           hidden_units: 32
           num_layers: 1
-    max_steps: 60000
-    summary_freq: 6000
+    max_steps: 80000
+    summary_freq: 8000

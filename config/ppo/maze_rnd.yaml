@@ -17,7 +17,8 @@ behaviors:
         strength: 0.1
         learning_rate: 0.001
         network_settings:
-          hidden_units: 32
-          num_layers: 1
-    max_steps: 60000
-    summary_freq: 6000
+          normalize: true
+          hidden_units: 64
+          num_layers: 2
+    max_steps: 80000
+    summary_freq: 8000

@@ -13,9 +13,7 @@ _MAP = [
     "####.",
     ".....",
     ".####",
-    ".....",
-    "####.",
-    "G....",
+    "....G",
 ]
 _CELLS = np.array([list(row) for row in _MAP])
 _IS_FLOOR = np.pad(_CELLS != "#", 1)
@@ -31,7 +29,7 @@ class Maze(Arena):
     KEY = "Maze?team=0"
     SPEC = BehaviorSpec([observation_spec([len(_CODES)], "VectorSensor")], ActionSpec(0, (len(MOVES),)))
     AGENTS = 32
-    STEP_LIMIT = 40
+    STEP_LIMIT = 28
     BEST_RETURN = 1.0
 
     def allocate(self) -> None:

@@ -13,7 +13,7 @@ from trainers.workers import RolloutWorker
 
 
 def shipped(path, **changes):
-    """The one behavior's settings in a file of config/. Keys such as `hyperparameters__tau` change them; None removes."""
+    """The settings in a file of config/. Keys such as `hyperparameters__tau` change them, and None removes one."""
     (settings,) = yaml.safe_load((ROOT / "config" / path).read_text(encoding="utf-8"))["behaviors"].values()
     return changed(settings, **changes)
 
