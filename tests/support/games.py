@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+from envs.brain import BatchedStepResult, behavior_name
 from envs.games.archery import Archery
 from envs.games.ball import Ball
 from envs.games.memory import Memory
@@ -43,6 +44,31 @@ class TwoBehaviors:
 def serve_two_behaviors():
     stats = RawBytesChannel(STATS_ID)
     serve(lambda seed: TwoBehaviors(seed, stats), [stats])
+
+
+class Noise:
+    """Agents that see noise, and whose episodes last five steps. `groups` has their number by behavior name."""
+
+    def __init__(self, specs, groups=None):
+        self.behavior_specs, self._groups = specs, groups or {}
+        self.KEY, self.SPEC = next(iter(specs.items()))
+        self._rng, self._age = np.random.default_rng(0), 0
+
+    def reset(self):
+        self._age = 0
+        return {key: self._records(key, done=False) for key in self.behavior_specs}
+
+    def step(self, actions):
+        self._age += 1
+        ends = [True, False] if self._age % 5 == 0 else [False]
+        return {key: BatchedStepResult.concat([self._records(key, e) for e in ends]) for key in self.behavior_specs}
+
+    def _records(self, key, done):
+        size = self._groups.get(behavior_name(key), 0)
+        count, rng = size or 2, self._rng
+        obs = [rng.random((count, *s.shape), np.float32) for s in self.behavior_specs[key].observation_specs]
+        (own, shared), ids, groups = rng.normal(size=(2, count)), np.arange(count), np.full(count, bool(size))
+        return BatchedStepResult(obs, own, np.full(count, done), np.zeros(count), ids, None, groups, groups * shared)
 
 
 class CrashingBall(Ball):

@@ -38,8 +38,12 @@ class Pace:
         self._start, self._taken = step, 0
 
     @property
+    def paid_until(self) -> float:
+        return self._start + self._taken * self._period
+
+    @property
     def next_step(self) -> float:
-        return self._start + (self._taken + 1) * self._period
+        return self.paid_until + self._period
 
     def steps_until_due(self, step: int) -> int:
         return max(math.floor(self.next_step) + 1 - step, 0)

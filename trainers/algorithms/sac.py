@@ -80,6 +80,7 @@ class SACTrainer(Trainer):
         self._gammas = torch.tensor(self.signals.gammas, device=self.device)
         self._end_with_episode = to_tensor(self.signals.end_with_episode, self.device)
         self.buffer = Replay(self, for_signals=bool(self.signals.models))
+        self._saved_paces: Mapping[str, float] = {}
         self._paces = {
             "policy": Pace(given.buffer_init_steps, given.steps_per_update),
             "signals": Pace(given.buffer_init_steps, given.reward_signal_steps_per_update or given.steps_per_update),
@@ -124,6 +125,7 @@ class SACTrainer(Trainer):
             "signals": self.signals.state_dict(),
             "demonstrator": self.demonstrator.state_dict(),
             "buffer": self.buffer.state_dict(),
+            "paces": {name: pace.paid_until for name, pace in self._paces.items()},
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -132,7 +134,9 @@ class SACTrainer(Trainer):
         self.signals.load_state_dict(state.get("signals", {}))
         if load_critic(self.critic, self.optimizers, state):
             self.demonstrator.load_state_dict(state["demonstrator"])
-        self._start_learning_after(self.buffer.load_state_dict(state.get("buffer", {})))
+        self._saved_paces = state.get("paces", {})
+        refilled = self.step + self.buffer.load_state_dict(state.get("buffer", {}))
+        self._start_paces(dict.fromkeys(self._paces, refilled))
 
     def save_beside(self, folder: Path) -> None:
         if self.hyperparameters.save_replay_buffer:
@@ -140,7 +144,7 @@ class SACTrainer(Trainer):
 
     def load_beside(self, folder: Path) -> None:
         if self.hyperparameters.save_replay_buffer and self.buffer.load(folder):
-            self._start_learning_after(0)
+            self._start_paces(self._saved_paces)
 
     def losses(self, batch: AgentBuffer, noise: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor], Tensor]:
         """(the loss of each optimizer, terms by TensorBoard tag, each row's temporal-difference error)."""
@@ -216,9 +220,9 @@ class SACTrainer(Trainer):
         stats = {"Policy/Continuous Entropy Coeff": continuous}
         return stats | {"Policy/Discrete Entropy Coeff": sum(discrete) / len(discrete)} if discrete else stats
 
-    def _start_learning_after(self, rows: int) -> None:
-        for pace in self._paces.values():
-            pace.start_at(max(self.step + rows, self.hyperparameters.buffer_init_steps))
+    def _start_paces(self, steps: Mapping[str, float]) -> None:
+        for name, step in steps.items():
+            self._paces[name].start_at(max(step, self.hyperparameters.buffer_init_steps))
 
 
 def _values(critic: Critic, sensors: list[Tensor], memory: Tensor | None) -> Tensor:

@@ -60,7 +60,7 @@ def simulate_trajectory(
 ) -> Trajectory:
     """One episode of zero actions, with the log-probabilities that an untrained policy would give them.
 
-    With `group_size`, the agent is in a group, and gets a group reward of 1 at every step.
+    With `group_size`, the agent has groupmates that see and do the same, and gets a group reward of 1 at every step.
     """
     sensors, actions = as_behavior_spec(brain_params)
     obs = [np.ones(sensor.shape, np.float32) for sensor in sensors]
@@ -72,7 +72,13 @@ def simulate_trajectory(
     last = step._replace(done=not max_step_complete, max_step=max_step_complete)
     trajectory = Trajectory([*[step] * (length - 1), last][:length], obs, "test_agent", "test_brain")
     if group_size:
+        mates = group_size - 1
         trajectory.columns[AgentBuffer.GROUP_REWARDS] = np.ones(length, np.float32)
+        trajectory.columns[AgentBuffer.MATES_ACTIONS] = np.tile(zeros, (length, mates, 1))
+        trajectory.group_frames = {AgentBuffer.MATES_PRESENT: np.ones((length + 1, mates), bool)} | {
+            AgentBuffer.mates_obs_key(index): np.ones((length + 1, mates, *sensor.shape), np.float32)
+            for index, sensor in enumerate(sensors)
+        }
     return trajectory
 
 

@@ -1,0 +1,30 @@
+"""Demonstration files for tests."""
+
+import numpy as np
+from mlagents_envs.base_env import ActionTuple
+
+from envs.games.maze import Maze
+from trainers.recording import Recorder, record
+
+_RIGHT, _DOWN, _LEFT = 3, 1, 2
+_WAY = np.array([[_RIGHT] * 4 + [_DOWN], [_DOWN] * 5, [_DOWN] + [_LEFT] * 4, [_DOWN] * 5, [_RIGHT] * 5])
+
+
+def maze_expert(game, obs=None):
+    return ActionTuple(discrete=_WAY[tuple((game.cell - 1).T)][:, None])
+
+
+def recorded(path, game, expert, episodes):
+    """`expert(game, the observations of the deciding agents)` plays."""
+    name = next(iter(game.behavior_specs)).partition("?")[0]
+    actors = {name: lambda step, spec: expert(game, step.select(~step.done).obs)}
+    record(game, actors, name, Recorder(episodes), path, lambda: False)
+    return str(path)
+
+
+def maze_demo(folder):
+    return recorded(folder / "maze.demo", Maze(0, 5), maze_expert, 5)
+
+
+def archer(game, obs):
+    return ActionTuple(obs[1][:, :2] - obs[1][:, 2:], obs[0].argmax(1)[:, None])

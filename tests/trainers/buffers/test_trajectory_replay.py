@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from trainers.buffers import AgentBuffer, PrioritizedReplayBuffer, ReplayBuffer
+from trainers.buffers.trajectory_replay import TrajectoryReplay
+
+
+def piece(frames, agent, ending=None):
+    last = np.arange(len(frames) - 1) == len(frames) - 2
+    columns = {"dones": last & (ending == "done"), "max_step": last & (ending == "interrupted")}
+    buffer = AgentBuffer(obs_0=frames[:-1], next_obs_0=frames[1:], **columns)
+    buffer.agent_id = agent
+    return buffer
+
+
+def fill(replay, rng, pieces):
+    """Every observation is a new number. Gives {observation: (the next, its place in its trajectory)}, oldest first."""
+    truth, going_on, numbers = {}, {}, iter(range(10**6))
+    for _ in range(pieces):
+        agent, ending = str(rng.integers(3)), rng.choice(["done", "interrupted", "cut", "cut", "reset"])
+        frames = [going_on.pop(agent, None) or next(numbers), *(next(numbers) for _ in range(rng.integers(1, 9)))]
+        if ending == "cut":
+            going_on[agent] = frames[-1]
+        truth |= {now: (frames[i + 1], i) for i, now in enumerate(frames[:-1])}
+        added = piece(np.array(frames)[:, None], agent, ending)
+        replay.add(added, {"dones": added["dones"]})
+    return truth
+
+
+def check(replay, truth, length):
+    batch, newest = replay.sample(600), list(truth)[-replay.ring.capacity :]
+    real = batch.get("masks", np.ones(len(batch), bool))
+    seen = batch["obs_0"][real, 0].tolist()
+    assert batch["next_obs_0"][real, 0].tolist() == [truth[now][0] for now in seen]
+    assert [truth[now][1] % length for now in seen] == (np.flatnonzero(real) % length).tolist()
+    # Only the rest of a sequence whose start has been overwritten is out of reach.
+    assert set(newest[length - 1 :]) <= set(seen) <= set(newest)
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 99), st.sampled_from([4, 7, 20]), st.sampled_from([1, 3]), st.integers(1, 30), st.booleans())
+def test_samples_are_true_transitions_also_after_saving(seed, capacity, length, pieces, prioritized):
+    def new(size):
+        return TrajectoryReplay((PrioritizedReplayBuffer if prioritized else ReplayBuffer)(size, seed=0), length, True)
+
+    truth = fill(replay := new(capacity), np.random.default_rng(seed), pieces)
+    check(replay, truth, length)
+    held = dict(list(truth.items())[-capacity:])
+    for size in (3, capacity, 25):
+        (loaded := new(size)).load_arrays(replay.to_arrays())
+        check(loaded, held, length)
+
+
+@pytest.mark.parametrize(("keeps_terminal_obs", "frames"), [(False, 100), (True, 105)])
+def test_each_camera_frame_is_held_once_as_bytes(keeps_terminal_obs, frames):
+    replay, rng = TrajectoryReplay(ReplayBuffer(100), 1, keeps_terminal_obs), np.random.default_rng(0)
+    for episode in range(30):
+        video = rng.integers(256, size=(21, 64, 84, 3), dtype=np.uint8)
+        for start in range(0, 20, 5):
+            replay.add(piece(video[start : start + 6], f"agent {episode}", "done" if start == 15 else "cut"), {})
+    assert replay.nbytes // video[0].nbytes == frames and replay.sample(2)["next_obs_0"].dtype == np.uint8
