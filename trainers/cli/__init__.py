@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import logging
 import sys
 from collections.abc import Sequence
@@ -11,18 +12,16 @@ from trainers.errors import USER_ERRORS
 
 __all__ = ["main"]
 
+_SUBCOMMANDS = ("check", "upgrade", "schema", "record")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     start_logging()
+    name = arguments.pop(0) if arguments and arguments[0] in _SUBCOMMANDS else "train"
     try:
-        if arguments[:1] == ["record"]:
-            from trainers.cli.record import record_command
-
-            return record_command(arguments[1:])
-        from trainers.cli.train import train_command
-
-        return train_command(arguments)
+        command = getattr(importlib.import_module(f"{__name__}.{name}"), f"{name}_command")
+        return int(command(arguments))
     except USER_ERRORS as error:
         logger = logging.getLogger(__name__)
         logger.error("%s", error, exc_info=logger.isEnabledFor(logging.DEBUG))

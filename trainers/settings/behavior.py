@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -26,14 +26,16 @@ from trainers.settings.fields import (
     NonNegative,
     Section,
     Text,
-    complain,
     is_stored,
     plain_data,
 )
 from trainers.settings.hyperparameters import HYPERPARAMETERS, Hyperparameters, POCAHyperparameters
 from trainers.settings.network import NetworkSettings
-from trainers.settings.problems import describe
+from trainers.settings.problems import NEEDS_A_BLOCK, describe
 from trainers.settings.rewards import REWARD_SIGNALS, RewardSignalSettings
+from trainers.settings.strays import nearest
+
+MAX_SIGNALS = 100
 
 
 class SelfPlaySettings(Section):
@@ -44,11 +46,14 @@ class SelfPlaySettings(Section):
     play_against_latest_model_ratio: Float = 0.5
     initial_elo: Float = 1200.0
 
-    @model_validator(mode="after")
-    def _complete(self, info: ValidationInfo) -> Self:
-        self.team_change = self.team_change or 5 * self.save_steps
+    def remarks(self, written: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if not 0 <= self.play_against_latest_model_ratio <= 1:
-            complain(info, None, "play_against_latest_model_ratio is a probability; beyond 0 to 1 it acts as 0 or 1.")
+            key = "play_against_latest_model_ratio"
+            yield key, f"{key} is a probability; beyond 0 to 1 it acts as 0 or 1."
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        self.team_change = self.team_change or min(5 * self.save_steps, 2**63 - 1)
         return self
 
 
@@ -75,7 +80,7 @@ def _connector_entry(entry: Any) -> Any:
     raise ValueError("it must be a connector's name, or its name with a block of parameters indented under it")
 
 
-def _own_spelling(name: Any, built_in: Mapping[str, Any]) -> Any:
+def own_spelling(name: Any, built_in: Mapping[str, Any]) -> Any:
     """Our names may be typed in any case. Those of extensions may not."""
     return name.strip().lower() if isinstance(name, str) and name.strip().lower() in built_in else name
 
@@ -90,7 +95,7 @@ def _declared(kind: str, name: str, attribute: str, base: type[Section]) -> Any:
 
 
 def hyperparameters_class(trainer_type: Any) -> type[Hyperparameters]:
-    name = str(_own_spelling(trainer_type, HYPERPARAMETERS))
+    name = str(own_spelling(trainer_type, HYPERPARAMETERS))
     if name in HYPERPARAMETERS:
         return HYPERPARAMETERS[name]
     if not is_extension(TRAINER, name):
@@ -104,12 +109,14 @@ def _signal_class(name: str, info: ValidationInfo) -> Any:
         return REWARD_SIGNALS.get(name, RewardSignalSettings)
     if not is_extension(SIGNAL, name):
         known = ", ".join([*REWARD_SIGNALS, *installed(SIGNAL)])
-        raise ValueError(f"{name!r} is not a reward signal; use {known}, or one of your own as module:Class")
+        raise ValueError(
+            f"it is not a reward signal.{nearest(name, REWARD_SIGNALS)} Use {known}, or one of your own as module:Class"
+        )
     return _declared(SIGNAL, name, "SETTINGS", RewardSignalSettings)
 
 
 class TrainerSettings(Section):
-    RETIRED = ("framework",)
+    RETIRED = ("framework", "output_path", "summary_path", "model_path")
     ADDED = ("connectors", "checkpoint_minutes")
 
     trainer_type: Text = "ppo"
@@ -151,7 +158,7 @@ class TrainerSettings(Section):
     def _known_trainer(cls, name: str, info: ValidationInfo) -> str:
         if not is_stored(info):
             hyperparameters_class(name)
-        return str(_own_spelling(name, HYPERPARAMETERS))
+        return str(own_spelling(name, HYPERPARAMETERS))
 
     @field_validator("hyperparameters", mode="plain")
     @classmethod
@@ -165,15 +172,18 @@ class TrainerSettings(Section):
     @classmethod
     def _settings_of_each_signal(cls, signals: Any, info: ValidationInfo) -> Any:
         if not isinstance(signals, Mapping | None):
-            raise ValueError("it must be a block of settings, indented on the lines below")
+            raise ValueError(NEEDS_A_BLOCK)
+        if len(signals or ()) > MAX_SIGNALS:
+            raise ValueError(f"it must hold at most {MAX_SIGNALS} signals")
         checked, problems = {}, []
         for given, block in (signals or {"extrinsic": {}}).items():
-            name = str(_own_spelling(given, REWARD_SIGNALS))
-            kind = _signal_class(name, info)
+            name = str(own_spelling(given, REWARD_SIGNALS))
             try:
-                checked[name] = kind.model_validate(block, context=info.context)
+                checked[name] = _signal_class(name, info).model_validate(block, context=info.context)
             except ValidationError as error:
                 problems += [{**detail, "loc": (given, *detail["loc"])} for detail in error.errors()]
+            except ValueError as error:
+                problems.append({"type": "value_error", "loc": (given,), "input": {}, "ctx": {"error": error}})
         if problems:
             raise ValidationError.from_exception_data("reward_signals", problems)  # type: ignore[arg-type]
         return checked
@@ -183,16 +193,22 @@ class TrainerSettings(Section):
     def _empty_block_is_no_connectors(cls, entries: Any) -> Any:
         return [] if entries is None else entries
 
+    def remarks(self, written: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        if (cloning := self.behavioral_cloning) and self.trainer_type == "bc":
+            for name in sorted(cloning.model_dump(exclude_defaults=True).keys() - {"demo_path", "batch_size"}):
+                key = f"behavioral_cloning.{name}"
+                yield key, f"{key} has no effect with trainer_type bc; use max_steps and hyperparameters."
+        if self.self_play and (every := self.self_play.team_change or 0) > self.max_steps:
+            yield (
+                "self_play.team_change",
+                f"team_change ({every}) is above max_steps ({self.max_steps}), so the learning team never changes. "
+                "If the teams are different behaviors, only one of them learns.",
+            )
+
     @model_validator(mode="after")
-    def _parts_agree(self, info: ValidationInfo) -> Self:
+    def _parts_agree(self) -> Self:
         if (cloning := self.behavioral_cloning) and self.trainer_type == "bc":
             self.hyperparameters.batch_size = cloning.batch_size or self.hyperparameters.batch_size
-            for key in sorted(cloning.model_dump(exclude_defaults=True).keys() - {"demo_path", "batch_size"}):
-                complain(
-                    info,
-                    None,
-                    f"behavioral_cloning.{key} has no effect with trainer_type bc; use max_steps and hyperparameters.",
-                )
         length, batch = self.network_settings.sequence_length, self.hyperparameters.batch_size
         if length > batch:
             raise ValueError(f"sequence_length ({length}) must not exceed batch_size ({batch})")

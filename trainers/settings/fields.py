@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import difflib
+import logging
 import math
 import re
-import typing
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar
@@ -16,14 +15,20 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetPydanticSchema,
+    SerializationInfo,
     ValidationInfo,
     model_serializer,
     model_validator,
 )
+from pydantic_core import core_schema
 
-from trainers.settings.reader import Unquoted
+from trainers.settings.blocks import Line, Unquoted, line_of
+from trainers.settings.strays import explain_stray
 
-_NUMBER = re.compile(r"[+-]?(\d[\d_]*\.?[\d_]*|\.\d+)([eE][+-]?\d{1,3})?")
+logger = logging.getLogger(__name__)
+
+_NUMBER = re.compile(r"[+-]?(\d[\d_]{0,400}+\.?[\d_]{0,400}+|\.\d{1,400})([eE][+-]?\d{1,3})?")
 
 
 def _number(value: Any) -> Any:
@@ -68,13 +73,28 @@ def plain_data(value: Any) -> Any:
     return str(value)
 
 
-def complain(info: ValidationInfo, line: int | None, text: str) -> None:
+def complain(info: ValidationInfo, line: Line | None, text: str) -> None:
     """A warning while a file is being read, and otherwise an error."""
     if not info.context:
         raise ValueError(text)
     info.context["warn"](line, text)
 
 
+def within(low: float, high: float) -> Any:
+    """A range whose error names both ends."""
+
+    def check(value: float) -> float:
+        if not low <= value <= high:
+            raise ValueError(f"it must be from {low} to {high}")
+        return value
+
+    return GetPydanticSchema(
+        lambda source, handler: core_schema.no_info_after_validator_function(check, handler(source)),
+        lambda schema, handler: handler(schema) | {"minimum": low, "maximum": high},
+    )
+
+
+WITH_ADDITIONS = {"additions": True}  # The context of a dump that leaves nothing out.
 STORED = {"warn": lambda line, text: None, "stored": True}
 
 
@@ -89,7 +109,11 @@ Natural = Annotated[Int, Field(ge=0)]
 Float = Annotated[float, BeforeValidator(_real_number), Field(allow_inf_nan=False)]
 Positive = Annotated[Float, Field(gt=0)]
 NonNegative = Annotated[Float, Field(ge=0)]
-Fraction = Annotated[Float, Field(ge=0, le=1)]
+Fraction = Annotated[Float, within(0, 1)]
+# What the game is sent has 32 bits.
+MAX_INT32 = 2**31 - 1
+Float32 = Annotated[Float, within(-3.4e38, 3.4e38)]
+Seed = Annotated[Int, within(-1, MAX_INT32)]
 Text = Annotated[str, AfterValidator(str.__str__)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -101,59 +125,38 @@ class Section(BaseModel):
     RETIRED: ClassVar[tuple[str, ...]] = ()
     ADDED: ClassVar[tuple[str, ...]] = ()  # Keys that mlagents-learn would refuse; left out of a dump while unused.
 
+    def remarks(self, written: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        """(dotted key, sentence) for what is allowed, but will not do what its author expects."""
+        return iter(())
+
     @model_serializer(mode="wrap")
-    def _without_unused_additions(self, dump: Any) -> Any:
+    def _without_unused_additions(self, dump: Any, info: SerializationInfo) -> Any:
         data, fields = dump(self), type(self).model_fields
-        for key in self.ADDED:
+        for key in self.ADDED if info.context != WITH_ADDITIONS else ():
             if getattr(self, key) == fields[key].get_default(call_default_factory=True):
                 data.pop(key, None)
         return data
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _known_keys_only(cls, data: Any, info: ValidationInfo) -> Any:
-        if data is None:
-            return {}
-        if not isinstance(data, Mapping):
-            return data
-        for key in data:
-            if key in cls.model_fields:
-                continue
-            complaint = f"{key!r} is no longer used." if key in cls.RETIRED else _unknown(key, cls)
-            complain(info, getattr(data, "lines", {}).get(key), complaint)
-        return {key: value for key, value in data.items() if key in cls.model_fields}
-
-
-def _sections(base: type[Section]) -> Iterator[type[Section]]:
-    for section in base.__subclasses__():
-        yield section
-        yield from _sections(section)
-
-
-def _holds(annotation: Any, section: type[Section]) -> bool:
-    if isinstance(annotation, type) and annotation is not object and issubclass(section, annotation):
-        return True
-    return any(_holds(argument, section) for argument in typing.get_args(annotation))
-
-
-def _family(section: type[Section]) -> type:
-    return section.__mro__[section.__mro__.index(Section) - 1]
-
-
-def _unknown(key: str, section: type[Section]) -> str:
-    """Say where a misplaced key belongs, or else what a misspelt one is near to."""
-    owners = [owner for owner in _sections(Section) if key in owner.model_fields]
-    homes = [
-        name
-        for parent in _sections(Section)
-        for name, field in parent.model_fields.items()
-        if any(_holds(field.annotation, owner) for owner in owners)
-    ]
-    homes = [home for home in dict.fromkeys(homes) if home != "default_settings"]
-    if any(_family(owner) is _family(section) for owner in owners):
-        return f"{key!r} does not apply to this type of trainer or reward, and has no effect."
-    if homes:
-        place = "directly under the behavior's name" if homes[0] == "behaviors" else f"under {homes[0]!r}"
-        return f"{key!r} has no effect here; it belongs {place}."
-    near = difflib.get_close_matches(str(key).lower(), section.model_fields, 1)
-    return f"{key!r} is not a setting, and has no effect." + (f" Did you mean {near[0]!r}?" if near else "")
+    def _as_written(cls, data: Any, validate: Any, info: ValidationInfo) -> Any:
+        if not isinstance(data, Mapping | None):
+            return validate(data)
+        data, known = data or {}, {}
+        for key, value in data.items():
+            if field := cls.model_fields.get(key):
+                # Python's spelling of null.
+                known[key] = (
+                    None if field.default is None and isinstance(value, Unquoted) and value == "None" else value
+                )
+            elif key in cls.RETIRED:
+                complain(info, line_of(data, key), f"{key!r} is no longer used.")
+            else:
+                complain(info, line_of(data, key), explain_stray(str(key), value, cls, Section))
+        section = validate(known)
+        for key, text in section.remarks(data):
+            if info.context:
+                complain(info, line_of(data, *key.split(".")), text)
+            else:
+                logger.warning("%s", text)
+        return section

@@ -56,7 +56,7 @@ class SACHyperparameters(Hyperparameters):
     buffer_size: Count = 50000
     buffer_init_steps: Natural = 0
     tau: Fraction = 0.005
-    steps_per_update: Positive = 1
+    steps_per_update: Positive = 1.0
     save_replay_buffer: bool = False
     init_entcoef: Positive = 1.0
     reward_signal_steps_per_update: Positive | None = None

@@ -1,26 +1,38 @@
-"""From a file and flags to RunOptions, reporting every problem at once."""
+"""From files and flags to RunOptions, reporting every problem at once."""
 
 from __future__ import annotations
 
-import logging
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import ValidationError
+from typing import Any, NamedTuple
 
 from trainers.errors import SettingsError
-from trainers.settings.behavior import TrainerSettings, hyperparameters_class
-from trainers.settings.fields import Section
-from trainers.settings.problems import describe
-from trainers.settings.reader import Block, read_yaml
+from trainers.settings import old_parameters, old_trainers
+from trainers.settings.behavior import TrainerSettings
+from trainers.settings.blocks import Block, Line, count_values, line_of, overlay
+from trainers.settings.inheritance import inherit
+from trainers.settings.problems import Report
+from trainers.settings.reader import MAX_VALUES, read_yaml
 from trainers.settings.run import RunOptions
+from trainers.settings.strays import looks_like_a_behavior, nearest
+from trainers.settings.writing import concise_yaml
 
-logger = logging.getLogger(__name__)
-S = TypeVar("S", bound=Section)
+MAX_BEHAVIORS = 1000
+_OLD_BLOCKS = {
+    "curriculum": old_parameters.convert_curricula,
+    "parameter_randomization": old_parameters.convert_samplers,
+}
 
-# Blocks that null switches off. Any other block that is left empty just changes nothing.
-_OPTIONAL_BLOCKS = ("memory", "self_play", "behavioral_cloning")
+
+class Sources(NamedTuple):
+    """Where settings come from. `overrides` has the layout of the file, and `each_behavior` that of a behavior."""
+
+    path: str | Path | None = None
+    overrides: Mapping[str, Any] | None = None
+    curriculum: str | Path | None = None
+    sampler: str | Path | None = None
+    each_behavior: Mapping[str, Any] | None = None
 
 
 def preset_path(game: str) -> Path:
@@ -31,97 +43,158 @@ def preset_path(game: str) -> Path:
 
 
 def load_options(
-    path: str | Path | None = None, overrides: Mapping[str, Any] | None = None, strict: bool = False
+    path: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    strict: bool = False,
+    *,
+    curriculum: str | Path | None = None,
+    sampler: str | Path | None = None,
 ) -> RunOptions:
-    """`overrides` has the layout of the file, and wins over it. With `strict`, warnings are errors."""
-    report = _Report(path, strict)
-    data = Block() if path is None else _top_level(Path(path), read_yaml(Path(path), report.warn))
-    data = _overlay(data, overrides or {})
-    raw_defaults, raw_behaviors = data.pop("default_settings", None), data.pop("behaviors", None) or Block()
-    options = report.validate(RunOptions, data, (), None)
-    defaults = None
-    if raw_defaults is not None:
-        defaults = report.validate(TrainerSettings, raw_defaults, ("default_settings",), data)
-    behaviors = {}
-    if not isinstance(raw_behaviors, Mapping):
-        report.errors.append((data.lines.get("behaviors"), "behaviors must hold one block for each behavior."))
-    else:
-        for name, raw in raw_behaviors.items():
-            merged = _inherit(defaults, raw) if defaults and isinstance(raw, Mapping | None) else raw
-            behaviors[name] = report.validate(TrainerSettings, merged, ("behaviors", name), raw_behaviors)
+    """`overrides` has the layout of the file, and wins over it. With `strict`, warnings are errors.
+
+    `curriculum` and `sampler` are the separate files of ML-Agents 0.16 and earlier.
+    """
+    return load_sources(Sources(path, overrides, curriculum, sampler), strict)
+
+
+def load_sources(sources: Sources, strict: bool = False) -> RunOptions:
+    report = Report(strict)
+    options, _ = read_sources(sources, report)
     report.finish()
-    assert options is not None
-    options.default_settings = defaults
-    options.behaviors = {name: settings for name, settings in behaviors.items() if settings}
-    options._source = str(path)
     return options
 
 
-def _top_level(path: Path, data: Any) -> Block:
+def read_sources(sources: Sources, report: Report) -> tuple[RunOptions, Block]:
+    """(the settings that are sound, all that was written, in today's layout). The rest is in `report`."""
+    data, complete = (Block(), False) if sources.path is None else _read_file(Path(sources.path), report)
+    if sources.curriculum:
+        _add_parameters(data, old_parameters.read_curricula(Path(sources.curriculum), report), report)
+    if sources.sampler:
+        _add_parameters(data, old_parameters.read_samplers(Path(sources.sampler), report), report)
+    data = overlay(data, sources.overrides or {})
+    run_wide = Block(data)
+    for key in ("default_settings", "behaviors"):
+        run_wide.pop(key, None)
+    options = report.validate(RunOptions, run_wide) or RunOptions()
+    _add_behaviors(options, data, complete, sources.each_behavior or {}, report)
+    _check_lessons(options, data, report)
+    options._source = str(sources.path)
+    return options, data
+
+
+def _read_file(path: Path, report: Report) -> tuple[Block, bool]:
+    """(the file in today's layout, whether its behaviors have inherited already)."""
+    data = read_yaml(path, report.warn)
     if not isinstance(data, Block):
         state = "is empty" if data is None else "does not hold 'key: value' settings"
         raise SettingsError(f"{path} {state}.\nFix: start it with 'behaviors:', or leave it out to use defaults.")
-    if data.keys() & {"behaviors", "default_settings"} and not data.keys() & {"curriculum", "parameter_randomization"}:
-        return data
-    if foreign := [key for key in data if key not in RunOptions.model_fields]:
-        raise SettingsError(
-            f"{path}, line {data.lines[foreign[0]]}: {foreign[0]!r} cannot stand at the top of the file.\n"
-            "Fix: put each behavior's settings under 'behaviors:'. Trainer, curriculum and sampler files in "
-            "the formats of ML-Agents 0.18 and earlier are not supported yet."
+    sections = Block()
+    if data.keys().isdisjoint(("behaviors", "default_settings")):
+        for key in [key for key in data if key not in RunOptions.model_fields and key not in _OLD_BLOCKS]:
+            data.move(key, sections)
+        _require_trainer_settings(path, data, sections)
+    elif "default_settings" not in data and _holds_flat_sections(data["behaviors"]):
+        sections = data.pop("behaviors")
+    is_flat = old_trainers.are_flat(sections)
+    old_lines = [data.lines[key] for key in _OLD_BLOCKS if data.get(key)] + [*sections.lines.values()] * is_flat
+    if old_lines:
+        report.warn(
+            min(old_lines),
+            f"this is the format of ML-Agents {'0.16 and earlier' if is_flat else '0.17 and 0.18'}, and is read as "
+            "it was meant then. 'learn upgrade' prints it in today's format.",
         )
-    return data
+    data = overlay(old_trainers.convert_sections(sections, report) if is_flat else sections, data)
+    for key, convert in _OLD_BLOCKS.items():
+        _add_parameters(data, convert(data.pop(key, None), data.lines.get(key), report), report)
+    return data, is_flat
 
 
-def _overlay(base: Mapping[str, Any], over: Mapping[str, Any]) -> Block:
-    """Mappings merge, anything else replaces. A value keeps the line that it came from."""
-    merged = Block(base)
-    merged.lines = dict(getattr(base, "lines", {}))
-    for key, value in over.items():
-        if isinstance(merged.get(key), Mapping) and isinstance(value, Mapping):
-            merged[key] = _overlay(merged[key], value)
-        elif value is not None or key in _OPTIONAL_BLOCKS or not isinstance(merged.get(key), Mapping):
-            merged[key] = value
-            merged.lines.pop(key, None)
-    merged.lines.update(getattr(over, "lines", {}))
-    return merged
+def _holds_flat_sections(behaviors: Any) -> bool:
+    """For a short while before 0.17, the flat sections stood under `behaviors`."""
+    if not isinstance(behaviors, Block) or not old_trainers.are_flat(behaviors):
+        return False
+    return any(isinstance(section, Block) and "trainer" in section for section in behaviors.values())
 
 
-def _inherit(defaults: TrainerSettings, own: Mapping[str, Any] | None) -> Block:
-    base = defaults.model_dump()
-    try:
-        kind = hyperparameters_class((own or {}).get("trainer_type", defaults.trainer_type))
-    except ValueError:  # Reported when the behavior is validated.
-        kind = type(defaults.hyperparameters)
-    if kind is not type(defaults.hyperparameters):
-        written = defaults.hyperparameters.model_fields_set & kind.model_fields.keys()
-        base["hyperparameters"] = defaults.hyperparameters.model_dump(include=written)
-    return _overlay(base, own or {})
+def parameter_file_kind(data: Any) -> str | None:
+    """`curriculum` or `sampler` if this is all of such a file."""
+    if not isinstance(data, Block) or not data.keys().isdisjoint([*RunOptions.model_fields, *_OLD_BLOCKS]):
+        return None
+    return (
+        "curriculum" if old_parameters.is_curriculum(data) else "sampler" * old_parameters.is_sampler_file(data) or None
+    )
 
 
-class _Report:
-    def __init__(self, path: str | Path | None, strict: bool) -> None:
-        self._path = path
-        self.errors: list[tuple[int | None, str]] = []
-        self._warnings = self.errors if strict else []
+def _require_trainer_settings(path: Path, known: Block, foreign: Block) -> None:
+    """For a file that names no behaviors in today's way."""
+    if not known and (kind := parameter_file_kind(foreign)):
+        report = Report()
+        options, _ = read_sources(Sources()._replace(**{kind: path}), report)  # type: ignore[arg-type]
+        shown = "" if report.errors else f" Today it is written so:\n{textwrap.indent(concise_yaml(options), '    ')}"
+        whose = " Its behavior is named after the file." if "thresholds" in foreign else ""
+        raise SettingsError(
+            f"{path} is a {kind} file of ML-Agents 0.16 or earlier, not a trainer configuration.{whose}"
+            f"{shown.rstrip()}\nFix: give it with --{kind}, beside your trainer configuration, "
+            "or copy its environment_parameters there ('learn upgrade' prints them)."
+        )
+    if old_trainers.are_flat(foreign):
+        return
+    for key, value in foreign.items():
+        inside = value.values() if isinstance(value, Mapping) else ()
+        if not known or any(map(looks_like_a_behavior, [value, *inside])) or nearest(key, ["behaviors"]):
+            raise SettingsError(
+                f"{foreign.lines[key]}: {key[:80]!r} cannot stand at the top of the file."
+                f"{nearest(key, RunOptions.model_fields)}\nFix: put each behavior's settings under 'behaviors:'."
+            )
 
-    def warn(self, line: int | None, text: str) -> None:
-        self._warnings.append((line, text))
 
-    def validate(self, section: type[S], data: Any, place: tuple[str, ...], parent: Any) -> S | None:
-        try:
-            return section.model_validate(data, context={"warn": self.warn})
-        except ValidationError as error:
-            own_line = getattr(parent, "lines", {}).get(place[-1]) if place else None
-            self.errors += [(line or own_line, text) for line, text in describe(error, data, place)]
-            return None
+def _add_parameters(data: Block, parameters: Block, report: Report) -> None:
+    if parameters and isinstance(data.get("environment_parameters"), Mapping | None):
+        held = data.child("environment_parameters", None)
+        for name, value in parameters.items():
+            old_parameters.add_parameter(held, name, value, parameters.lines[name], report)
 
-    def finish(self) -> None:
-        if self._warnings is not self.errors:
-            for warning in self._lines(self._warnings):
-                logger.warning("%s", warning)
-        if self.errors:
-            raise SettingsError("\n".join(self._lines(self.errors)))
 
-    def _lines(self, problems: list[tuple[int | None, str]]) -> list[str]:
-        ordered = sorted(dict.fromkeys(problems), key=lambda problem: problem[0] or 0)
-        return [f"{self._path}, line {line}: {text}" if line else text for line, text in ordered]
+def _add_behaviors(options: RunOptions, data: Block, complete: bool, forced: Mapping[str, Any], report: Report) -> None:
+    def validate(block: Any, *place: str) -> TrainerSettings | None:
+        if forced and isinstance(block, Mapping | None):
+            block = overlay(block or {}, forced)
+        return report.validate(TrainerSettings, block, place, line_of(data, *place))
+
+    defaults, behaviors = data.get("default_settings"), data.get("behaviors") or {}
+    line: Line | None = data.lines.get("behaviors")
+    if defaults is not None or (forced and not behaviors):
+        options.default_settings = validate(defaults, "default_settings")
+    if not isinstance(behaviors, Mapping):
+        report.error(line, "behaviors must hold one block for each behavior.")
+    elif len(behaviors) > MAX_BEHAVIORS:
+        report.error(line, f"behaviors must hold at most {MAX_BEHAVIORS} behaviors.")
+    elif not complete and len(behaviors) * count_values(defaults) > MAX_VALUES:
+        report.error(line, f"with what its behaviors inherit, the file expands beyond {MAX_VALUES} values.")
+    else:
+        for name, own in behaviors.items():
+            if report.is_full:
+                break
+            block = own if complete else inherit(own, defaults, options.default_settings)
+            if settings := validate(block, "behaviors", name):
+                options.behaviors[name] = settings
+
+
+def lesson_behaviors(options: RunOptions, data: Block) -> dict[str, Line | None]:
+    """The behaviors that lessons wait on, each with a line that names it."""
+    named: dict[str, Line | None] = {}
+    for name, parameter in options.environment_parameters.items():
+        for index, lesson in enumerate(parameter.curriculum[:-1]):
+            assert lesson.completion_criteria
+            place = ("environment_parameters", name, "curriculum", index, "completion_criteria", "behavior")
+            named.setdefault(lesson.completion_criteria.behavior, line_of(data, *place))
+    return named
+
+
+def _check_lessons(options: RunOptions, data: Block, report: Report) -> None:
+    if options.behaviors and data.get("default_settings") is None:
+        for behavior, line in lesson_behaviors(options, data).items():
+            if behavior not in data["behaviors"]:
+                report.warn(
+                    line, f"a lesson waits on {behavior[:80]!r}, which is not under 'behaviors', so it never ends."
+                )

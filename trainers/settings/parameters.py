@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -15,20 +15,20 @@ from pydantic import (
     model_validator,
 )
 
-from trainers.settings.fields import AnyCase, Float, Int, Natural, NonNegative, Section, Text, complain
+from trainers.settings.fields import AnyCase, Float, Float32, Natural, Section, Seed, Text, within
 
 
 class SamplerParameters(Section):
-    seed: Annotated[Int, Field(ge=-1, lt=2**31)] = -1
+    seed: Seed = -1
 
 
 class Constant(SamplerParameters):
-    value: Float = 0.0
+    value: Float32 = 0.0
 
 
 class Uniform(SamplerParameters):
-    min_value: Float = 0.0
-    max_value: Float = 1.0
+    min_value: Float32 = 0.0
+    max_value: Float32 = 1.0
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -37,23 +37,28 @@ class Uniform(SamplerParameters):
 
 
 class Gaussian(SamplerParameters):
-    mean: Float = 1.0
-    st_dev: NonNegative = 1.0
+    mean: Float32 = 1.0
+    st_dev: Annotated[Float, within(0, 3.4e38)] = 1.0
 
 
 def _require_ordered(interval: list[float]) -> list[float]:
     if len(interval) != 2 or interval[0] > interval[1]:
-        raise ValueError(f"{interval} must be a minimum and then a maximum")
+        raise ValueError(f"{interval[:8]} must be a minimum and then a maximum")
     return interval
 
 
 class MultiRangeUniform(SamplerParameters):
-    intervals: list[Annotated[list[Float], AfterValidator(_require_ordered)]] = Field(
+    intervals: list[Annotated[list[Float32], AfterValidator(_require_ordered)]] = Field(
         default=[[0.0, 1.0]], min_length=1
     )
 
 
-_SAMPLERS = {"constant": Constant, "uniform": Uniform, "gaussian": Gaussian, "multirangeuniform": MultiRangeUniform}
+SAMPLERS: dict[str, type[SamplerParameters]] = {
+    "constant": Constant,
+    "uniform": Uniform,
+    "gaussian": Gaussian,
+    "multirangeuniform": MultiRangeUniform,
+}
 
 
 class Sampler(Section):
@@ -63,7 +68,7 @@ class Sampler(Section):
     @field_validator("sampler_parameters", mode="plain")
     @classmethod
     def _parameters_of_the_type(cls, data: Any, info: ValidationInfo) -> Any:
-        kind: Any = _SAMPLERS.get(info.data.get("sampler_type", ""))
+        kind = SAMPLERS.get(info.data.get("sampler_type", ""))
         return kind.model_validate(data, context=info.context) if kind else SamplerParameters()
 
     def __str__(self) -> str:
@@ -75,9 +80,14 @@ class Sampler(Section):
         return f"{type(given).__name__} sampler: {listed}"
 
 
-def _number_is_a_constant(value: Any) -> Any:
-    is_sampler = isinstance(value, Mapping | Sampler)
-    return value if is_sampler else {"sampler_type": "constant", "sampler_parameters": {"value": value}}
+def _as_sampler(value: Any) -> Any:
+    """A number is a constant. Some releases dumped a sampler's parameters without its type."""
+    if not isinstance(value, Mapping | Sampler):
+        return {"sampler_type": "constant", "sampler_parameters": {"value": value}}
+    for name, kind in SAMPLERS.items():
+        if isinstance(value, Mapping) and value.keys() | {"seed"} == kind.model_fields.keys():
+            return {"sampler_type": name, "sampler_parameters": value}
+    return value
 
 
 class CompletionCriteria(Section):
@@ -96,7 +106,7 @@ class CompletionCriteria(Section):
 
 
 class Lesson(Section):
-    value: Annotated[Sampler, BeforeValidator(_number_is_a_constant)]
+    value: Annotated[Sampler, BeforeValidator(_as_sampler)]
     name: Text
     completion_criteria: CompletionCriteria | None = None
 
@@ -104,26 +114,34 @@ class Lesson(Section):
 class Parameter(Section):
     curriculum: list[Lesson] = Field(min_length=1)
 
+    def remarks(self, written: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        if (last := self.curriculum[-1]).completion_criteria:
+            yield "curriculum", f"The lesson {last.name!r} is the last, so its completion_criteria have no effect."
+
     @model_validator(mode="after")
-    def _lessons_can_end(self, info: ValidationInfo) -> Self:
+    def _lessons_can_end(self) -> Self:
         for lesson in self.curriculum[:-1]:
             if not lesson.completion_criteria:
                 raise ValueError(f"the lesson {lesson.name!r} needs completion_criteria, as another follows it")
-        if info.context and (last := self.curriculum[-1]).completion_criteria:
-            complain(info, None, f"The lesson {last.name!r} is the last, so its completion_criteria have no effect.")
         return self
+
+
+def _ascii_only(name: str) -> str:
+    if not name.isascii():
+        raise ValueError(f"Unity reads parameter names as ASCII, and {name[:80]!r} is not")
+    return name
+
+
+ParameterName = Annotated[Text, AfterValidator(_ascii_only)]
 
 
 def as_curricula(parameters: Any) -> Any:
     """A number or a sampler is a curriculum of one lesson, named after its parameter."""
     if not isinstance(parameters, Mapping):
         return {} if parameters is None else parameters
-    for name in parameters:
-        if not str(name).isascii():
-            raise ValueError(f"Unity reads parameter names as ASCII, and {name!r} is not")
     return {
         name: given
-        if isinstance(given, Mapping) and "curriculum" in given
+        if isinstance(given, Parameter) or (isinstance(given, Mapping) and "curriculum" in given)
         else {"curriculum": [{"name": name, "value": given}]}
         for name, given in parameters.items()
     }

@@ -1,44 +1,109 @@
-"""Validation errors as sentences, each with the line that it concerns."""
+"""What is wrong with the settings, as sentences, each with the line that it concerns."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import logging
+from collections.abc import Hashable, Mapping
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
+from trainers.errors import SettingsError
+from trainers.settings.blocks import Line, line_of
+
+logger = logging.getLogger(__name__)
+M = TypeVar("M", bound=BaseModel)
+
+MOST_SHOWN = 200
+NEEDS_A_BLOCK = "it must be a block of settings, indented on the lines below"
 _NEEDS = {
-    "model_type": "it must be a block of settings, indented on the lines below",
-    "dict_type": "it must be a block of settings, indented on the lines below",
+    "model_type": NEEDS_A_BLOCK,
+    "dict_type": NEEDS_A_BLOCK,
     "list_type": "it must be a list",
+    "too_short": "it must not be empty",
     "bool_parsing": "it must be true or false",
     "bool_type": "it must be true or false",
     "int_type": "it must be a whole number",
     "float_type": "it must be a number",
     "string_type": "it must be text",
+    "string_unicode": "it must be text",
 }
 
+Problem = tuple[Line | None, str]
 
-def describe(error: ValidationError, data: Any, prefix: tuple[str, ...] = ()) -> list[tuple[int | None, str]]:
+
+def describe(error: ValidationError, data: Any, prefix: tuple[str, ...] = ()) -> list[Problem]:
     """(line, sentence) for each problem that validating `data` found. `prefix` is where `data` stands."""
     problems = []
     for detail in error.errors():
-        line, value = None, data
-        for key in detail["loc"]:
-            if isinstance(value, Mapping):
-                line, value = getattr(value, "lines", {}).get(key, line), value.get(key)
-            elif isinstance(value, list) and isinstance(key, int):
-                value = value[key]
-                line = min(getattr(value, "lines", {}).values(), default=line)
-        place = ".".join(map(str, (*prefix, *detail["loc"]))) or "settings"
-        need = _NEEDS.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
-        given = detail["input"]
-        if detail["type"] == "missing":
+        keys, given, missing = _written_keys(data, detail["loc"]), detail["input"], detail["type"] == "missing"
+        line = line_of(data, *keys)
+        place = ".".join(str(key)[:80] for key in (*prefix, *keys, *detail["loc"][-1:] * missing)) or "settings"
+        if missing:
             problems.append((line, f"{place} is missing, and has no default."))
             continue
         if given is None:
             place += " has no value"
-        elif isinstance(given, str | int | float):
+        elif isinstance(given, str | int | float) and detail["loc"][-1:] != ("[key]",):
             place += f" is {str(given)[:80]!r}"
-        problems.append((line, f"{place}: {need.replace('Input should', 'it must')}."))
+        need = _NEEDS.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
+        problems.append((line, f"{place}: {need.replace('Input should', 'it must').removesuffix('.')}."))
     return problems
+
+
+def _written_keys(data: Any, keys: tuple[str | int, ...]) -> list[str | int]:
+    """Leaves out the levels that a short form, such as a number for a curriculum, does not have."""
+    written = []
+    for key in keys:
+        if key in data if isinstance(data, Mapping) else isinstance(data, list) and key in range(len(data)):
+            data = data[key]
+            written.append(key)
+    return written
+
+
+class Report:
+    """Gathers problems, so that all are told at once. With `strict`, warnings are errors."""
+
+    def __init__(self, strict: bool = False) -> None:
+        self.errors: dict[Hashable, Problem] = {}
+        self.warnings: dict[Hashable, Problem] = {}
+        self._strict = strict
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.errors) > MOST_SHOWN
+
+    def error(self, line: Line | None, text: str) -> None:
+        self.errors[line, text] = line, text
+
+    def warn(self, line: Line | None, text: str) -> None:
+        (self.error if self._strict else self.note)(line, text)
+
+    def note(self, line: Line | None, text: str) -> None:
+        """A warning that stays one under `strict`."""
+        self.warnings[line, text] = line, text
+
+    def validate(self, model: type[M], data: Any, place: tuple[str, ...] = (), line: Line | None = None) -> M | None:
+        """`data` stands at `place`, on `line`."""
+        try:
+            return model.model_validate(data, context={"warn": lambda own, text: self.warn(own or line, text)})
+        except ValidationError as error:
+            for own, text in describe(error, data, place):
+                # A value that several behaviors inherit is one mistake.
+                same = (own, text.removeprefix(".".join(key[:80] for key in place))) if own else (line, text)
+                self.errors.setdefault(same, (own or line, text))
+            return None
+
+    def finish(self) -> None:
+        """Log the warnings, and raise the errors."""
+        for warning in _in_order(self.warnings):
+            logger.warning("%s", warning)
+        self.warnings = {}
+        if self.errors:
+            raise SettingsError("\n".join(_in_order(self.errors)))
+
+
+def _in_order(problems: Mapping[Hashable, Problem]) -> list[str]:
+    ordered = sorted(problems.values(), key=lambda problem: problem[0] or Line("", 0))
+    shown = [f"{line}: {text}" if line else text for line, text in ordered[:MOST_SHOWN]]
+    return shown + ["There are more problems than these."] * (len(ordered) > MOST_SHOWN)

@@ -1,4 +1,4 @@
-"""A YAML file as people save it, read into plain data that remembers its line numbers.
+"""A YAML file, read into plain data that remembers its line numbers.
 
 Tags are never acted on, and scalars stay text until a setting says what type it needs: `5e5` can then
 be a whole number, and `run_id: 007` keeps its zeros.
@@ -6,157 +6,154 @@ be a whole number, and `run_id: 007` keeps its zeros.
 
 from __future__ import annotations
 
-import codecs
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from trainers.errors import SettingsError
+from trainers.settings.blocks import Block, Line, Unquoted, Warn
+from trainers.settings.text import MAX_BYTES, read_text, tidy
 
-MAX_BYTES, MAX_DEPTH, MAX_VALUES = 2**20, 40, 100_000
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
-_INVISIBLE = re.compile("[\u200b\u2060\ufeff]|[\x00\x1a]+\\Z")
-_QUOTED_OR_TAB = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\t""")
-_WINDOWS_PATH = re.compile(r'((?:path|_dir|initialize_from): +)"((?:[^"\\\n]*\\(?![\\"]))+[^"\\\n]*)"')
-_TYPOGRAPHIC_QUOTES = re.compile(
-    "(?<=[ \\[,])[\u201c\u2018]([^\n'\u201d\u2019]*)[\u201d\u2019](?= *(?:$|[#,:\\]]))", re.M
-)
-
-Warn = Callable[[int | None, str], None]
-
-
-class Block(dict[str, Any]):
-    """A mapping, with the line on which each key stands."""
-
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        self.lines: dict[str, int] = {}
-
-
-class Unquoted(str):
-    """A scalar that was written without quotes, and so may be a number or a truth value."""
+MAX_DEPTH, MAX_VALUES, MAX_LETTERS = 40, 100_000, 4 * MAX_BYTES
+_TAG = "tag:yaml.org,2002:"
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_yaml(path: Path, warn: Warn) -> Any:
-    saved = re.sub(r"\r+\n|\r", "\n", _decode(_read_bytes(path)))
-    text, advice = (
-        _tidy(saved),
-        "check the indentation, and the colon and space after each key, here and on the line above",
-    )
+    saved = read_text(path)
+    text = tidy(saved)
+    advice = "check the indentation, and the colon and space after each key, here and on the line above"
     if (tab := re.search(r"^ *\t[ \t]*[^\s#]", saved, re.MULTILINE)) and re.search(r"^ +[^\s#]", saved, re.MULTILINE):
-        warn(_line_at(saved, tab.start()), "the indentation mixes tabs and spaces; a tab is read as four spaces.")
-        advice = f"line {_line_at(saved, tab.start())} is indented with a tab and others with spaces; use spaces only"
+        tabbed = _line_at(path, saved, tab.start())
+        advice = f"line {tabbed.number} is indented with a tab and others with spaces; use spaces only"
+        if not text.lstrip().startswith("{"):  # Indentation means nothing in JSON.
+            warn(tabbed, "the indentation mixes tabs and spaces; a tab is read as four spaces.")
     if marker := re.search(r"^(<{7}|>{7})( |$)", text, re.MULTILINE):
         raise SettingsError(
-            f"{path}, line {_line_at(text, marker.start())}: there are git conflict markers here.\n"
+            f"{_line_at(path, text, marker.start())}: there are git conflict markers here.\n"
             "Fix: resolve the merge conflict, keeping one side."
         )
     try:
-        documents = [node for node in yaml.compose_all(text, yaml.SafeLoader) if node.value]
+        documents = [node for node in yaml.compose_all(text, _Composer) if node.value]
         if len(documents) > 1:
             raise yaml.MarkedYAMLError(problem="a second document starts", problem_mark=documents[1].start_mark)
-        return _Converter(warn).convert(documents[0], 0) if documents else None
+        return _Converter(str(path), warn).convert(documents[0], 0) if documents else None
     except yaml.MarkedYAMLError as error:
         # A key without its colon is only noticed on the next line.
         mark = error.context_mark if error.context == "while scanning a simple key" else error.problem_mark
         line = mark.line if mark else 0
-        shown = [*text.split("\n"), ""][line].strip()[:100]
+        shown = "".join(text.split("\n")[line : line + 1]).strip()[:100]
         raise SettingsError(
-            f"{path}, line {line + 1}: this is not valid YAML: {error.problem}.\n    {shown}\nFix: {advice}."
+            f"{path}, line {line + 1}: this is not valid YAML: {str(error.problem)[:200]}.\n    {shown}\nFix: {advice}."
         ) from error
     except yaml.reader.ReaderError as error:
         raise SettingsError(
-            f"{path}, line {_line_at(text, error.position)}: there is a control character here.\n"
+            f"{_line_at(path, text, error.position)}: there is a control character here.\n"
             "Fix: give a YAML file, saved as plain text."
         ) from error
-    except (RecursionError, ValueError, OverflowError) as error:
-        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        raise SettingsError(f"{path} cannot be read: {cause}.\nFix: check that it is a settings file.") from error
+    except (ValueError, OverflowError) as error:
+        raise SettingsError(f"{path} cannot be read: {error}.\nFix: check that it is a settings file.") from error
 
 
-def _line_at(text: str, position: int) -> int:
-    return text.count("\n", 0, position) + 1
+def _line_at(path: Path, text: str, position: int) -> Line:
+    return Line(str(path), text.count("\n", 0, position) + 1)
 
 
-def _read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise SettingsError(
-            f"The settings file '{path}' cannot be read: {error.strerror} (working folder: {Path.cwd()}).\n"
-            "Fix: give the path of a YAML file."
-        ) from error
-    if len(data) > MAX_BYTES:
-        raise SettingsError(f"'{path}' is larger than 1 MiB.\nFix: check that it is a settings file.")
-    return data
+def _require_within_limits(depth: int, values: int, letters: int = 0) -> None:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it nests beyond {MAX_DEPTH} levels")
+    if values > MAX_VALUES or letters > MAX_LETTERS:
+        raise ValueError(f"it expands beyond {MAX_VALUES} values or {MAX_LETTERS // 2**20} MiB")
 
 
-def _decode(data: bytes) -> str:
-    for bom, encoding in _BOMS.items():
-        if data.startswith(bom):
-            return data.decode(encoding, "replace")
-    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+class _Composer(yaml.SafeLoader):
+    """Stops at the limits, instead of parsing all of a file that will be refused."""
 
+    depth = values = 0
 
-def _tidy(text: str) -> str:
-    """Undo what editors, web pages and word processors do to a file. Line numbers stay as they are."""
-    text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text))
-    text = re.sub(r"^```\w* *$", "", text, flags=re.MULTILINE)
-    text = re.sub(r"^[ \t]+", lambda indent: indent[0].expandtabs(4), text, flags=re.MULTILINE)
-    text = _QUOTED_OR_TAB.sub(lambda match: match[1] or " ", text)
-    text = _TYPOGRAPHIC_QUOTES.sub(r"'\1'", text)
-    # In "C:\temp\new", \t and \n are not meant as escapes.
-    return _WINDOWS_PATH.sub(lambda match: match[1] + '"' + match[2].replace("\\", "\\\\") + '"', text)
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.values += not (isinstance(parent, yaml.MappingNode) and index is None)  # Keys are not values.
+        _require_within_limits(self.depth, self.values)
+        self.depth += 1
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
 
 
 class _Converter:
-    def __init__(self, warn: Warn) -> None:
-        self._warn, self._count = warn, 0
+    def __init__(self, path: str, warn: Warn) -> None:
+        self._path, self._warn, self._values, self._letters = path, warn, 0, 0
 
     def convert(self, node: yaml.Node, depth: int) -> Any:
-        self._count += 1
-        if depth > MAX_DEPTH or self._count > MAX_VALUES:
-            raise ValueError(f"it nests beyond {MAX_DEPTH} levels or expands beyond {MAX_VALUES} values")
+        self._values += 1
+        self._letters += len(node.value)
+        _require_within_limits(depth, self._values, self._letters)
         if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, depth)
-        if isinstance(node, yaml.SequenceNode):
-            return [self.convert(item, depth + 1) for item in node.value]
-        if node.tag == "tag:yaml.org,2002:null":
+            data: Any = self._mapping(node, depth)
+        elif isinstance(node, yaml.SequenceNode):
+            data = [self.convert(item, depth + 1) for item in node.value]
+        elif node.tag in (f"{_TAG}null", f"{_TAG}python/none"):
             return None
-        return node.value if getattr(node, "style", None) else Unquoted(node.value)
+        elif getattr(node, "style", None):
+            # JSON writes a letter beyond 16 bits as two escapes, and a stray half can be in no file or name.
+            whole = node.value.encode("utf-16", "surrogatepass") if _SURROGATE.search(node.value) else None
+            return whole.decode("utf-16", "replace") if whole else node.value
+        else:
+            return Unquoted(node.value)
+        return self._contents(node, data) if node.tag.startswith(f"{_TAG}python/object") else data
+
+    def _contents(self, node: yaml.Node, data: Any) -> Any:
+        """What a dumped Python object holds. Nothing that its tag names is imported or called."""
+        if isinstance(data, Block):
+            if node.tag.startswith(f"{_TAG}python/object:"):
+                return data
+            if "dictitems" in data or "dict" in node.tag.lower():
+                return data.get("dictitems")
+            return data.get("state", data)
+        match node.tag.rpartition(".")[2].rpartition(":")[2], data:
+            case "getattr", [_, str(member)]:
+                return member
+            case "Path" | "PosixPath" | "WindowsPath", [*parts] if all(isinstance(part, str) for part in parts):
+                return "/".join(part.rstrip("/\\") for part in parts)
+            case "OrderedDict", [list(pairs)] if all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+                block = Block()
+                for (key, value), pair in zip(pairs, node.value[0].value, strict=False):
+                    block.put(str(key), value, self._line(pair if isinstance(pair, yaml.Node) else node))
+                return block
+            case _, [only]:  # A member of an enum.
+                return only
+        return data or None
+
+    def _line(self, node: yaml.Node) -> Line:
+        return Line(self._path, node.start_mark.line + 1, node.start_mark.column)
+
+    def _key(self, node: yaml.Node, depth: int) -> str:
+        self._values -= 1
+        key = self.convert(node, depth)
+        if key is None and isinstance(node, yaml.ScalarNode):
+            return str(node.value)
+        if not isinstance(key, str):
+            raise yaml.MarkedYAMLError(problem="a key must be text", problem_mark=node.start_mark)
+        return str(key)
 
     def _mapping(self, node: yaml.MappingNode, depth: int) -> Block:
         block, merged = Block(), []
         for key_node, value_node in node.value:
-            key, line = key_node.value, key_node.start_mark.line + 1
-            if not isinstance(key, str):
-                raise yaml.MarkedYAMLError(problem="a key must be text", problem_mark=key_node.start_mark)
+            key, line = self._key(key_node, depth + 1), self._line(key_node)
             value = self.convert(value_node, depth + 1)
-            if key_node.tag == "tag:yaml.org,2002:merge":
+            if key_node.tag == f"{_TAG}merge":
                 merged += value if isinstance(value, list) else [value]
                 continue
             if key in block:
-                self._warn(line, f"{key!r} was already given on line {block.lines[key]}; the last one counts.")
-            block[key], block.lines[key] = value, line
+                first = block.lines[key].number
+                self._warn(line, f"{key[:80]!r} was already given on line {first}; the last one counts.")
+            block.put(key, value, line)
         for source in merged:
             if not isinstance(source, Block):
                 raise yaml.MarkedYAMLError(problem="<< needs a block of keys", problem_mark=node.start_mark)
             for key in source:
                 if key not in block:
-                    block[key], block.lines[key] = source[key], source.lines[key]
+                    block.put(key, source[key], source.lines[key])
         return block

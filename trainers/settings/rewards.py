@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from pydantic import Field, ValidationInfo, model_validator
+from pydantic import Field, model_validator
 
-from trainers.settings.fields import Count, Fraction, NonNegative, Section, Text, complain
+from trainers.settings.fields import Count, Fraction, NonNegative, Section, Text
 from trainers.settings.network import NetworkSettings
 
 __all__ = ["RewardSignalSettings"]
@@ -23,21 +23,23 @@ class LearnedRewardSettings(RewardSignalSettings):
     learning_rate: NonNegative = 3e-4
     encoding_size: Count | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _encoding_size_is_the_width(cls, data: Any) -> Any:
-        if isinstance(data, Mapping) and data.get("encoding_size") and not data.get("network_settings"):
-            filled = type(data)(data) if isinstance(data, dict) else dict(data)
-            if hasattr(data, "lines"):
-                filled.lines = data.lines  # type: ignore[attr-defined]
-            filled["network_settings"] = {"hidden_units": data["encoding_size"]}
-            return filled
-        return data
+    def remarks(self, written: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        width = self.network_settings.hidden_units
+        if self.encoding_size and not written.get("network_settings"):
+            advice = f"write hidden_units: {self.encoding_size} under the signal's network_settings"
+            yield "encoding_size", f"encoding_size is deprecated; {advice}."
+        elif self.encoding_size not in (None, width):
+            yield "encoding_size", f"encoding_size is deprecated, and has no effect beside hidden_units ({width})."
+        if self.network_settings.memory:
+            yield "network_settings.memory", "A reward signal's network has no memory, so this block has no effect."
 
     @model_validator(mode="after")
-    def _no_memory(self, info: ValidationInfo) -> Self:
+    def _complete(self) -> Self:
+        if self.encoding_size and not self.network_settings.model_fields_set:
+            self.network_settings = NetworkSettings(hidden_units=self.encoding_size)
+        elif self.encoding_size not in (None, self.network_settings.hidden_units):
+            self.encoding_size = None
         if self.network_settings.memory:
-            complain(info, None, "A reward signal's network has no memory, so that block has no effect there.")
             self.network_settings.memory = None
         return self
 

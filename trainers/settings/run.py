@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import random
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from trainers.errors import SettingsError
+from trainers.extensions import WRITER, load_extension
 from trainers.settings.behavior import TrainerSettings
-from trainers.settings.fields import AnyCase, Count, Int, Natural, Positive, Section, Text
-from trainers.settings.parameters import Parameter, as_curricula
+from trainers.settings.fields import MAX_INT32, AnyCase, Count, Int, Natural, Positive, Section, Seed, Text, within
+from trainers.settings.inheritance import can_inherit, restate
+from trainers.settings.parameters import Parameter, ParameterName, as_curricula
 
 FORMAT_VERSION = 1
 Quota = Annotated[Int, Field(ge=-1)]
+Count32 = Annotated[Int, within(1, MAX_INT32)]
+Natural32 = Annotated[Int, within(0, MAX_INT32)]
 
 
 def _as_list(given: object) -> object:
     return [] if given is None else [given] if isinstance(given, str) else given
+
+
+def _writer_exists(name: str) -> str:
+    load_extension(WRITER, name)
+    return name
 
 
 class EnvSettings(Section):
@@ -26,11 +35,11 @@ class EnvSettings(Section):
 
     env_path: Text | None = None
     env_args: list[Text] | None = None
-    base_port: Annotated[Count, Field(le=65535)] | None = None
+    base_port: Annotated[Int, within(1, 65535)] | None = None
     num_envs: Count = 1
-    num_areas: Count = 1
+    num_areas: Count32 = 1
     timeout_wait: Count = 60
-    seed: Annotated[Int, Field(ge=-1, lt=2**31)] = -1
+    seed: Seed = -1
     max_lifetime_restarts: Quota = 10
     restarts_rate_limit_n: Quota = 1
     restarts_rate_limit_period_s: Natural = 60
@@ -49,17 +58,19 @@ class EnvSettings(Section):
 
 
 class EngineSettings(Section):
-    width: Count = 84
-    height: Count = 84
-    quality_level: Natural = 5
-    time_scale: Positive = 20
-    target_frame_rate: Quota = -1
-    capture_frame_rate: Natural = 60
+    width: Count32 = 84
+    height: Count32 = 84
+    quality_level: Natural32 = 5
+    time_scale: Annotated[Positive, Field(le=3.4e38)] = 20.0
+    target_frame_rate: Annotated[Int, within(-1, MAX_INT32)] = -1
+    capture_frame_rate: Natural32 = 60
     no_graphics: bool = False
     no_graphics_monitor: bool = False
 
 
 class CheckpointSettings(Section):
+    RETIRED = ("lesson",)
+
     run_id: Text = "ppo"
     initialize_from: Text | None = None
     load_model: bool = False
@@ -89,12 +100,14 @@ class RunOptions(Section):
     behaviors: dict[Text, TrainerSettings] = Field(default_factory=dict)
     env_settings: EnvSettings = Field(default_factory=EnvSettings)
     engine_settings: EngineSettings = Field(default_factory=EngineSettings)
-    environment_parameters: Annotated[dict[Text, Parameter], BeforeValidator(as_curricula)] = Field(
+    environment_parameters: Annotated[dict[ParameterName, Parameter], BeforeValidator(as_curricula)] = Field(
         default_factory=dict
     )
     checkpoint_settings: CheckpointSettings = Field(default_factory=CheckpointSettings)
     torch_settings: TorchSettings = Field(default_factory=TorchSettings)
-    stats_writers: Annotated[list[Text], BeforeValidator(_as_list)] = Field(default_factory=list)
+    stats_writers: Annotated[list[Annotated[Text, AfterValidator(_writer_exists)]], BeforeValidator(_as_list)] = Field(
+        default_factory=list
+    )
     debug: bool = False
 
     _source: str = PrivateAttr("the settings")
@@ -111,10 +124,20 @@ class RunOptions(Section):
             )
         return (self.default_settings or TrainerSettings()).model_copy(deep=True)
 
-    def to_yaml(self) -> str:
+    def to_data(self) -> dict[str, Any]:
         """Every resolved setting. Our own additions are left out while unused, so mlagents-learn reads it too."""
         data = self.model_dump(mode="json")
         data["environment_parameters"] = data["environment_parameters"] or None
+        if defaults := self.default_settings:
+            if all(can_inherit(own, defaults) for own in self.behaviors.values()):
+                for name, own in self.behaviors.items():
+                    restate(data["behaviors"][name], own, defaults)
+            else:
+                data["default_settings"] = None
+        return data
+
+    def to_yaml(self) -> str:
+        """configuration.yaml"""
         return f"# PlayCoach settings, format {FORMAT_VERSION}\n" + yaml.safe_dump(
-            data, sort_keys=False, allow_unicode=True
+            self.to_data(), sort_keys=False, allow_unicode=True
         )

@@ -1,0 +1,1 @@
+"""What `learn check` looks at beyond the settings themselves."""

@@ -1,0 +1,145 @@
+"""A game's behaviors, and where they do not match the settings."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlagents_envs.base_env import BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
+
+from envs.brain import behavior_name
+from envs.game import spaces_of
+from envs.spaces import BehaviorSpaces
+from envs.unity.channels import EnvironmentParametersChannel, StatsSideChannel
+from trainers.checking.files import Place, demonstrations_of, line_in
+from trainers.errors import USER_ERRORS
+from trainers.files import user_path
+from trainers.policy import Policy
+from trainers.settings import RunOptions, TrainerSettings
+from trainers.settings.blocks import Block, line_of
+from trainers.settings.loading import lesson_behaviors
+from trainers.settings.problems import Report
+from trainers.workers import RolloutWorker
+from trainers.workers.launch import check_game, open_game
+
+# Behaviors may first appear in mid-play. The longer look is for those that the settings lead us to expect.
+_FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 100, 1000, 10.0
+
+
+@dataclass
+class Behavior:
+    spec: BehaviorSpec
+    spaces: BehaviorSpaces
+    keys: list[str]  # One for each team.
+
+
+def meet_behaviors(options: RunOptions, written: Block) -> dict[str, Behavior]:
+    """Play the game for a moment, in the first lessons, with actions of zero."""
+    from trainers.algorithms.curriculum import Curriculum
+
+    options = options.model_copy(deep=True)
+    options.env_settings.draw_seed_if_unset()
+    check_game(options)
+    expected = {*options.behaviors, *lesson_behaviors(options, written)}
+    behaviors: dict[str, Behavior] = {}
+    channels = StatsSideChannel(), EnvironmentParametersChannel()
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs,
+        contextlib.closing(open_game(options, 0, Path(logs), channels)) as game,
+    ):
+        lessons = Curriculum(options.environment_parameters, options.env_settings.seed, {})
+        RolloutWorker(game, None, 0, *channels).set_parameters(lessons.values)
+        steps, deadline = game.reset(), time.monotonic() + _MOST_SECONDS
+        for count in range(_MOST_STEPS):
+            for key in steps:
+                first = Behavior(game.behavior_specs[key], spaces_of(game, key), [])
+                if key not in (teams := behaviors.setdefault(behavior_name(key), first).keys):
+                    teams.append(key)
+            if (count >= _FEWEST_STEPS and expected <= behaviors.keys()) or time.monotonic() > deadline:
+                break
+            waiting = {key: int((~step.done).sum()) for key, step in steps.items()}
+            specs = game.behavior_specs
+            steps = game.step({key: specs[key].action_spec.empty_action(n) for key, n in waiting.items() if n})
+    return behaviors
+
+
+def describe_behavior(name: str, behavior: Behavior) -> list[str]:
+    teams = sorted(key.rpartition("?team=")[2] for key in behavior.keys if "?team=" in key)
+    continuous, branches = behavior.spec.action_spec
+    actions = [f"{continuous} continuous"] * bool(continuous)
+    actions += [f"discrete branches of sizes {list(branches)}"] * bool(branches)
+    return [
+        f"Behavior {name!r}" + (f" (team{'s' * (len(teams) > 1)} {', '.join(teams)})" if teams else ""),
+        *(f"    sensor {index}: {_sensor(each)}" for index, each in enumerate(behavior.spec.observation_specs)),
+        f"    actions: {' and '.join(actions) or 'none'}",
+    ]
+
+
+def _sensor(sensor: ObservationSpec) -> str:
+    match sensor.shape:
+        case (size,):
+            kind = f"vector of {size}"
+        case (rows, size) if DimensionProperty.VARIABLE_SIZE in sensor.dimension_property:
+            kind = f"up to {rows} entities of {size}"
+        case _:
+            kind = "x".join(map(str, sensor.shape))
+            kind = f"image of {kind} (height, width, channels)" if len(sensor.shape) == 3 else f"array of {kind}"
+    goal = ", a goal signal" if sensor.observation_type == ObservationType.GOAL_SIGNAL else ""
+    return kind + goal + (f", {sensor.name!r}" if sensor.name else "")
+
+
+def compare_with_game(options: RunOptions, written: Block, behaviors: dict[str, Behavior], report: Report) -> None:
+    """What would stop training is an error, and the rest a warning."""
+    present = ", ".join(map(repr, behaviors)) or "none"
+    for name in options.behaviors.keys() - behaviors.keys():
+        report.warn(
+            line_of(written, "behaviors", name),
+            f"the behavior {name!r} did not appear in the game's first steps; these did: {present}.",
+        )
+    for name, line in lesson_behaviors(options, written).items():
+        if name not in behaviors:
+            report.warn(line, f"a lesson waits on {name!r}, which did not appear in the game; these did: {present}.")
+    settings = {}
+    for name in behaviors:
+        try:
+            settings[name] = options.settings_for(name)
+        except USER_ERRORS as error:
+            report.error(None, str(error))
+    rivals = [key for name, each in settings.items() if each.self_play for key in behaviors[name].keys]
+    for name, own in settings.items():
+        place = ("behaviors", name) if name in options.behaviors else ("default_settings",)
+        _check_fit(name, behaviors[name], own, options, written, place, report)
+        if own.self_play and len({key.partition("?team=")[2] for key in rivals}) < 2:
+            report.warn(
+                line_in(written, place, "self_play"),
+                f"{name!r} has self_play, but only one team with self_play appeared in the game. "
+                "Give the opponents another Team Id in their Behavior Parameters.",
+            )
+
+
+def _check_fit(
+    name: str,
+    behavior: Behavior,
+    settings: TrainerSettings,
+    options: RunOptions,
+    written: Block,
+    place: Place,
+    report: Report,
+) -> None:
+    from trainers.algorithms.bc import ExperienceDataset
+
+    try:
+        Policy(behavior.spaces, settings)
+    except USER_ERRORS as error:
+        report.error(line_in(written, place, "network_settings", "vis_encode_type"), f"Behavior {name!r}: {error}")
+    for keys, path in demonstrations_of(settings):
+        if os.path.exists(user_path(path)):
+            try:
+                dataset = ExperienceDataset(path, image_order=options.env_settings.image_order)
+                dataset.steps_for(behavior.spaces, f"the behavior {name!r}")
+            except USER_ERRORS as error:
+                report.error(line_in(written, place, *keys), str(error))

@@ -1,0 +1,81 @@
+"""`learn check config.yaml [--env PATH]`"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from trainers.cli.console import printable, start_logging
+from trainers.cli.options import add_run_arguments, settle_mode, sources_of
+
+if TYPE_CHECKING:
+    from trainers.settings import RunOptions
+
+logger = logging.getLogger(__name__)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "learn check",
+        usage="learn check config.yaml [--json] [--strict] [--env PATH | --editor] [flags]",
+        description="Report every mistake in a settings file, and train nothing. With --env or --editor, also start "
+        "the game, describe its behaviors, and name what does not match the file. Takes the flags of training.",
+    )
+    parser.add_argument("--json", action="store_true", help="print only the resolved settings; the rest goes to stderr")
+    parser.add_argument("--editor", action="store_true", help="compare with the scene that plays in the Unity Editor")
+    add_run_arguments(parser)
+    return parser
+
+
+def check_command(arguments: Sequence[str]) -> int:
+    parser = _parser()
+    args = parser.parse_args(arguments)
+    has_build = hasattr(args, "env_settings.env_path")
+    if has_build and args.editor:
+        parser.error("give --env or --editor, not both")
+    if not (args.config or has_build or args.editor):
+        parser.error("give a settings file, or --env")
+    with contextlib.redirect_stdout(sys.stderr) if args.json else contextlib.nullcontext():
+        options = _check(args, has_build or args.editor)
+    if args.json:
+        print(json.dumps(options.to_data(), indent=2))
+    return 0
+
+
+def _check(args: argparse.Namespace, with_game: bool) -> RunOptions:
+    from trainers.checking.files import check_named_things
+    from trainers.settings.loading import read_sources
+    from trainers.settings.problems import Report
+
+    report, sources = Report(args.strict), sources_of(args)
+    options, written = read_sources(sources, report)
+    settle_mode(options, args)
+    if options.debug:
+        start_logging(logging.DEBUG)
+    if args.editor:
+        options.env_settings.env_path = None
+    check_named_things(options, written, report, with_game)
+    warnings = len(report.warnings)
+    report.finish()
+    if with_game:
+        from trainers.checking.game import compare_with_game, describe_behavior, meet_behaviors
+
+        behaviors = meet_behaviors(options, written)
+        for name, behavior in behaviors.items():
+            print("\n".join(map(printable, describe_behavior(name, behavior))), flush=True)
+        compare_with_game(options, written, behaviors, report)
+        warnings += len(report.warnings)
+        report.finish()
+    listed = ", ".join(f"{name!r} ({each.trainer_type})" for name, each in options.behaviors.items())
+    logger.info(
+        "%s: no errors, %s. %s",
+        sources.path or "The default settings",
+        {0: "no warnings", 1: "1 warning"}.get(warnings, f"{warnings} warnings"),
+        f"Behaviors: {listed}." if listed else "No behavior is named, so each one of the game gets the defaults.",
+    )
+    return options

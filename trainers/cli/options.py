@@ -1,0 +1,89 @@
+"""The arguments that training and `learn check` share, and the settings that they give."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from typing import TYPE_CHECKING, Any
+
+from trainers.cli.flags import add_setting_flags, overrides_of
+
+if TYPE_CHECKING:
+    from trainers.settings import RunOptions
+    from trainers.settings.loading import Sources
+
+logger = logging.getLogger(__name__)
+
+_RETIRED_SWITCHES = {
+    "--train": "training is the default",
+    "--load": "use --resume to continue a run",
+    "--torch": "PyTorch is always used",
+    "--tensorflow": "PyTorch is always used",
+    "--multi-gpu": "a run uses one device, which --torch-device chooses",
+}
+_RETIRED_VALUES = {
+    "--lesson": "--resume goes on in the same lesson; to start in a later one, remove those before it",
+    "--docker-target-name": "give paths as they are inside the container",
+    "--num-runs": "start learn once for each run, with its own --run-id",
+}
+
+
+def add_old_file_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("flags of ML-Agents 0.16 and earlier")
+    group.add_argument("--curriculum", metavar="PATH", help="a curriculum file, or a folder of one for each behavior")
+    group.add_argument("--sampler", metavar="FILE", help="a sampler file")
+    group.add_argument("--keep-checkpoints", metavar="N", type=int, help="keep_checkpoints of every behavior")
+    group.add_argument("--save-freq", metavar="N", type=int, help="checkpoint_interval of every behavior")
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", nargs="?", metavar="config.yaml", help="settings; a built-in game has its own")
+    parser.add_argument("--deterministic", action="store_true", help="take the most likely action, even in training")
+    parser.add_argument("--strict", action="store_true", help="make warnings about the file errors")
+    parser.add_argument("--debug", action="store_true", help="log more, with every resolved setting")
+    add_setting_flags(parser)
+    add_old_file_flags(parser)
+    for flag in (*_RETIRED_SWITCHES, "--cpu", "--slow"):
+        parser.add_argument(flag, action="store_const", const=True, help=argparse.SUPPRESS)
+    for flag in _RETIRED_VALUES:
+        parser.add_argument(flag, help=argparse.SUPPRESS)
+
+
+def old_behavior_flags(args: argparse.Namespace) -> dict[str, Any]:
+    """In the layout of a behavior."""
+    if args.save_freq is not None:
+        logger.warning("--save-freq is read as checkpoint_interval, which counts the steps of agents, not of the game.")
+    typed = {"keep_checkpoints": args.keep_checkpoints, "checkpoint_interval": args.save_freq}
+    return {key: value for key, value in typed.items() if value is not None}
+
+
+def sources_of(args: argparse.Namespace) -> Sources:
+    from envs.games import BUILTIN_PREFIX, GAMES
+    from trainers.settings.loading import Sources, preset_path
+
+    overrides, each_behavior = overrides_of(args), old_behavior_flags(args)
+    if args.cpu:
+        overrides.setdefault("torch_settings", {}).setdefault("device", "cpu")
+    if args.slow:  # The window and the speed that this flag gave.
+        watching = {"width": 1280, "height": 720, "time_scale": 1, "target_frame_rate": 60}
+        overrides["engine_settings"] = watching | overrides.get("engine_settings", {})
+    if args.deterministic:
+        each_behavior["network_settings"] = {"deterministic": True}
+    presets = {BUILTIN_PREFIX + game: preset_path(game) for game in GAMES}
+    path = args.config or presets.get(overrides.get("env_settings", {}).get("env_path"))
+    return Sources(path, overrides, args.curriculum, args.sampler, each_behavior)
+
+
+def settle_mode(options: RunOptions, args: argparse.Namespace) -> None:
+    """Decide between flags and keys that contradict each other, and explain those that do nothing."""
+    options.debug |= args.debug
+    mode, typed = options.checkpoint_settings, overrides_of(args).get("checkpoint_settings", {})
+    in_file = {"--train": mode.train_model, "--load": mode.load_model}
+    for flag, advice in (_RETIRED_SWITCHES | _RETIRED_VALUES).items():
+        if getattr(args, flag[2:].replace("-", "_")) is not None or in_file.get(flag):
+            logger.warning("%s has no effect: %s.", flag, advice)
+    if mode.resume and mode.initialize_from:
+        mode.resume = "resume" in typed or "initialize_from" not in typed
+        logger.warning(
+            "Both resume and initialize_from are set; %s counts.", "resume" if mode.resume else "initialize_from"
+        )

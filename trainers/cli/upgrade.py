@@ -1,0 +1,47 @@
+"""`learn upgrade OLD.yaml`"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from trainers.cli.options import add_old_file_flags, old_behavior_flags
+
+logger = logging.getLogger(__name__)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "learn upgrade",
+        description="Print settings in today's format, without their comments. No file is changed.",
+        epilog="To keep the result: learn upgrade old.yaml > new.yaml",
+    )
+    parser.add_argument("config", metavar="OLD.yaml", help="a trainer, curriculum or sampler file of any release")
+    add_old_file_flags(parser)
+    return parser
+
+
+def upgrade_command(arguments: Sequence[str]) -> int:
+    args = _parser().parse_args(arguments)
+    from trainers.settings.loading import Sources, load_sources, parameter_file_kind
+    from trainers.settings.reader import read_yaml
+    from trainers.settings.writing import concise_yaml, misfits_of_defaults
+
+    with contextlib.redirect_stdout(sys.stderr):
+        path = Path(args.config)
+        kind = "curriculum" if path.is_dir() else parameter_file_kind(read_yaml(path, lambda line, text: None))
+        if kind and not getattr(args, kind):
+            vars(args).update({"config": None, kind: path})
+        options = load_sources(Sources(args.config, None, args.curriculum, args.sampler, old_behavior_flags(args)))
+        if misfits := misfits_of_defaults(options):
+            logger.warning(
+                "default_settings is printed as a comment, because %s would inherit a reward signal or hyperparameters "
+                "from it that do not belong there. List every behavior of the game.",
+                ", ".join(map(repr, misfits)),
+            )
+    print(concise_yaml(options), end="")
+    return 0

@@ -1,0 +1,69 @@
+"""The text of a settings file, freed of what editors, web pages and word processors did to it."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from pathlib import Path
+
+from trainers.errors import SettingsError
+
+MAX_BYTES = 2**20
+_BOMS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
+_INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+_QUOTED_OR_TAB = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\t""")
+_WINDOWS_PATH = re.compile(r'((?:path|_dir|initialize_from): +)"((?:[^"\\\n]*+\\(?![\\"]))++[^"\\\n]*+)"')
+_ESCAPED_LETTER = re.compile(r"\\(x[A-F][0-9A-F]|u[0-9A-F]{4}|U[0-9A-F]{8})")
+_TYPOGRAPHIC_QUOTES = re.compile(
+    "(?<=[ \\[,])[\u201c\u2018]([^\n'\u201c\u2018\u201d\u2019]*)[\u201d\u2019](?= *(?:$|[#,:\\]]))", re.M
+)
+
+
+def read_text(path: Path) -> str:
+    """In whichever encoding it was saved, with every line ending made a newline."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise SettingsError(
+            f"The settings file '{path}' cannot be read: {error.strerror} (working folder: {Path.cwd()}).\n"
+            "Fix: give the path of a YAML file."
+        ) from error
+    if len(data) > MAX_BYTES:
+        raise SettingsError(f"'{path}' is larger than 1 MiB.\nFix: check that it is a settings file.")
+    return re.sub(r"\r{1,8}\n|\r", "\n", _decode(data))
+
+
+def _decode(data: bytes) -> str:
+    for bom, encoding in _BOMS.items():
+        if data.startswith(bom):
+            return data.decode(encoding, "replace")
+    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
+    try:
+        return data.decode("utf-8")
+    except UnicodeDecodeError:
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+
+
+def tidy(text: str) -> str:
+    """Line numbers stay as they are."""
+    text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text)).rstrip("\x00\x1a")
+    text = re.sub(r"^```\w* *$", "", text, flags=re.MULTILINE)
+    text = re.sub(r"^[ \t]+", lambda indent: indent[0].expandtabs(4), text, flags=re.MULTILINE)
+    text = _QUOTED_OR_TAB.sub(lambda match: match[1] or " ", text)
+    text = _TYPOGRAPHIC_QUOTES.sub(r"'\1'", text)
+    return _WINDOWS_PATH.sub(_keep_backslashes, text)
+
+
+def _keep_backslashes(match: re.Match[str]) -> str:
+    r"""In "C:\temp\new" no escape is meant. In "K\xE4fer.demo", as YAML libraries write it, one is."""
+    if "\\" not in _ESCAPED_LETTER.sub("", match[2]):
+        return match[0]
+    return match[1] + '"' + match[2].replace("\\", "\\\\") + '"'
