@@ -1,13 +1,19 @@
 """Packaging. Metadata is in pyproject.toml; this file ships config/ inside the package."""
 
+from pathlib import Path
+
 from setuptools import find_packages, setup
 
+FOLDERS = sorted({file.parent.name for file in Path(__file__).parent.glob("config/*/*.yaml")})
+PRESETS = [f"trainers.presets.{folder}" for folder in FOLDERS]
+
 setup(
-    packages=[
-        *find_packages(include=["envs", "envs.*", "trainers", "trainers.*"]),
-        "trainers.presets",
-        "trainers.presets.ppo",
-    ],
+    packages=[*find_packages(include=["envs", "envs.*", "trainers", "trainers.*"]), "trainers.presets", *PRESETS],
     package_dir={"trainers.presets": "config"},
-    package_data={"trainers.presets.ppo": ["*.yaml"], "envs": ["py.typed"], "trainers": ["py.typed"]},
+    package_data={
+        **{package: ["*.yaml"] for package in PRESETS},
+        "envs": ["py.typed"],
+        "trainers": ["py.typed"],
+        "trainers.settings": ["schema.json"],
+    },
 )

@@ -7,13 +7,30 @@ from typing import Any
 
 import numpy as np
 from mlagents_envs.base_env import ActionSpec, ActionTuple
+from mlagents_envs.exception import UnityActionException
 
 from envs.unity import messages
+from envs.unity.limits import MAX_ACTION_VALUES
 
 _LEGACY_TAG, _CONTINUOUS_TAG, _DISCRETE_TAG, _ENTRY_TAG = b"\x0a", b"\x32", b"\x3a", b"\x0a"
 
 
 def decode_action_spec(brain: Any) -> ActionSpec:
+    return require_sane_actions(brain.name, _declared_actions(brain))
+
+
+def require_sane_actions(key: str, spec: ActionSpec) -> ActionSpec:
+    sizes = (spec.continuous_size, *spec.discrete_branches)
+    if min(sizes) < 0 or sum(sizes) + spec.discrete_branches.count(0) > MAX_ACTION_VALUES:
+        raise UnityActionException(
+            f"Behavior {key!r} has impossible actions: {sizes[0]} continuous, and branches of sizes {list(sizes[1:9])}"
+            f"{' and more' * (len(sizes) > 9)}.\n"
+            f"Fix: in its Behavior Parameters, give sizes that are not negative and sum to {MAX_ACTION_VALUES} at most."
+        )
+    return spec
+
+
+def _declared_actions(brain: Any) -> ActionSpec:
     spec = brain.action_spec
     if spec.continuous_size or spec.branches:
         return ActionSpec(spec.continuous_size, tuple(spec.branches))
@@ -89,7 +106,11 @@ def decode_actions(sent: Sequence[Any], spec: ActionSpec, legacy: bool = False) 
     """Action messages as arrays. Raises ValueError if one does not fit the spec."""
     if legacy:
         values = _float_rows([action.legacy for action in sent], spec.continuous_size or spec.discrete_size)
-        return ActionTuple(continuous=values) if spec.continuous_size else ActionTuple(discrete=values)
+        if spec.continuous_size:
+            return ActionTuple(continuous=values)
+        if not (np.abs(values) <= MAX_ACTION_VALUES).all():
+            raise ValueError("a discrete action is not a choice of its branch")
+        return ActionTuple(discrete=values)
     continuous = _float_rows([action.continuous for action in sent], spec.continuous_size)
     if not spec.discrete_size:
         return ActionTuple(continuous)

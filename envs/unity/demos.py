@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import io
 import logging
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
-from mlagents_envs.exception import UnityException, UnityObservationException
+from mlagents_envs.exception import UnityActionException, UnityException, UnityObservationException
 
 from envs.brain import BatchedStepResult
 from envs.finite import require_finite
 from envs.unity import images, messages
-from envs.unity.actions import action_messages, decode_action_spec, decode_actions, encode_brain
+from envs.unity.actions import action_messages, decode_action_spec, decode_actions, encode_brain, require_sane_actions
+from envs.unity.limits import MAX_DEMO_BYTES, MAX_DEMO_RECORD_BYTES, MAX_DEMO_RECORDS, in_units
 from envs.unity.records import RecordDecoder, encode_records
 
 __all__ = ["Demonstration", "DemonstrationError", "encode_demonstration", "read_demonstration"]
@@ -57,20 +60,21 @@ def read_demonstration(path: str | Path, image_order: str | None = None) -> Demo
     """`image_order` ("hwc" or "chw") is for uncompressed images, whose order a file does not state."""
     path = Path(path)
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            meta, brain = _read_header(path, file, size)
+            pairs = _read_records(path, file, size, meta.steps)
     except OSError as error:
         raise DemonstrationError(
             f"The demonstration '{path}' cannot be read: {error.strerror}.\nFix: check demo_path."
         ) from error
-    meta, brain, offset = _read_header(path, data)
-    pairs = _read_records(path, data, offset, meta.steps)
     try:
-        action_spec, stored, present = _stored_actions(pairs, decode_action_spec(brain))
+        action_spec, stored, present = _stored_actions(brain.name, pairs, decode_action_spec(brain))
         records = [pair.record for pair in pairs]
         decoder = RecordDecoder(brain.name, records[0], action_spec, image_order=image_order)
-        steps = decoder.decode(records)
+        steps = decoder.decode(records, MAX_DEMO_BYTES)
         require_finite({brain.name: steps}, {brain.name: decoder.spec})
-    except (ValueError, UnityObservationException) as error:
+    except (ValueError, UnityActionException, UnityObservationException) as error:
         raise DemonstrationError(f"The demonstration '{path}' cannot be used. {error}") from error
     if image_order is None and any(map(_order_is_unknown, records[0].observations)):
         logger.warning(
@@ -93,28 +97,31 @@ def _order_is_unknown(sent: Any) -> bool:
     return tuple(sent.dimension_properties) == images.CHANNELS_FIRST and not sent.compression and sent.shape[0] > 1
 
 
-def _delimited(data: bytes, offset: int, message: Any) -> tuple[Any, int]:
-    """(the message at `offset`, the offset after it). Raises EOFError or DecodeError."""
+def _delimited(file: BinaryIO, file_size: int, message: Any) -> Any:
+    """The next message. Raises EOFError, DecodeError, or OverflowError if it is beyond the limit."""
     size = 0
-    for index, byte in enumerate(data[offset : offset + 5]):
-        size |= (byte & 127) << 7 * index
-        if byte < 128:
-            start = offset + index + 1
-            if start + size > len(data):
+    for shift in range(0, 70, 7):
+        if not (byte := file.read(1)):
+            break
+        size |= (byte[0] & 127) << shift
+        if byte[0] < 128:
+            if size > MAX_DEMO_RECORD_BYTES:
+                raise OverflowError(size)
+            if size > file_size - file.tell():
                 break
-            return message.FromString(data[start : start + size]), start + size
+            return message.FromString(file.read(size))
     raise EOFError
 
 
-def _read_header(path: Path, data: bytes) -> tuple[Any, Any, int]:
+def _read_header(path: Path, file: BinaryIO, size: int) -> tuple[Any, Any]:
+    start = file.read(_HEADER_BYTES)
     try:
-        meta, end = _delimited(data, 0, messages.DemoMeta)
-        brain, offset = _delimited(data, _HEADER_BYTES, messages.Brain)
-        if end <= _HEADER_BYTES and meta.api_version in (0, 1) and meta.steps >= 0 and brain.name:
-            return meta, brain, offset
-    except (EOFError, DecodeError):
+        meta = _delimited(io.BytesIO(start), len(start), messages.DemoMeta)
+        if meta.api_version in (0, 1) and meta.steps >= 0 and (brain := _delimited(file, size, messages.Brain)).name:
+            return meta, brain
+    except (EOFError, DecodeError, OverflowError):
         pass
-    lfs = data.startswith(b"version https://git-lfs")
+    lfs = start.startswith(b"version https://git-lfs")
     raise DemonstrationError(
         f"'{path}' is not a demonstration: "
         + ("it is a Git LFS pointer.\nFix: run git lfs pull." if lfs else "it has no demonstration header.\n")
@@ -122,13 +129,27 @@ def _read_header(path: Path, data: bytes) -> tuple[Any, Any, int]:
     )
 
 
-def _read_records(path: Path, data: bytes, offset: int, expected: int) -> list[Any]:
+def _too_large(path: Path, excess: str, limit: object) -> DemonstrationError:
+    return DemonstrationError(
+        f"The demonstration '{path}' is damaged or too large: {excess}, and the limit is {limit}.\n"
+        "Fix: record it again, in several shorter files or with smaller observations."
+    )
+
+
+def _read_records(path: Path, file: BinaryIO, size: int, expected: int) -> list[Any]:
     """After a crash the count is 0. Otherwise it matters, as a copy of the header follows the records."""
+    if size > MAX_DEMO_BYTES:
+        raise _too_large(path, f"it has {in_units(size)}", in_units(MAX_DEMO_BYTES))
     pairs: list[Any] = []
-    cut_short = False
-    while offset < len(data) and (not expected or len(pairs) < expected):
+    has_body, cut_short = file.tell() < size, False
+    while not expected or len(pairs) < expected:
         try:
-            pair, offset = _delimited(data, offset, messages.DemoRecord)
+            pair = _delimited(file, size, messages.DemoRecord)
+        except OverflowError as error:
+            if not pairs or error.args[0] <= size - file.tell():
+                excess = f"record {len(pairs) + 1} has {in_units(error.args[0])}"
+                raise _too_large(path, excess, in_units(MAX_DEMO_RECORD_BYTES)) from None
+            break
         except EOFError:
             cut_short = True
             break
@@ -137,7 +158,9 @@ def _read_records(path: Path, data: bytes, offset: int, expected: int) -> list[A
         if not pair.record.observations:
             break
         pairs.append(pair)
-    if not pairs and expected and not cut_short and offset < len(data):
+        if len(pairs) > MAX_DEMO_RECORDS:
+            raise _too_large(path, "it has too many records", MAX_DEMO_RECORDS)
+    if not pairs and expected and not cut_short and has_body:
         raise DemonstrationError(
             f"The demonstration '{path}' is in a format too old to read, or is damaged.\n"
             "Fix: record it again with a current package."
@@ -150,7 +173,7 @@ def _read_records(path: Path, data: bytes, offset: int, expected: int) -> list[A
     return pairs
 
 
-def _stored_actions(pairs: Sequence[Any], declared: ActionSpec) -> tuple[ActionSpec, ActionTuple, np.ndarray]:
+def _stored_actions(key: str, pairs: Sequence[Any], declared: ActionSpec) -> tuple[ActionSpec, ActionTuple, np.ndarray]:
     """(the actions' real spec, each record's own action, which records have one)."""
     present = np.array([bool(p.action.continuous or p.action.discrete or p.action.legacy) for p in pairs])
     sent = [pair.action for pair, has_action in zip(pairs, present, strict=True) if has_action]
@@ -163,12 +186,15 @@ def _stored_actions(pairs: Sequence[Any], declared: ActionSpec) -> tuple[ActionS
         unlisted = max(len(sent[0].discrete) - declared.discrete_size, 0)
         spec = ActionSpec(len(sent[0].continuous) // 4, declared.discrete_branches + (0,) * unlisted)
     found = decode_actions(sent, spec, legacy)
-    most = found.discrete.max(axis=0) + 1
+    most = found.discrete.max(axis=0).astype(np.int64) + 1
     spec = spec._replace(
         discrete_branches=tuple(size or int(seen) for size, seen in zip(spec.discrete_branches, most, strict=True))
     )
     if not np.isfinite(found.continuous).all() or (found.discrete < 0).any() or (most > spec.discrete_branches).any():
         raise ValueError(f"It holds actions that are not numbers, or lie outside {spec.discrete_branches}.")
+    require_sane_actions(key, spec)
+    if (size := 4 * len(pairs) * (spec.continuous_size + spec.discrete_size)) > MAX_DEMO_BYTES:
+        raise ValueError(f"Its actions would take {in_units(size)}, and the limit is {in_units(MAX_DEMO_BYTES)}.")
     actions = spec.empty_action(len(pairs))
     actions.continuous[present], actions.discrete[present] = found.continuous, found.discrete
     return spec, actions, present

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import io
 import re
+import struct
 from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
+
+from envs.unity.limits import MAX_PNG_PLANES, MAX_SENSOR_VALUES
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 CHANNELS_FIRST, CHANNELS_LAST = (1, 2, 2), (2, 2, 1)
@@ -43,20 +46,36 @@ def _split_pngs(data: bytes) -> list[bytes]:
             if end > len(data):
                 raise ValueError("a PNG file is cut short")
         files.append(data[start:end])
+        if 3 * len(files) > MAX_PNG_PLANES:
+            break
         start = end
     return files
 
 
+def _require_few_planes(count: int, height: int, width: int) -> None:
+    # A gray channel travels as three planes.
+    if count > (most := min(MAX_PNG_PLANES, 3 * MAX_SENSOR_VALUES // max(height * width, 1))):
+        raise ValueError(f"the PNG data has more planes than the limit for its size, {most}")
+
+
+def _decode_file(file: bytes, height: int, width: int) -> np.ndarray:
+    # Read here, as Pillow would warn of a huge size before we could refuse it.
+    kind, wide, high = struct.unpack_from(">4sII", file.ljust(24), len(_PNG_SIGNATURE) + 4)
+    if kind == b"IHDR" and (high, wide) != (height, width):
+        raise ValueError(f"a PNG is {high} high and {wide} wide, not {height} and {width}")
+    try:
+        image = Image.open(io.BytesIO(file), formats=["PNG"])
+        if image.size != (width, height):
+            raise ValueError("its header is misplaced")
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    except Exception as error:  # Pillow lets through whatever its parsers of damaged chunks raise.
+        raise ValueError(f"a PNG file is damaged ({error})") from error
+
+
 def _decode_planes(data: bytes, height: int, width: int) -> np.ndarray:
-    planes = []
-    for file in _split_pngs(data):
-        try:
-            image = Image.open(io.BytesIO(file), formats=["PNG"])
-            if image.size != (width, height):
-                raise ValueError(f"a PNG is {image.height} high and {image.width} wide, not {height} and {width}")
-            planes.append(np.asarray(image if image.mode == "RGB" else image.convert("RGB")))
-        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-            raise ValueError(f"a PNG file is damaged ({error})") from error
+    files = _split_pngs(data)
+    _require_few_planes(3 * len(files), height, width)
+    planes = [_decode_file(file, height, width) for file in files]
     if not planes:
         raise ValueError("the PNG data is empty")
     return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
@@ -69,13 +88,14 @@ def decode_png(data: bytes, shape: Sequence[int], mapping: Sequence[int], exact:
     The result is uint8, with such averages rounded, or with `exact` float32 in [0, 1].
     """
     height, width, channels = shape
+    _require_few_planes(max(len(mapping), channels), height, width)
     planes = _decode_planes(data, height, width)
     found = planes.shape[2]
     if not mapping and channels == 1:
         mapping = [0, 0, 0]
     if mapping:
         if found > len(mapping) or set(mapping) - {-1} != set(range(channels)):
-            raise ValueError(f"the mapping {list(mapping)} does not turn {found} planes into {channels}")
+            raise ValueError(f"the mapping {list(mapping[:48])} does not turn {found} PNG planes into {channels}")
         # Before package 4.1, one black PNG stands in for a whole frame from before the episode.
         planes = np.pad(planes, ((0, 0), (0, 0), (len(mapping) - found, 0)))
         targets = np.asarray(mapping)

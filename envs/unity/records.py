@@ -13,6 +13,7 @@ from mlagents_envs.exception import UnityObservationException
 
 from envs.brain import BatchedStepResult, as_float_observation, observation_spec
 from envs.unity import images, messages
+from envs.unity.limits import MAX_SENSOR_RANK, MAX_SENSOR_VALUES, MAX_STEP_BYTES, in_units
 
 
 class RecordDecoder:
@@ -48,11 +49,30 @@ class RecordDecoder:
         self.spec = BehaviorSpec(sensors, action_spec)
         self._branch_bounds = list(pairwise(accumulate(action_spec.discrete_branches, initial=0)))
         for index, sensor in enumerate(sensors):
-            if not sensor.shape or min(sensor.shape) < 0 or (self._compressed[index] and len(sensor.shape) != 3):
-                raise self._unreadable(index, f"its shape is {list(sensor.shape)}")
+            self._check_shape(index, sensor.shape)
+        # What a record grows to, whatever its size on the wire: images, masks, and the action that answers it.
+        pixels = sum(math.prod(s.shape) for s, png in zip(sensors, self._compressed, strict=True) if png)
+        actions = action_spec.continuous_size + action_spec.discrete_size
+        self._record_bytes = pixels * (4 if float_images else 1) + sum(action_spec.discrete_branches) + 4 * actions
 
-    def decode(self, records: Sequence[Any]) -> BatchedStepResult:
+    def _check_shape(self, index: int, shape: tuple[int, ...]) -> None:
+        if len(shape) > MAX_SENSOR_RANK:
+            raise self._unreadable(index, f"it has {len(shape)} dimensions, and the limit is {MAX_SENSOR_RANK}")
+        if not shape or min(shape) < 0 or (self._compressed[index] and (len(shape) != 3 or not min(shape))):
+            raise self._unreadable(index, f"its shape is {list(shape)}")
+        if math.prod(size or 1 for size in shape) > MAX_SENSOR_VALUES:
+            raise UnityObservationException(
+                f"An observation is too large: its shape is {list(shape)}, and the limit is {MAX_SENSOR_VALUES} values."
+                f"\n{self._where(index)}\nFix: use a smaller camera or sensor."
+            )
+
+    def decode(self, records: Sequence[Any], most_bytes: int = MAX_STEP_BYTES) -> BatchedStepResult:
         """At least one record, all of this behavior."""
+        if (size := len(records) * self._record_bytes) > most_bytes:
+            raise UnityObservationException(
+                f"The {len(records)} records of behavior {self._key!r} would take {in_units(size)} once decoded, "
+                f"and the limit is {in_units(most_bytes)}.\nFix: use smaller cameras, or fewer agents or records."
+            )
         rows = [(r.observations, r.reward, r.done, r.max_step, r.id, r.group_id, r.group_reward) for r in records]
         sent, reward, done, max_step, agent_id, group_id, group_reward = zip(*rows, strict=True)
         count = len(self._compressed)
@@ -95,10 +115,12 @@ class RecordDecoder:
         forbidden = np.frombuffer(joined, np.uint8).reshape(len(sent), size) != 0
         return [forbidden[:, start:end] for start, end in self._branch_bounds]
 
+    def _where(self, index: int) -> str:
+        return f"Where: behavior {self._key!r}, sensor {self.spec.observation_specs[index].name or index!r}."
+
     def _unreadable(self, index: int, cause: str) -> UnityObservationException:
         return UnityObservationException(
-            f"An observation cannot be read: {cause}.\n"
-            f"Where: behavior {self._key!r}, sensor {self.spec.observation_specs[index].name or index!r}.\n"
+            f"An observation cannot be read: {cause}.\n{self._where(index)}\n"
             "Fix: every agent of a behavior needs the same sensors, and each must write what its shape says."
         )
 

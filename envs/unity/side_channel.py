@@ -14,10 +14,21 @@ from typing import Any
 
 from mlagents_envs.exception import UnitySideChannelException
 
+from envs.unity.limits import MAX_UNKNOWN_CHANNELS
+
 __all__ = ["IncomingMessage", "OutgoingMessage", "SideChannel"]
 
 logger = logging.getLogger(__name__)
 _FRAME_HEADER = struct.Struct("<16si")
+
+
+def _pack(layout: str, *numbers: float) -> bytes:
+    try:
+        return struct.pack(layout, *numbers)
+    except (struct.error, OverflowError) as error:
+        raise UnitySideChannelException(
+            f"A side channel cannot send this value: {error}. Give a number that fits in 32 bits."
+        ) from error
 
 
 class OutgoingMessage:
@@ -28,13 +39,13 @@ class OutgoingMessage:
         self.buffer += struct.pack("<?", b)
 
     def write_int32(self, i: int) -> None:
-        self.buffer += struct.pack("<i", i)
+        self.buffer += _pack("<i", i)
 
     def write_float32(self, f: float) -> None:
-        self.buffer += struct.pack("<f", f)
+        self.buffer += _pack("<f", f)
 
     def write_float32_list(self, float_list: Sequence[float]) -> None:
-        self.buffer += struct.pack(f"<i{len(float_list)}f", len(float_list), *float_list)
+        self.buffer += _pack(f"<i{len(float_list)}f", len(float_list), *float_list)
 
     def write_string(self, s: str) -> None:
         if not s.isascii():
@@ -143,6 +154,6 @@ class SideChannelRouter:
                 )
             if channel := self._channels.get(channel_id):
                 channel.on_message_received(IncomingMessage(frames[start:offset]))
-            elif channel_id not in self._unknown:
+            elif channel_id not in self._unknown and len(self._unknown) < MAX_UNKNOWN_CHANNELS:
                 self._unknown.add(channel_id)
                 logger.warning("Nothing here reads side channel %s.", uuid.UUID(bytes_le=channel_id))

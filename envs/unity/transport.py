@@ -3,26 +3,37 @@
 from __future__ import annotations
 
 import errno
+import logging
 import os
 import queue
 import socket
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from mlagents_envs.exception import UnityEnvironmentException, UnityException, UnityWorkerInUseException
+from mlagents_envs.exception import (
+    UnityCommunicationException,
+    UnityEnvironmentException,
+    UnityException,
+    UnityWorkerInUseException,
+)
 
 from envs.unity import messages
+from envs.unity.limits import MAX_MESSAGE_BYTES, in_units
 
 # gRPC reads these at import. It would otherwise log over our own messages and hook every new process.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 import grpc
 
-MAX_MESSAGE_BYTES = 2**30
+logger = logging.getLogger(__name__)
+
 CLOSING = messages.Message(header={"status": messages.STATUS_CLOSING}).SerializeToString()
 _TAKEN = (errno.EADDRINUSE, errno.EACCES)
+# A call is also lost when its game dies while sending. That is then given time to be noticed, as it explains more.
+_LOST_CALL_SECONDS = 2.0
 
 
 class PortInUseError(UnityWorkerInUseException):
@@ -69,10 +80,11 @@ class _DaemonExecutor:
     """One thread for gRPC's handlers.
 
     Python joins a ThreadPoolExecutor before `atexit` runs, so a script that ends while a call waits
-    for its reply would hang.
+    for its reply would hang. `after_each` is called when a job is done.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, after_each: Callable[[], None]) -> None:
+        self._after_each = after_each
         self._jobs: queue.SimpleQueue[tuple[Future, Callable, tuple] | None] = queue.SimpleQueue()
         threading.Thread(target=self._work, name="grpc-handler", daemon=True).start()
 
@@ -87,6 +99,7 @@ class _DaemonExecutor:
     def _work(self) -> None:
         for future, function, args in iter(self._jobs.get, None):
             future.set_result(function(*args))
+            self._after_each()
 
 
 class Transport:
@@ -98,7 +111,9 @@ class Transport:
         self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._refusing = False
-        self._executor = _DaemonExecutor()
+        self._arrived = False
+        self._lost_at: float | None = None
+        self._executor = _DaemonExecutor(self._notice_lost_call)
         methods = {messages.METHOD: grpc.unary_unary_rpc_method_handler(self._exchange)}
         self._server = grpc.server(
             self._executor,
@@ -118,15 +133,33 @@ class Transport:
         self._server.start()
 
     def _exchange(self, request: bytes, context: Any) -> bytes:
+        self._arrived, self._lost_at = True, None
         if self._refusing:
             return CLOSING
         self._requests.put(request)
         return self._replies.get()
 
+    def _notice_lost_call(self) -> None:
+        """gRPC refuses a message that is too large without a word to us: its call just never reaches the handler."""
+        if not self._arrived and not self._refusing and self._lost_at is None:
+            self._lost_at = time.monotonic()
+            logger.warning("%s", self._lost_call())
+        self._arrived = False
+
+    def _lost_call(self) -> str:
+        return (
+            f"A message from the game on port {self.port} did not arrive: it was larger than "
+            f"{in_units(MAX_MESSAGE_BYTES)}, or the game ended while sending it."
+        )
+
     def receive(self, timeout: float) -> bytes | None:
         try:
             return self._requests.get(timeout=timeout)
         except queue.Empty:
+            if (lost_at := self._lost_at) is not None and time.monotonic() > lost_at + _LOST_CALL_SECONDS:
+                raise UnityCommunicationException(
+                    f"{self._lost_call()}\nFix: use smaller or compressed observations, or fewer agents in each game."
+                ) from None
             return None
 
     def reply(self, message: bytes) -> None:

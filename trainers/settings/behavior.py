@@ -46,7 +46,7 @@ class SelfPlaySettings(Section):
     play_against_latest_model_ratio: Float = 0.5
     initial_elo: Float = 1200.0
 
-    def remarks(self, written: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    def remarks(self) -> Iterator[tuple[str, str]]:
         if not 0 <= self.play_against_latest_model_ratio <= 1:
             key = "play_against_latest_model_ratio"
             yield key, f"{key} is a probability; beyond 0 to 1 it acts as 0 or 1."
@@ -101,7 +101,7 @@ def hyperparameters_class(trainer_type: Any) -> type[Hyperparameters]:
     if not is_extension(TRAINER, name):
         known = ", ".join([*HYPERPARAMETERS, *installed(TRAINER)])
         raise ValueError(f"it must be one of {known}, or a trainer of your own as module:Class")
-    return _declared(TRAINER, name, "HYPERPARAMETERS", Hyperparameters)  # type: ignore[no-any-return]
+    return _declared(TRAINER, name, "HYPERPARAMETERS", Hyperparameters)
 
 
 def _signal_class(name: str, info: ValidationInfo) -> Any:
@@ -193,7 +193,7 @@ class TrainerSettings(Section):
     def _empty_block_is_no_connectors(cls, entries: Any) -> Any:
         return [] if entries is None else entries
 
-    def remarks(self, written: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    def remarks(self) -> Iterator[tuple[str, str]]:
         if (cloning := self.behavioral_cloning) and self.trainer_type == "bc":
             for name in sorted(cloning.model_dump(exclude_defaults=True).keys() - {"demo_path", "batch_size"}):
                 key = f"behavioral_cloning.{name}"

@@ -29,6 +29,7 @@ from trainers.settings.strays import explain_stray
 logger = logging.getLogger(__name__)
 
 _NUMBER = re.compile(r"[+-]?(\d[\d_]{0,400}+\.?[\d_]{0,400}+|\.\d{1,400})([eE][+-]?\d{1,3})?")
+NUMBER_PATTERN = r"^[+-]?(\d[\d_]*\.?[\d_]*|\.\d+)([eE][+-]?\d+)?[fF]?$"  # The same, for editors.
 
 
 def _number(value: Any) -> Any:
@@ -125,7 +126,7 @@ class Section(BaseModel):
     RETIRED: ClassVar[tuple[str, ...]] = ()
     ADDED: ClassVar[tuple[str, ...]] = ()  # Keys that mlagents-learn would refuse; left out of a dump while unused.
 
-    def remarks(self, written: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    def remarks(self) -> Iterator[tuple[str, str]]:
         """(dotted key, sentence) for what is allowed, but will not do what its author expects."""
         return iter(())
 
@@ -154,7 +155,7 @@ class Section(BaseModel):
             else:
                 complain(info, line_of(data, key), explain_stray(str(key), value, cls, Section))
         section = validate(known)
-        for key, text in section.remarks(data):
+        for key, text in section.remarks():
             if info.context:
                 complain(info, line_of(data, *key.split(".")), text)
             else:

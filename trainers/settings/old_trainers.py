@@ -167,7 +167,7 @@ def _convert_cloning(flat: Block, report: Report) -> None:
         report.warn(
             flat.lines["batches_per_epoch"],
             "'batches_per_epoch' is no longer used: offline_bc is read as trainer_type bc, whose max_steps counts "
-            "samples. To learn for as long as before, multiply max_steps by batches_per_epoch and by batch_size.",
+            "samples, and so may need raising.",
         )
 
 

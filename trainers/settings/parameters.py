@@ -114,7 +114,7 @@ class Lesson(Section):
 class Parameter(Section):
     curriculum: list[Lesson] = Field(min_length=1)
 
-    def remarks(self, written: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    def remarks(self) -> Iterator[tuple[str, str]]:
         if (last := self.curriculum[-1]).completion_criteria:
             yield "curriculum", f"The lesson {last.name!r} is the last, so its completion_criteria have no effect."
 

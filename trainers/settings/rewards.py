@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -23,12 +23,12 @@ class LearnedRewardSettings(RewardSignalSettings):
     learning_rate: NonNegative = 3e-4
     encoding_size: Count | None = None
 
-    def remarks(self, written: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-        width = self.network_settings.hidden_units
-        if self.encoding_size and not written.get("network_settings"):
+    def remarks(self) -> Iterator[tuple[str, str]]:
+        if self.encoding_size and not self.network_settings.model_fields_set:
             advice = f"write hidden_units: {self.encoding_size} under the signal's network_settings"
             yield "encoding_size", f"encoding_size is deprecated; {advice}."
-        elif self.encoding_size not in (None, width):
+        elif self.encoding_size:
+            width = self.network_settings.hidden_units
             yield "encoding_size", f"encoding_size is deprecated, and has no effect beside hidden_units ({width})."
         if self.network_settings.memory:
             yield "network_settings.memory", "A reward signal's network has no memory, so this block has no effect."
@@ -37,8 +37,7 @@ class LearnedRewardSettings(RewardSignalSettings):
     def _complete(self) -> Self:
         if self.encoding_size and not self.network_settings.model_fields_set:
             self.network_settings = NetworkSettings(hidden_units=self.encoding_size)
-        elif self.encoding_size not in (None, self.network_settings.hidden_units):
-            self.encoding_size = None
+        self.encoding_size = None  # Or a dump would be warned of it again.
         if self.network_settings.memory:
             self.network_settings.memory = None
         return self

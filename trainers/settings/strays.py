@@ -42,9 +42,10 @@ def looks_like_a_behavior(value: Any) -> bool:
     return isinstance(value, Mapping) and not _ONLY_IN_BEHAVIORS.isdisjoint(value)
 
 
-def nearest(key: str, names: typing.Iterable[str]) -> str:
+def nearest(key: str, names: typing.Iterable[str], likeness: float = 0.6) -> str:
     """A sentence that suggests one of `names`, after a space; or nothing."""
-    return "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(key[:80].lower(), list(names), 1))
+    matches = difflib.get_close_matches(key[:80].lower(), list(names), 1, likeness)
+    return "".join(f" Did you mean {near!r}?" for near in matches)
 
 
 def explain_stray(key: str, value: Any, section: type[BaseModel], base: type[BaseModel]) -> str:
@@ -61,13 +62,19 @@ def explain_stray(key: str, value: Any, section: type[BaseModel], base: type[Bas
         return f"{name} has no effect here; it belongs under 'reward_signals'."
     if looks_like_a_behavior(value) and not nearest(key, section.model_fields):
         return f"{name} has no effect here; a behavior belongs directly under 'behaviors', indented by one level."
-    return f"{name} is not a setting, and has no effect.{nearest(key, section.model_fields)}"
+    guess = nearest(key, section.model_fields) or nearest(key, _all_keys(sections), 0.85)
+    return f"{name} is not a setting, and has no effect.{guess}"
 
 
 def _subclasses(base: type[BaseModel]) -> Iterator[type[BaseModel]]:
     for section in base.__subclasses__():
         yield section
         yield from _subclasses(section)
+
+
+@functools.lru_cache(maxsize=1)
+def _all_keys(sections: tuple[type[BaseModel], ...]) -> list[str]:
+    return sorted({key for section in sections for key in section.model_fields})
 
 
 def _family(section: type, base: type) -> type:

@@ -25,15 +25,6 @@ behaviors:
 """
 
 
-@pytest.fixture
-def load(tmp_path):
-    def read(content, **options):
-        (tmp_path / "c.yaml").write_bytes(content.encode() if isinstance(content, str) else content)
-        return load_options(tmp_path / "c.yaml", **options)
-
-    return read
-
-
 def test_values_and_defaults(load):
     settings = load(CLEAN).behaviors["Käfer"]
     assert settings.hyperparameters.model_dump() == {
