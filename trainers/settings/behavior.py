@@ -35,7 +35,7 @@ from trainers.settings.problems import NEEDS_A_BLOCK, describe
 from trainers.settings.rewards import REWARD_SIGNALS, RewardSignalSettings
 from trainers.settings.strays import nearest
 
-MAX_SIGNALS = 100
+MAX_BEHAVIORS, MAX_EXTENSIONS = 1000, 100
 
 
 class SelfPlaySettings(Section):
@@ -173,8 +173,8 @@ class TrainerSettings(Section):
     def _settings_of_each_signal(cls, signals: Any, info: ValidationInfo) -> Any:
         if not isinstance(signals, Mapping | None):
             raise ValueError(NEEDS_A_BLOCK)
-        if len(signals or ()) > MAX_SIGNALS:
-            raise ValueError(f"it must hold at most {MAX_SIGNALS} signals")
+        if len(signals or ()) > MAX_EXTENSIONS:
+            raise ValueError(f"it must hold at most {MAX_EXTENSIONS} signals")
         checked, problems = {}, []
         for given, block in (signals or {"extrinsic": {}}).items():
             name = str(own_spelling(given, REWARD_SIGNALS))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from trainers.errors import SettingsError
 from trainers.settings import old_parameters, old_trainers
-from trainers.settings.behavior import TrainerSettings
+from trainers.settings.behavior import MAX_BEHAVIORS, TrainerSettings
 from trainers.settings.blocks import Block, Line, count_values, line_of, overlay
 from trainers.settings.inheritance import inherit
 from trainers.settings.problems import Report
@@ -18,7 +18,6 @@ from trainers.settings.run import RunOptions
 from trainers.settings.strays import looks_like_a_behavior, nearest
 from trainers.settings.writing import concise_yaml
 
-MAX_BEHAVIORS = 1000
 _OLD_BLOCKS = {
     "curriculum": old_parameters.convert_curricula,
     "parameter_randomization": old_parameters.convert_samplers,
@@ -66,6 +65,11 @@ def load_sources(sources: Sources, strict: bool = False) -> RunOptions:
 
 def read_sources(sources: Sources, report: Report) -> tuple[RunOptions, Block]:
     """(the settings that are sound, all that was written, in today's layout). The rest is in `report`."""
+    with report.bounded():
+        return _read_sources(sources, report)
+
+
+def _read_sources(sources: Sources, report: Report) -> tuple[RunOptions, Block]:
     data, complete = (Block(), False) if sources.path is None else _read_file(Path(sources.path), report)
     if sources.curriculum:
         _add_parameters(data, old_parameters.read_curricula(Path(sources.curriculum), report), report)
@@ -120,16 +124,16 @@ def parameter_file_kind(data: Any) -> str | None:
     """`curriculum` or `sampler` if this is all of such a file."""
     if not isinstance(data, Block) or not data.keys().isdisjoint([*RunOptions.model_fields, *_OLD_BLOCKS]):
         return None
-    return (
-        "curriculum" if old_parameters.is_curriculum(data) else "sampler" * old_parameters.is_sampler_file(data) or None
-    )
+    if old_parameters.is_curriculum(data):
+        return "curriculum"
+    return "sampler" if old_parameters.is_sampler_file(data) else None
 
 
 def _require_trainer_settings(path: Path, known: Block, foreign: Block) -> None:
     """For a file that names no behaviors in today's way."""
     if not known and (kind := parameter_file_kind(foreign)):
         report = Report()
-        options, _ = read_sources(Sources()._replace(**{kind: path}), report)  # type: ignore[arg-type]
+        options, _ = read_sources(Sources(sampler=path) if kind == "sampler" else Sources(curriculum=path), report)
         shown = "" if report.errors else f" Today it is written so:\n{textwrap.indent(concise_yaml(options), '    ')}"
         whose = " Its behavior is named after the file." if "thresholds" in foreign else ""
         raise SettingsError(
@@ -173,8 +177,6 @@ def _add_behaviors(options: RunOptions, data: Block, complete: bool, forced: Map
         report.error(line, f"with what its behaviors inherit, the file expands beyond {MAX_VALUES} values.")
     else:
         for name, own in behaviors.items():
-            if report.is_full:
-                break
             block = own if complete else inherit(own, defaults, options.default_settings)
             if settings := validate(block, "behaviors", name):
                 options.behaviors[name] = settings

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from trainers.settings.behavior import MAX_BEHAVIORS
 from trainers.settings.blocks import Block, Line
 from trainers.settings.problems import Report
 from trainers.settings.reader import read_yaml
 from trainers.settings.strays import nearest
 
-MAX_CURRICULUM_FILES = 1000
+MAX_LESSONS = 5000
 _CRITERIA = ("measure", "min_lesson_length", "signal_smoothing")
 _INTERVAL = "resampling-interval"
 
@@ -31,7 +32,7 @@ def read_curricula(path: Path, report: Report) -> Block:
     if path.is_dir():
         # macOS leaves a "._name" companion beside each file on foreign disks and in zip files.
         files = [file for file in sorted(path.glob("[!.]*")) if file.suffix.lower() == ".json"]
-        if not 0 < len(files) <= MAX_CURRICULUM_FILES:
+        if not 0 < len(files) <= MAX_BEHAVIORS:
             report.error(
                 None,
                 f"There are {len(files)} .json files directly in '{path}'.\n"
@@ -52,7 +53,7 @@ def read_curricula(path: Path, report: Report) -> Block:
 
 
 def convert_curricula(curricula: Any, line: Line | None, report: Report) -> Block:
-    parameters = Block()
+    parameters, budget = Block(), MAX_LESSONS
     for behavior, old, own_line in _entries(curricula, line, "one block for each behavior", report):
         if not isinstance(old, Block) or not isinstance(old.get("thresholds"), list) or "parameters" not in old:
             report.error(own_line, f"the curriculum of {behavior!r} needs a list of 'thresholds', and 'parameters'.")
@@ -64,6 +65,9 @@ def convert_curricula(curricula: Any, line: Line | None, report: Report) -> Bloc
             if not isinstance(values, list) or len(values) != count:
                 report.error(at, f"{name[:80]!r} must be a list of {count} values, one more than there are thresholds.")
                 continue
+            if (budget := budget - count) < 0:
+                report.error(at, f"the curricula must hold at most {MAX_LESSONS} lessons in all.")
+                return Block()
             lessons = [_lesson(index, value, at, behavior, own_line, old) for index, value in enumerate(values)]
             curriculum = Block()
             curriculum.put("curriculum", lessons, at)

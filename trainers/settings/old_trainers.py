@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from trainers.settings.behavior import own_spelling
+from trainers.settings.behavior import MAX_BEHAVIORS, own_spelling
 from trainers.settings.blocks import Block, Line, count_values
 from trainers.settings.fields import Count, Section
 from trainers.settings.hyperparameters import HYPERPARAMETERS
 from trainers.settings.problems import Report
-from trainers.settings.reader import MAX_VALUES
+from trainers.settings.reader import MAX_DEPTH, MAX_VALUES
 from trainers.settings.strays import looks_like_a_behavior
 
 _HYPERPARAMETERS = {key for kind in HYPERPARAMETERS.values() for key in kind.model_fields}
@@ -38,6 +38,9 @@ def are_flat(sections: Mapping[str, Any]) -> bool:
 def convert_sections(sections: Block, report: Report) -> Block:
     """`default_settings` and `behaviors`. Each behavior is complete, and must inherit nothing more."""
     converted, budget = Block(), MAX_VALUES
+    if len(sections) > MAX_BEHAVIORS:
+        report.error(min(sections.lines.values()), f"the file must hold at most {MAX_BEHAVIORS} behaviors.")
+        return converted
     default = _resolve("default", sections, report) if "default" in sections else Block()
     for name, line in sections.lines.items():
         own = default if name == "default" else _resolve(name, sections, report)
@@ -58,7 +61,7 @@ def convert_sections(sections: Block, report: Report) -> Block:
 def _resolve(name: str, sections: Block, report: Report) -> Block:
     """A section may be the name of another."""
     section = sections[name]
-    for _ in range(40):
+    for _ in range(MAX_DEPTH):
         if isinstance(section, Block | None):
             return section or Block()
         if not isinstance(section, str) or section not in sections:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -14,7 +15,7 @@ from trainers.settings.blocks import Line, line_of
 logger = logging.getLogger(__name__)
 M = TypeVar("M", bound=BaseModel)
 
-MOST_SHOWN = 200
+MOST_SHOWN, MOST_PROBLEMS = 200, 2000
 NEEDS_A_BLOCK = "it must be a block of settings, indented on the lines below"
 _NEEDS = {
     "model_type": NEEDS_A_BLOCK,
@@ -61,6 +62,10 @@ def _written_keys(data: Any, keys: tuple[str | int, ...]) -> list[str | int]:
     return written
 
 
+class _TooManyProblems(Exception):
+    """No ValueError, so that it passes through pydantic."""
+
+
 class Report:
     """Gathers problems, so that all are told at once. With `strict`, warnings are errors."""
 
@@ -68,13 +73,29 @@ class Report:
         self.errors: dict[Hashable, Problem] = {}
         self.warnings: dict[Hashable, Problem] = {}
         self._strict = strict
+        self._patience: int | None = None
 
-    @property
-    def is_full(self) -> bool:
-        return len(self.errors) > MOST_SHOWN
+    @contextlib.contextmanager
+    def bounded(self) -> Iterator[None]:
+        """Give up on what is mostly mistakes, as explaining each one would take minutes."""
+        self._patience = MOST_PROBLEMS
+        try:
+            yield
+        except _TooManyProblems:
+            stop = f"Reading stopped after {MOST_PROBLEMS} problems.\nFix: check that this is a settings file."
+            raise SettingsError("\n".join([*_in_order(self.warnings | self.errors)[:20], stop])) from None
+        finally:
+            self._patience = None
+
+    def _count(self) -> None:
+        if self._patience is not None:
+            self._patience -= 1
+            if self._patience < 0:
+                raise _TooManyProblems
 
     def error(self, line: Line | None, text: str) -> None:
         self.errors[line, text] = line, text
+        self._count()
 
     def warn(self, line: Line | None, text: str) -> None:
         (self.error if self._strict else self.note)(line, text)
@@ -82,6 +103,7 @@ class Report:
     def note(self, line: Line | None, text: str) -> None:
         """A warning that stays one under `strict`."""
         self.warnings[line, text] = line, text
+        self._count()
 
     def validate(self, model: type[M], data: Any, place: tuple[str, ...] = (), line: Line | None = None) -> M | None:
         """`data` stands at `place`, on `line`."""
@@ -92,6 +114,7 @@ class Report:
                 # A value that several behaviors inherit is one mistake.
                 same = (own, text.removeprefix(".".join(key[:80] for key in place))) if own else (line, text)
                 self.errors.setdefault(same, (own or line, text))
+                self._count()
             return None
 
     def finish(self) -> None:

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_
 
 from trainers.errors import SettingsError
 from trainers.extensions import WRITER, load_extension
-from trainers.settings.behavior import TrainerSettings
+from trainers.settings.behavior import MAX_EXTENSIONS, TrainerSettings
 from trainers.settings.fields import MAX_INT32, AnyCase, Count, Int, Natural, Positive, Section, Seed, Text, within
 from trainers.settings.inheritance import can_inherit, restate
 from trainers.settings.parameters import Parameter, ParameterName, as_curricula
@@ -22,6 +22,8 @@ Natural32 = Annotated[Int, within(0, MAX_INT32)]
 
 
 def _as_list(given: object) -> object:
+    if isinstance(given, list) and len(given) > MAX_EXTENSIONS:
+        raise ValueError(f"it must hold at most {MAX_EXTENSIONS} names")
     return [] if given is None else [given] if isinstance(given, str) else given
 
 

@@ -123,6 +123,14 @@ HUGE = {
     ),
     "old inheritance": (f"{{default: {{trainer: ppo, a: [{many('c', 2000)}]}}, {many('b{}: ', 99)}}}", "expands"),
     "mistakes": (f"behaviors: {{{many('b{}: 1', 900)}}}", "more problems than these"),
+    "strays": (f"behaviors: {{A: {{{many('k{}: ', 2001)}}}}}", "stopped after 2000 problems"),
+    "writers": (f"stats_writers: [{many('w{}', 101)}]", "at most 100"),
+    "old behaviors": (f"{{default: {{trainer: ppo}}, {many('b{}: ', 1001)}}}", "at most 1000"),
+    "lessons": (
+        f"curriculum: {{A: {{thresholds: [{many('1', 99)}], "
+        f"parameters: {{p: &v [{many('1', 100)}], {many('p{}: *v', 50)}}}}}}}",
+        "at most 5000 lessons",
+    ),
     "digits": (f"behaviors: {{A: {{max_steps: {'1' * 100_000}x}}}}", "must be a number"),
     "zeros": ("a: " + "\0" * 1_000_000 + "x", "control character"),
     "returns": ("\r" * 50_000 + "x", "does not hold"),
