@@ -31,6 +31,12 @@ def check_named_things(options: RunOptions, written: Block, report: Report, star
     everyone: dict[Place, TrainerSettings] = {("behaviors", name): each for name, each in options.behaviors.items()}
     if options.default_settings:
         everyone["default_settings",] = options.default_settings
+    cloned = [name for name, each in options.behaviors.items() if each.trainer_type == "bc"]
+    if 0 < len(cloned) < len(options.behaviors):
+        report.error(
+            line_in(written, ("behaviors", cloned[0]), "trainer_type"),
+            "trainer_type bc learns with no game, so it cannot share a file with trainers that need one.",
+        )
     for place, settings in everyone.items():
         for keys, demo_path in demonstrations_of(settings):
             if not os.path.exists(user_path(demo_path)):

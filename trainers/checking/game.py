@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import tempfile
 import time
@@ -132,10 +133,13 @@ def _check_fit(
 ) -> None:
     from trainers.algorithms.bc import ExperienceDataset
 
+    logging.disable(logging.INFO)  # A new policy lists its connectors.
     try:
         Policy(behavior.spaces, settings)
     except USER_ERRORS as error:
         report.error(line_in(written, place, "network_settings", "vis_encode_type"), f"Behavior {name!r}: {error}")
+    finally:
+        logging.disable(logging.NOTSET)
     for keys, path in demonstrations_of(settings):
         if os.path.exists(user_path(path)):
             try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
@@ -17,6 +18,8 @@ _SUBCOMMANDS = ("check", "upgrade", "schema", "record")
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
+    # Games and workers inherit this. Their arrays are small, and idle BLAS threads only slow the start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     start_logging()
     name = arguments.pop(0) if arguments and arguments[0] in _SUBCOMMANDS else "train"
     try:

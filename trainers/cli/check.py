@@ -57,6 +57,7 @@ def _check(args: argparse.Namespace, with_game: bool) -> RunOptions:
     settle_mode(options, args)
     if options.debug:
         start_logging(logging.DEBUG)
+        logger.debug("Resolved settings:\n%s", options.to_yaml())
     if args.editor:
         options.env_settings.env_path = None
     check_named_things(options, written, report, with_game)

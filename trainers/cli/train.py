@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import logging
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -49,8 +48,6 @@ def options_from(arguments: Sequence[str]) -> RunOptions:
 
 
 def train_command(arguments: Sequence[str]) -> int:
-    # Games and workers inherit this. Their arrays are small, and idle BLAS threads only slow the start.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     options = options_from(arguments)
     if options.debug:
         start_logging(logging.DEBUG)

@@ -110,6 +110,7 @@ def test_a_sound_message_with_odd_numbers(records, declared):
     assert_steps_or_our_error(encoded(step({"B": records}, [declared])))
 
 
+@pytest.mark.filterwarnings("ignore:Invalid APNG")
 @given(
     st.sampled_from(
         [b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"gAMA", b"iCCP", b"zTXt", b"acTL", b"fcTL", b"fdAT", b"sRGB"]

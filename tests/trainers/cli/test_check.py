@@ -15,6 +15,7 @@ from tests.support.old_files import CURRICULUM, FLAT, IMITATOR, SAMPLER
 from tests.support.running import ROOT
 from tests.support.wire import ScriptedPlayer, brain, demo_file, floats, info, step
 from trainers.cli import main
+from trainers.cli.train import options_from
 from trainers.settings import load_options
 
 
@@ -78,6 +79,11 @@ def test_errors_of_every_kind_come_together(learn):
     assert re.findall(r"line (\d+)", errors) == ["3", "5", "5"] and "num_envs" in errors
 
 
+def test_what_training_would_refuse_at_its_start_is_an_error(learn):
+    config = "behaviors:\n  A:\n  B:\n    trainer_type: bc\n    behavioral_cloning: {demo_path: d}\n"
+    assert "line 4: trainer_type bc learns with no game" in learn("check", "c.yaml", config=config, code=1).err
+
+
 @pytest.mark.parametrize("arguments", [["check", "c.yaml"], ["upgrade", "c.yaml"], ["--help"]])
 def test_nothing_heavy_is_loaded(tmp_path, monkeypatch, arguments):
     (tmp_path / "c.yaml").write_text(NAMES_MISSING_THINGS, encoding="utf-8")
@@ -100,6 +106,17 @@ def test_old_flags_are_honoured_or_explained(learn):
     assert (data["engine_settings"]["time_scale"], data["engine_settings"]["width"]) == (1, 9)
     assert re.findall(r"(--\S+) has no effect", result.err) == ["--multi-gpu", "--lesson", "--docker-target-name"]
     assert "checkpoint_interval is '0'" in learn("check", "c.yaml", "--save-freq=0", code=1).err
+
+
+def test_training_takes_the_old_files(tmp_path):
+    for name, text in {"c.yaml": FLAT, "lessons.yaml": CURRICULUM, "draws.yaml": SAMPLER}.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    flags = [f"--curriculum={tmp_path / 'lessons.yaml'}", f"--sampler={tmp_path / 'draws.yaml'}"]
+    assert list(options_from([str(tmp_path / "c.yaml"), *flags]).environment_parameters) == [
+        "height",
+        "mass",
+        "gravity",
+    ]
 
 
 def test_upgrade_prints_a_file_that_means_the_same(learn, tmp_path):
