@@ -64,7 +64,7 @@ def sources_of(args: argparse.Namespace) -> Sources:
     overrides, each_behavior = overrides_of(args), old_behavior_flags(args)
     if args.cpu:
         overrides.setdefault("torch_settings", {}).setdefault("device", "cpu")
-    if args.slow:  # The window and the speed that this flag gave.
+    if args.slow:  # It asked for a game that can be watched.
         watching = {"width": 1280, "height": 720, "time_scale": 1, "target_frame_rate": 60}
         overrides["engine_settings"] = watching | overrides.get("engine_settings", {})
     if args.deterministic:
