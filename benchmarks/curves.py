@@ -33,7 +33,7 @@ WORKLOADS = {
     "SAC": Workload("ball", "sac/ball.yaml", 16_000, "return"),
     "POCA": Workload("sacrifice", "poca/sacrifice.yaml", 12_000, "group return"),
     "Self-play": Workload("duel", "ppo/duel.yaml", 48_000, "return against a scripted rival"),
-    "GAIL": Workload("maze", "imitation/maze.yaml", 64_000, "return"),
+    "GAIL": Workload("maze", "imitation/maze.yaml", 96_000, "return"),
 }
 
 

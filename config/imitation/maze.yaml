@@ -8,6 +8,7 @@ behaviors:
       batch_size: 256
       buffer_size: 1024
       learning_rate: 0.003
+      beta: 0.02
     network_settings:
       hidden_units: 64
       num_layers: 1
@@ -23,5 +24,5 @@ behaviors:
           normalize: true
           hidden_units: 64
           num_layers: 2
-    max_steps: 80000
-    summary_freq: 8000
+    max_steps: 120000
+    summary_freq: 10000

@@ -6,6 +6,7 @@ behaviors:
       batch_size: 256
       buffer_size: 1024
       learning_rate: 0.003
+      beta: 0.02
     network_settings:
       hidden_units: 64
       num_layers: 1
@@ -19,5 +20,5 @@ behaviors:
         network_settings:
           hidden_units: 32
           num_layers: 1
-    max_steps: 80000
-    summary_freq: 8000
+    max_steps: 120000
+    summary_freq: 10000

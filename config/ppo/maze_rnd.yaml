@@ -6,6 +6,7 @@ behaviors:
       batch_size: 256
       buffer_size: 1024
       learning_rate: 0.003
+      beta: 0.02
     network_settings:
       hidden_units: 64
       num_layers: 1
@@ -15,10 +16,10 @@ behaviors:
       rnd:
         gamma: 0.9
         strength: 0.1
-        learning_rate: 0.001
+        learning_rate: 0.003
         network_settings:
           normalize: true
           hidden_units: 64
           num_layers: 2
-    max_steps: 80000
-    summary_freq: 8000
+    max_steps: 120000
+    summary_freq: 10000

@@ -13,7 +13,13 @@ _MAP = [
     "####.",
     ".....",
     ".####",
-    "....G",
+    ".....",
+    "####.",
+    ".....",
+    ".####",
+    ".....",
+    "####.",
+    "G....",
 ]
 _CELLS = np.array([list(row) for row in _MAP])
 _IS_FLOOR = np.pad(_CELLS != "#", 1)
@@ -29,7 +35,7 @@ class Maze(Arena):
     KEY = "Maze?team=0"
     SPEC = BehaviorSpec([observation_spec([len(_CODES)], "VectorSensor")], ActionSpec(0, (len(MOVES),)))
     AGENTS = 32
-    STEP_LIMIT = 28
+    STEP_LIMIT = 56
     BEST_RETURN = 1.0
 
     def allocate(self) -> None:

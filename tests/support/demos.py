@@ -7,7 +7,7 @@ from envs.games.maze import Maze
 from trainers.recording import Recorder, record
 
 _RIGHT, _DOWN, _LEFT = 3, 1, 2
-_WAY = np.array([[_RIGHT] * 4 + [_DOWN], [_DOWN] * 5, [_DOWN] + [_LEFT] * 4, [_DOWN] * 5, [_RIGHT] * 5])
+_WAY = np.array([[_RIGHT] * 4 + [_DOWN], [_DOWN] * 5, [_DOWN] + [_LEFT] * 4, [_DOWN] * 5] * 3)
 
 
 def maze_expert(game, obs=None):

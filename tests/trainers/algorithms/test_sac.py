@@ -93,7 +93,7 @@ def test_the_losses_equal_a_row_by_row_version(continuous, branches):
     assert [totals["actor"].item(), totals["critic"].item()] == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.mark.parametrize(("start", "period"), [(0, 1), (50, 7), (0, 0.3)])
+@pytest.mark.parametrize(("start", "period"), [(0, 1), (50, 7), (0, 0.25)])
 def test_there_is_a_gradient_step_for_every_steps_per_update(start, period):
     brain = behavior([1], continuous=1)
     given = {"batch_size": 20, "buffer_init_steps": start, "steps_per_update": period}

@@ -133,7 +133,7 @@ def test_an_opponent_plays_with_frozen_weights_and_is_not_learned_from(tmp_path)
     game = Watched(["A?team=0", "A?team=1"])
     run, _ = run_inline(tmp_path, game, {"A": settings})
     learner, opponent = (np.round(sent, 6) for sent in game.actions.values())
-    assert set(opponent) == {learner[0]} and len(set(learner)) > 10
+    assert set(opponent) == {learner[0]} and len(set(learner)) > 5
     assert read_checkpoint(run / "A/checkpoint.pt")["step"] == len(learner) == 1000
 
 

@@ -72,13 +72,13 @@ def test_cloning_keeps_to_its_steps_and_its_samples(archery_demo):
 
 def test_a_demonstrations_end_flags_mark_the_last_action_of_each_episode(tmp_path):
     pairs, lengths = demonstrations_for(PPOTrainer(Maze.SPEC).policy, maze_demo(tmp_path))
-    assert lengths.tolist() == [16] * 5 and np.flatnonzero(pairs["dones"]).tolist() == [15, 31, 47, 63, 79]
+    assert lengths.tolist() == [34] * 5 and np.flatnonzero(pairs["dones"]).tolist() == [33, 67, 101, 135, 169]
 
 
 @pytest.mark.parametrize("block", ["behavioral_cloning", "reward_signals__gail"])
 def test_a_demonstration_that_does_not_fit_is_named(tmp_path, archery_demo, block):
     with pytest.raises(
-        DemonstrationError, match=r"'Maze': The demonstration '.*archery.demo' does not fit.*\(3,\).*17"
+        DemonstrationError, match=r"'Maze': The demonstration '.*archery.demo' does not fit.*\(3,\).*35"
     ):
         run_inline(tmp_path, Maze(), {"Maze": changed({}, **{block: {"demo_path": archery_demo}})})
 
@@ -111,7 +111,7 @@ def test_curiosity_pays_nothing_before_it_has_learned_and_at_most_one_a_step():
 def test_the_gail_loss_equals_its_definition(tmp_path):
     config = {"reward_signals": {"gail": {"demo_path": maze_demo(tmp_path), "use_actions": True} | network()}}
     gail = PPOTrainer(Maze.SPEC, config).signals.models["gail"]
-    gail._expert = gail._expert[[15]]
+    gail._expert = gail._expert[[33]]
     own = gail._expert.copy()
     own["actions"], own["dones"] = np.float32([[0]]), np.array([False])
 
@@ -119,7 +119,7 @@ def test_the_gail_loss_equals_its_definition(tmp_path):
         return gail.verdict(gail.encoder([obs], torch.tensor([extra]))).sigmoid()[0, 0]
 
     obs = torch.tensor(own["obs_0"], requires_grad=True)
-    mine, experts = estimate(obs, [1.0, 0, 0, 0, 0]), estimate(obs, [0.0, 0, 0, 1, 1])
+    mine, experts = estimate(obs, [1.0, 0, 0, 0, 0]), estimate(obs, [0.0, 0, 1, 0, 1])
     assert gail.loss(own)[1]["Losses/GAIL Loss"].item() == pytest.approx(-(experts.log() + (1 - mine).log()).item())
     assert gail.rewards(own).item() == pytest.approx(-(1 - mine).log().item(), rel=1e-5)
     slope = torch.autograd.grad(experts, obs)[0].norm().item()
