@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import yaml
 
-from envs.games import GAMES, game_class
+from envs.games import game_class
 from envs.unity.demos import read_demonstration
 from tests.support.playing import mean_return, onnx_player
 from tests.support.running import ROOT, learn, mean_rewards
@@ -37,7 +37,7 @@ def peer(folder, game, settings, port):
     return result.stdout
 
 
-@pytest.mark.parametrize("name", GAMES)
+@pytest.mark.parametrize("name", STEPS)
 def test_the_peer_learns_a_built_in_game_and_reads_a_recording_of_its_model(tmp_path, free_port, name):
     settings = yaml.safe_load(load_options(preset_path(name)).to_yaml())
     ((behavior, own),) = settings["behaviors"].items()

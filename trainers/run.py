@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -37,6 +38,8 @@ def train(
     everyone = [*options.behaviors.values(), *filter(None, [options.default_settings])]
     for settings in everyone:
         check_connectors(settings)
+    # Read when torch loads. Its threads would spin while idle, and beside busy games that is ruinously slow.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     offline = _is_offline(options)
     if not offline:
         check_game(options)

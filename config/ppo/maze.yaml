@@ -16,8 +16,9 @@ behaviors:
       curiosity:
         gamma: 0.9
         strength: 0.1
-        learning_rate: 0.001
+        learning_rate: 0.003
         network_settings:
+          normalize: true
           hidden_units: 32
           num_layers: 1
     max_steps: 120000

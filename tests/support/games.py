@@ -85,6 +85,35 @@ class CrashingBall(Ball):
         return super().step(actions)
 
 
+class LoggedBall(Ball):
+    """Notes its resets in `resets-<seed>`."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self._log = Path(f"resets-{seed}")
+
+    def reset(self):
+        with self._log.open("a", encoding="utf-8") as log:
+            log.write(f"{os.getpid()}\n")
+        return super().reset()
+
+
+class SpoiledBall(Ball):
+    """Agent 3 sees NaN in every `period`-th step."""
+
+    def __init__(self, seed=0, period=100):
+        super().__init__(seed)
+        self._period, self._steps = period, 0
+
+    def step(self, actions):
+        assert np.isfinite(actions[self.KEY].continuous).all()
+        self._steps += 1
+        step = super().step(actions)[self.KEY]
+        if self._steps % self._period == 0:
+            step.obs[0][step.agent_id == 3, 2] = np.nan
+        return {self.KEY: step}
+
+
 class Mixed(gymnasium.Env):
     """Every kind of space at once. Each part of the action must echo a part of the observation; best return 4."""
 

@@ -61,11 +61,11 @@ def learn(folder, *args, code=0):
     return Launch(folder, *args).finish(code)
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=120, pause=0.05):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
+        time.sleep(pause)
 
 
 def write_config(folder, behaviors=None, **top_level):

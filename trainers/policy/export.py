@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -108,7 +109,7 @@ def _add_custom_body(graph: Graph, policy: Policy, sensors: list[Any]) -> Any:
     try:
         model = body_as_onnx(body.custom)
     except Exception as error:  # The exporter's errors have no common base.
-        cause = str(error).partition("\n")[0]
+        cause = re.split(r"\n| +\[Caused by", str(error))[0]
         raise UnsupportedPartError(
             f"The body {name} cannot be written as ONNX opset 9 ({cause}), so no .onnx file is written; the "
             "checkpoints run from Python.\nFix: for a model that runs in Unity, use simpler layers."

@@ -164,8 +164,7 @@ class RolloutWorker(Worker):
         policy, spoiled, name = self.policies[key], self._spoiled[key], behavior_name(key)
         bad = zero_non_finite(step) if self._not_finite else None
         bad = bad if bad is not None and bad.any() else None
-        # Values that are about to overflow, or just have, would ruin the statistics.
-        with _filters_frozen(policy, key in self._opponents or bad is not None or bool(spoiled)):
+        with _filters_frozen(policy, key in self._opponents or bad is not None):
             answer = policy.act(step, self.worker_id)
         if answer.deciding is not None:
             self._actions[key] = answer.actions

@@ -16,14 +16,14 @@ logger = logging.getLogger(__name__)
 
 _WARNINGS = 3
 _RECENT_EVENTS = 40
-_LONG_STEPS = 2000
+_LONG_STEPS, _MANY_INCIDENTS = 2000, 10
 
 
 class SpoiledEpisodes:
     """Of one behavior key. `count` is the number dropped so far.
 
     It keeps happening, and is an error, if it does so in half of the recent steps in which either it
-    happened or a sound trajectory was finished; or in 2,000 steps in a row.
+    happened or a sound trajectory was finished; or in every step for 10 episodes or 2,000 steps.
     """
 
     def __init__(self, worker_id: int) -> None:
@@ -31,10 +31,8 @@ class SpoiledEpisodes:
         self._prefix = f"{worker_id}-"
         self._agents: dict[str, int] = {}  # The step in which each was last spoiled.
         self._events: deque[bool] = deque(maxlen=_RECENT_EVENTS)
-        self._step = self._bad_steps = self._incidents = 0
-
-    def __bool__(self) -> bool:
-        return bool(self._agents)
+        self._step = self._incidents = 0
+        self._last_sound = (0, 0)  # Those two, at the last step in which everything was finite.
 
     def clear(self) -> None:
         self._agents.clear()
@@ -44,7 +42,6 @@ class SpoiledEpisodes:
     ) -> list[Trajectory]:
         """Those of the trajectories that this step finished. `bad` marks its records that were not finite."""
         self._step += 1
-        self._bad_steps = 0 if bad is None else self._bad_steps + 1
         before = self.count
         if self._agents or bad is not None:
             finished = self._filter(finished, step, np.zeros(len(step), bool) if bad is None else bad)
@@ -55,9 +52,15 @@ class SpoiledEpisodes:
             if self._incidents <= _WARNINGS:
                 later = " Further ones are only counted, in TensorBoard." * (self._incidents == _WARNINGS)
                 logger.warning("%s\nThat episode is dropped.%s", error, later)
-        if bad is not None and (2 * sum(self._events) >= _RECENT_EVENTS or self._bad_steps >= _LONG_STEPS):
+        if bad is None:
+            self._last_sound = self._step, self._incidents
+        elif self._keeps_happening():
             raise PlayCoachError(f"{error}\nThis keeps happening ({self.count} episodes so far), so the run stops.")
         return finished
+
+    def _keeps_happening(self) -> bool:
+        steps, incidents = self._step - self._last_sound[0], self._incidents - self._last_sound[1]
+        return 2 * sum(self._events) >= _RECENT_EVENTS or steps >= _LONG_STEPS or incidents >= _MANY_INCIDENTS
 
     def _filter(self, finished: list[Trajectory], step: BatchedStepResult, bad: np.ndarray) -> list[Trajectory]:
         # The same id can end one episode and start the next, so the endings come first.

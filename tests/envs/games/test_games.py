@@ -8,6 +8,7 @@ from mlagents_envs.base_env import ActionTuple
 
 from envs.games import GAMES, game_class, grid
 from envs.unity import UnityEnvironment
+from tests.support.demos import archer, maze_expert
 from tests.support.playing import mean_return
 
 
@@ -34,16 +35,24 @@ def walker_expert(game, obs):
     return ActionTuple(angle + (gap - 0.05 * strain) / 0.3)
 
 
+def pick_expert(game, obs):
+    fruits, goal = obs
+    place = np.einsum("nfk,nk,nfp->np", fruits[:, :, :-2], goal, fruits[:, :, -2:])
+    return ActionTuple(discrete=(place @ [[0, 1, 0, -1], [1, 0, -1, 0]]).argmax(1)[:, None])
+
+
 EXPERTS = {
     "ball": lambda game, obs: ActionTuple(-0.5 * obs[0][:, 2:4] - obs[0][:, 5:7] - 4 * obs[0][:, :2]),
     "walker": walker_expert,
     "grid": grid_expert,
     "memory": lambda game, obs: ActionTuple(discrete=game.lamp[:, None]),
-    "archery": lambda game, obs: ActionTuple(obs[1][:, :2] - obs[1][:, 2:], obs[0].argmax(1)[:, None]),
+    "maze": maze_expert,
+    "pick": pick_expert,
+    "archery": archer,
 }
 
 
-@pytest.mark.parametrize("name", GAMES)
+@pytest.mark.parametrize("name", sorted(set(GAMES) - {"sacrifice", "duel"}))
 def test_an_expert_earns_the_best_return_and_doing_nothing_does_not(name):
     game, episodes = game_class(name)(0), 24 if name == "ball" else 400
     expert = mean_return(game, lambda step: EXPERTS[name](game, step.select(~step.done).obs), episodes)
@@ -56,6 +65,34 @@ def test_the_grids_best_return_is_exact():
     cells = list(itertools.product(range(grid.SIDE), repeat=2))
     paths = [d for goal, pit in itertools.permutations(cells, 2) for d in distances_to(goal, pit).values() if d]
     assert len(paths) == 16 * 15 * 14 and 1 - 0.01 * np.mean(paths) == pytest.approx(grid.Grid.BEST_RETURN, abs=1e-9)
+
+
+@pytest.mark.parametrize("volunteers", [True, False])
+def test_only_a_sacrifice_pays_and_never_the_one_who_makes_it(volunteers):
+    game = game_class("sacrifice")(0)
+    step, ends = game.reset()[game.KEY], []
+    for _ in range(100):
+        _, is_open, is_nearest = step.obs[0][~step.done].T
+        moves = np.where(volunteers & (is_nearest > is_open), 0, 2)
+        step = game.step({game.KEY: ActionTuple(discrete=moves[:, None])})[game.KEY]
+        over = step.select(step.done)
+        ends += zip(over.reward.astype(float).round(3), over.group_reward, over.max_step, strict=True)
+    assert set(ends) == ({(-0.1, 0, False), (0, game.BEST_RETURN, False)} if volunteers else {(0, 0, True)})
+
+
+@pytest.mark.parametrize(("strengths", "expected"), [((1, 0), 1), ((0, 1), -1), ((1, 1), 0), ((0, 0), 0)])
+def test_the_duel_is_fair_and_what_one_wins_the_other_loses(strengths, expected):
+    game = game_class("duel")(0, 200)
+    steps, results = game.reset(), []
+    for _ in range(100):
+        pushes = [
+            s * (4 * step.obs[0][:, 2:4] - step.obs[0][:, :2])[~step.done]
+            for s, step in zip(strengths, steps.values(), strict=True)
+        ]
+        first, second = (steps := game.step(dict(zip(steps, map(ActionTuple, pushes), strict=True)))).values()
+        np.testing.assert_array_equal(first.reward, -second.reward)
+        results += first.reward[first.done].tolist()
+    assert np.mean(results) == pytest.approx(expected, abs=0.07)
 
 
 def test_archers_come_go_and_keep_their_own_pace():
@@ -72,7 +109,14 @@ def test_archers_come_go_and_keep_their_own_pace():
 
 @pytest.mark.parametrize(
     ("name", "version"),
-    [("grid", "1.0.8"), ("grid", "3.0.0"), ("ball", "1.0.8"), ("archery", "2.0.1"), ("walker", "4.0.3")],
+    [
+        ("grid", "1.0.8"),
+        ("grid", "3.0.0"),
+        ("ball", "1.0.8"),
+        ("archery", "2.0.1"),
+        ("walker", "4.0.3"),
+        ("pick", "2.0.1"),
+    ],
 )
 def test_over_the_wire_a_game_plays_as_it_does_in_process(name, version):
     local = game_class(name)(5, 6)

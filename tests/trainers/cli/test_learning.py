@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from envs.brain import behavior_name
-from envs.games import GAMES, game_class
+from envs.games import game_class
 from envs.unity.demos import read_demonstration
 from tests.support.games import Mixed
 from tests.support.playing import mean_return, onnx_player
@@ -36,7 +36,7 @@ def gym_return(policy, env, episodes):
 
 
 @pytest.mark.xdist_group("trained")
-@pytest.mark.parametrize("name", GAMES)
+@pytest.mark.parametrize("name", ["ball", "walker", "grid", "memory", "archery"])
 def test_a_built_in_game_is_learned_and_its_model_alone_earns_the_same(trained, name):
     game, run = game_class(name)(seed=99), trained(name)
     behavior = behavior_name(game.KEY)
@@ -61,6 +61,15 @@ def test_a_clone_of_a_recorded_ball_agent_earns_nine_tenths_of_its_return(traine
         mean_return(ball(7), onnx_player(folder / "3DBall.onnx"), 60) for folder in (run, tmp_path / "results/ppo")
     )
     assert clone >= 0.9 * teacher > 80 and "Connected" not in output
+
+
+def test_groups_are_learned_over_the_wire_and_shown_on_the_console(tmp_path):
+    output = learn(tmp_path, "--env=builtin:sacrifice", "--seed=1")
+    assert float(re.findall(r"Mean Reward: [-.\d]+\. Mean Group Reward: (\d\.\d+)\. Training", output)[-1]) > 0.95
+    assert (
+        "Environment/Group Cumulative Reward_hist"
+        in scalars(tmp_path / "results/ppo/Sacrifice")[None].Tags()["histograms"]
+    )
 
 
 def test_several_games_and_a_late_behavior_train_together_with_the_games_statistics(tmp_path):

@@ -27,9 +27,11 @@ def interface(path):
     }
 
 
+@pytest.mark.parametrize("trainer_type", ["ppo", "sac"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_model_keeps_to_unitys_rules_and_acts_like_its_policy(tmp_path, kind):
-    policy, rng = stirred(Policy(*KINDS[kind], seed=0)), np.random.default_rng(0)
+def test_a_model_keeps_to_unitys_rules_and_acts_like_its_policy(tmp_path, kind, trainer_type):
+    brain, config = KINDS[kind]
+    policy, rng = stirred(Policy(brain, config | {"trainer_type": trainer_type}, seed=0)), np.random.default_rng(0)
     export_onnx(policy, tmp_path / "m.onnx")
     model = onnx.load(tmp_path / "m.onnx")
     onnx.checker.check_model(model, full_check=True)
