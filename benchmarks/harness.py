@@ -16,15 +16,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnxruntime
 import psutil
 import yaml
 from mlagents_envs.base_env import ActionSpec, ActionTuple
 
 from envs.brain import BatchedStepResult, behavior_name
 from envs.games import game_class
-from trainers.policy.unity_model import UnityModel
-from trainers.recording import Actor
+from trainers.recording import Actor, load_actors
 
 ROOT = Path(__file__).parents[1]
 PEER, OURS = "mlagents-learn", "learn"
@@ -112,8 +110,7 @@ def score(model: Path, name: str, agents: int = 500, rival: Actor = scripted_riv
 
     In a game of groups it is the groups' return. `rival` plays the other team, if there is one.
     """
-    onnxruntime.set_seed(0)
-    game, own = game_class(name)(0, agents), UnityModel(model).act
+    game, own = game_class(name)(0, agents), load_actors(model, False, 0)[model.stem]
     steps = game.reset()
     first = steps[game.KEY]
     playing, returns = np.zeros(first.agent_id.max() + 1, bool), np.zeros(first.agent_id.max() + 1)

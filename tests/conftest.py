@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import trainers  # noqa: F401 - turns off onnxruntime's telemetry before any test imports that
 from tests.support.running import learn
 
 # Tests run side by side, and thread pools that fight over cores are very slow.

@@ -112,10 +112,15 @@ class Behaviors:
             self.records[name].stats.add("Environment/Dropped Episodes", count, StatsAggregationMethod.SUM)
         for trajectory in rollout.trajectories:
             self._take_trajectory(trajectory)
-        self._self_play.count_opponent_steps(rollout.rows)
-        if report.settled:
-            self._lessons.check(self.records)
-            self._self_play.advance(self.learning)
+            # A game that has not heard of a new lesson yet says nothing about it.
+            if trajectory.episode and report.parameters_version == self._lessons.version:
+                self._lessons.curriculum.add_return(behavior_name(trajectory.behavior_id), trajectory.episode.reward)
+        self._self_play.count_decisions(rollout.decisions)
+
+    def advance(self) -> None:
+        """Change the lessons, opponents and teams that are due, once the reports at hand have been taken."""
+        self._lessons.check(self.records)
+        self._self_play.advance(self.learning)
 
     def _take_trajectory(self, trajectory: Trajectory) -> None:
         record, episode = self.records[behavior_name(trajectory.behavior_id)], trajectory.episode
@@ -126,7 +131,6 @@ class Behaviors:
         else:
             trainer.step += len(trajectory)
         if episode:
-            self._lessons.curriculum.add_return(record.name, episode.reward)
             if episode.group_reward and learning and not trainer.settings.hyperparameters.SEES_GROUPMATES:
                 self._warn_once(
                     f"{record.name} gets group rewards, which {trainer.settings.trainer_type} adds to each agent's "

@@ -11,7 +11,7 @@ from mlagents_envs.exception import UnityCommunicatorStoppedException, UnityTime
 from envs.unity.launcher import GameExitedError
 from trainers.algorithms.hardware import use_threads_for
 from trainers.behaviors import AddBehavior, Behaviors, Record
-from trainers.errors import PlayCoachError, WorkerError
+from trainers.errors import NodeLostError, PlayCoachError, WorkerError
 from trainers.results.run_folder import RunFolder
 from trainers.settings import RunOptions
 from trainers.workers import WorkerSet
@@ -98,12 +98,18 @@ class Controller:
                 self._restart(index, outcome)
             else:
                 raise outcome
+        if any(isinstance(outcome, Report) and outcome.settled for _, outcome in found):
+            self._behaviors.advance()
 
     def _restart(self, index: int, error: Exception) -> None:
         in_editor = self._settings.env_path is None
         self._has_left_editor = in_editor and isinstance(error, UnityCommunicatorStoppedException)
         if self._has_left_editor or self._should_stop():
             logger.info("%s", error)
+            return
+        if isinstance(error, NodeLostError):  # That is not the game's fault, so it uses up no restart.
+            logger.warning("%s It starts again when there is room.", error)
+            self._dispatcher.restart(index)
             return
         # A game that never got as far as a step is broken, and would only fail again.
         if in_editor or not self._behaviors.records:

@@ -2,7 +2,15 @@
 
 from mlagents_envs.exception import UnityException
 
-__all__ = ["CheckpointError", "ConnectorError", "ExportError", "PlayCoachError", "SettingsError", "WorkerError"]
+__all__ = [
+    "CheckpointError",
+    "ClusterError",
+    "ConnectorError",
+    "ExportError",
+    "PlayCoachError",
+    "SettingsError",
+    "WorkerError",
+]
 
 
 class PlayCoachError(Exception):
@@ -31,6 +39,14 @@ class WriteError(PlayCoachError):
 
 class WorkerError(PlayCoachError):
     """A worker's process died."""
+
+
+class NodeLostError(WorkerError):
+    """A worker's machine left the cluster."""
+
+
+class ClusterError(PlayCoachError):
+    """Ray is missing, out of reach or too small."""
 
 
 USER_ERRORS = (PlayCoachError, UnityException)

@@ -24,7 +24,7 @@ from trainers.results.run_folder import RunFolder
 from trainers.results.stats import StatsWriter
 from trainers.settings import RunOptions, TrainerSettings
 from trainers.workers import WorkerSet
-from trainers.workers.launch import open_game
+from trainers.workers.launch import backend_for, open_game
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def clone_behaviors(
             workers = None
             if env.num_envs > 1:
                 make = partial(_make_helper, creator, config, evaluator.trainer.step, evaluator.get_filters())
-                workers = stack.enter_context(WorkerSet(make, env.num_envs))
+                workers = stack.enter_context(WorkerSet(make, env.num_envs, backend_for(env)))
             with run.timers.timing("update_policy"):
                 _clone(evaluator, workers, record, should_stop)
         if should_stop():
@@ -119,7 +119,7 @@ def _clone(
         if workers is None:
             outcomes = [_gradient(None, evaluator)]
         else:
-            outcomes = workers.foreach_worker(partial(_gradient, evaluator.get_weights()))
+            outcomes = workers.foreach_worker(partial(_gradient, workers.share(evaluator.get_weights())))
         gradients, infos = zip(*outcomes, strict=True)
         counts = [info["num_samples"] for info in infos]
         evaluator.apply_gradients(np.average(gradients, axis=0, weights=counts))

@@ -7,7 +7,6 @@ import logging
 import os
 import zlib
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 from envs.spaces import BehaviorSpaces
@@ -18,8 +17,7 @@ from trainers.results.run_folder import RunFolder
 from trainers.results.stats import StatsWriter
 from trainers.results.writers import extension_writers
 from trainers.settings import RunOptions
-from trainers.workers import WorkerSet
-from trainers.workers.launch import check_game, make_rollout_worker
+from trainers.workers.launch import check_game, start_workers
 
 __all__ = ["train"]
 
@@ -61,9 +59,8 @@ def _is_offline(options: RunOptions) -> bool:
 
 
 def _play(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Callable[[], bool]) -> None:
-    make_worker = partial(make_rollout_worker, options, run.logs)
     met: list[str] = []
-    with WorkerSet(make_worker, options.env_settings.num_envs) as workers, contextlib.ExitStack() as records:
+    with start_workers(options, run.logs) as workers, contextlib.ExitStack() as records:
         # Imported only now, so that torch loads while the games start.
         from trainers.algorithms import trainer_class
         from trainers.algorithms.bc.dataset import IMAGE_ORDER

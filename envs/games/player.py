@@ -46,7 +46,7 @@ class Player:
         answer = self._call(request).input.hello
         self.seed, self.num_areas = answer.seed, max(answer.num_areas, 1)
 
-    def serve(self, game: Game, side_channels: Iterable[SideChannel] = ()) -> None:
+    def serve(self, game: Game, side_channels: Iterable[SideChannel] = (), frame_seconds: float = 0) -> None:
         """Play until the trainer says to stop, or goes away."""
         router = SideChannelRouter(side_channels)
         request, steps = _request(), None
@@ -59,6 +59,8 @@ class Player:
                     actions = self._actions(game, steps, order)
                     self._count(actions)
                     steps = game.step(actions)
+                    if frame_seconds:
+                        time.sleep(frame_seconds)
                 request = self._report(game, steps)
                 request.output.step.side_channel = router.outgoing()
 
@@ -122,6 +124,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("game", choices=GAMES)
     parser.add_argument("--mlagents-port", type=_positive, required=True, help="set by the trainer")
     parser.add_argument("--agents", type=_positive, help="agents in each training area")
+    parser.add_argument("--frame-ms", type=_positive, help="sleep this long in each step, as a heavy game would")
     parser.add_argument("--package-version", default=PACKAGE_VERSION, help="the Unity package to imitate")
     parser.add_argument("-logFile", "-logfile", dest="log_file")
     parser.add_argument("-nographics", "-batchmode", action="store_true", help="accepted, as by a build")
@@ -140,5 +143,5 @@ def main(argv: Sequence[str] | None = None) -> None:
     agents = (args.agents or game.AGENTS) * player.num_areas
     logger.info("Playing %s with %d agents and seed %d.", args.game, agents, player.seed)
     playing = game(player.seed % 2**32, agents)
-    player.serve(playing, [playing.parameters] if hasattr(playing, "parameters") else [])
+    player.serve(playing, [playing.parameters] if hasattr(playing, "parameters") else [], (args.frame_ms or 0) / 1000)
     logger.info("Answered: %d decisions in %.3f s.", player.decisions, player.seconds)

@@ -62,5 +62,5 @@ def run_inline(folder, games, config, should_stop=lambda: False, seed=1, **check
     games = games if isinstance(games, list) else [games]
     workers = [RolloutWorker(game, None, i, None, EnvironmentParametersChannel()) for i, game in enumerate(games)]
     summaries = Summaries()
-    with mock.patch("trainers.run.WorkerSet", lambda *_: InlineWorkers(workers)):
+    with mock.patch("trainers.run.start_workers", lambda *_: InlineWorkers(workers)):
         return train(options, [summaries], should_stop), summaries.logged

@@ -10,7 +10,8 @@ import pytest
 
 from envs.games.archery import Archery
 from envs.games.ball import Ball
-from tests.support.brains import LSTM, network
+from tests.support.brains import LSTM, behavior, network
+from tests.support.games import Noise
 from tests.support.inline import run_inline
 from tests.support.running import scalars, write_config
 from tests.support.training import changed
@@ -47,12 +48,49 @@ def test_the_checkpoint_knows_the_lessons_without_the_status_file(tmp_path):
     assert json.loads((run / "run_logs/training_status.json").read_text(encoding="utf-8"))["size"] == {"lesson_num": 1}
 
 
-def test_a_forced_run_that_dies_early_is_not_resumed_from_the_run_that_it_replaced(tmp_path, monkeypatch):
-    run, _ = run_inline(tmp_path, Ball(), {"3DBall": SHORT})
-    with monkeypatch.context() as patch:
-        patch.setattr("trainers.results.behavior_record.BehaviorRecord.close", lambda self: None)
-        run_inline(tmp_path, Ball(), {"3DBall": SHORT}, force=True)
-    assert read_checkpoint(run / "3DBall/checkpoint.pt")["step"] == 0
+def test_a_forced_run_is_never_resumed_from_the_run_that_it_replaced(tmp_path, monkeypatch):
+    brain, settings = behavior([1], continuous=1), changed(SAC, hyperparameters__save_replay_buffer=True)
+    config = write_config(tmp_path, default_settings=settings)
+    run, _ = run_inline(tmp_path, Noise({"A": brain, "B": brain}), config)
+    with monkeypatch.context() as killed:
+        killed.setattr("trainers.results.behavior_record.BehaviorRecord.close", lambda self: None)
+        run_inline(tmp_path, Noise({"A": brain}), config, force=True)
+    assert not (run / "A/last_replay_buffer.npz").exists()
+    config = write_config(tmp_path, default_settings=settings | {"max_steps": 10})
+    run_inline(tmp_path, Noise({"A": brain, "B": brain}), config, resume=True)
+    assert [read_checkpoint(run / name / "checkpoint.pt")["step"] for name in "AB"] == [10, 10]
+
+
+def test_a_damaged_checkpoint_never_takes_the_place_of_the_sound_one_before_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("trainers.results.behavior_record.BehaviorRecord.close", lambda self: None)
+    settings = SHORT | {"checkpoint_minutes": 1e-9}
+    folder = run_inline(tmp_path, Ball(), {"3DBall": settings})[0] / "3DBall"
+    (folder / "checkpoint.pt").write_bytes(b"damaged")
+    sound = read_checkpoint(folder / "checkpoint-previous.pt")["step"]
+    run_inline(tmp_path, Ball(), {"3DBall": settings | {"max_steps": sound + 1}}, resume=True)
+    assert (
+        read_checkpoint(folder / "checkpoint-previous.pt")["step"]
+        == sound
+        < read_checkpoint(folder / "checkpoint.pt")["step"]
+    )
+
+
+def test_steps_played_after_sac_has_finished_are_no_debt_of_updates(tmp_path):
+    brain, settings = behavior([1], continuous=1), changed(SAC, hyperparameters__save_replay_buffer=True)
+    for steps, resume in [(200, False), (1200, True)]:
+        config = {"A": settings | {"max_steps": steps}, "B": SHORT}
+        run, _ = run_inline(tmp_path, Noise({"A": brain, "B": brain}), config, resume=resume)
+    assert 6 <= read_checkpoint(run / "A/checkpoint.pt")["policy"]["version"] <= 8
+
+
+def test_returns_from_an_earlier_lesson_do_not_end_a_later_one(tmp_path):
+    """Three games report at once, and the first report alone ends the lesson."""
+    criteria = {"behavior": "A", "threshold": -99, "min_lesson_length": 2}
+    lessons = [{"name": str(n), "value": n, "completion_criteria": criteria} for n in range(9)]
+    parameters = {"size": {"curriculum": [*lessons, {"name": "Last", "value": 9}]}}
+    config = write_config(tmp_path, {"A": {"max_steps": 200}}, environment_parameters=parameters)
+    run, _ = run_inline(tmp_path, [Noise({"A": behavior([1], continuous=1)}) for _ in range(3)], config)
+    assert read_checkpoint(run / "A/checkpoint.pt")["lessons"] == {"size": 1}
 
 
 class Diverging(PPOTrainer):

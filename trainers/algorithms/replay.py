@@ -18,7 +18,8 @@ from trainers.algorithms.trainer import Learner
 from trainers.algorithms.values import recorded_memory
 from trainers.buffers import AgentBuffer, PrioritizedReplayBuffer, ReplayBuffer
 from trainers.buffers.trajectory_replay import TrajectoryReplay
-from trainers.files import atomic_file
+from trainers.errors import SettingsError
+from trainers.files import atomic_file, remove
 from trainers.settings.hyperparameters import SACHyperparameters
 
 logger = logging.getLogger(__name__)
@@ -66,13 +67,10 @@ class Replay(TrajectoryReplay):
         self._spec, self._given = trainer.actor.spec, given
         self.sequence_length = trainer.settings.network_settings.sequence_length
         self._refill = 0
-        capacity = max(min(given.buffer_size, trainer.settings.max_steps), self.sequence_length)
-        require_room(capacity, 8)  # The priorities are allocated before a row's size is known.
-        ring = ReplayBuffer(capacity)
-        if given.prioritized_replay:
-            ring = PrioritizedReplayBuffer(capacity, given.priority_alpha, beta=given.priority_beta)
-        ring.rng = trainer.rng  # Which a checkpoint holds.
-        super().__init__(ring, self.sequence_length, keeps_terminal_obs=for_signals)
+        self._capacity = max(min(given.buffer_size, trainer.settings.max_steps), self.sequence_length)
+        self._rng, self._for_signals = trainer.rng, for_signals
+        require_room(self._capacity, 8)  # The priorities are allocated before a row's size is known.
+        self._start_empty()
 
     def add_trajectory(self, pieces: Pieces, bytes_per_row: int) -> None:
         (piece,) = pieces.each
@@ -107,6 +105,8 @@ class Replay(TrajectoryReplay):
             arrays: dict[str, Any] = self.to_arrays()
             with atomic_file(folder / FILE_NAME) as file:
                 np.savez(file, format_version=FORMAT_VERSION, **arrays)
+        elif not self._refill:
+            remove(folder / FILE_NAME)  # It is of a run that --force has replaced.
 
     def load(self, folder: Path) -> bool:
         path = folder / FILE_NAME
@@ -116,15 +116,26 @@ class Replay(TrajectoryReplay):
                     raise ValueError("it is from a newer PlayCoach")
                 self._require_fit(arrays)
                 self.load_arrays(arrays)
+        except SettingsError:
+            raise
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             logger.warning("%s cannot be used (%s), so the buffer is filled again before learning.", path, error)
+            self._start_empty()
             return False
         logger.info("Loaded %d steps of experience from %s.", len(self), path)
         return True
+
+    def _start_empty(self) -> None:
+        given, ring = self._given, ReplayBuffer(self._capacity)
+        if given.prioritized_replay:
+            ring = PrioritizedReplayBuffer(self._capacity, given.priority_alpha, beta=given.priority_beta)
+        ring.rng = self._rng  # Which a checkpoint holds.
+        super().__init__(ring, self.sequence_length, keeps_terminal_obs=self._for_signals)
 
     def _require_fit(self, arrays: Any) -> None:
         spec = self._spec
         wanted = {AgentBuffer.obs_key(index): shape for index, shape in enumerate(spec.sensors)}
         wanted[AgentBuffer.ACTIONS] = (spec.continuous + len(spec.branches),)
-        if any(arrays[f"ring/{name}"].shape[1:] != shape for name, shape in wanted.items()):
+        if any(arrays[f"0/{name}"].shape[1:] != shape for name, shape in wanted.items()):
             raise ValueError("it is of other sensors or actions")
+        require_room(self._capacity, sum(arrays[f"0/{name}"][0].nbytes for name in wanted))

@@ -119,13 +119,14 @@ class SACTrainer(Trainer):
         return lambda: stats | mean_of_each(seen) | self._coefficients() | self._train_signals()
 
     def state_dict(self) -> dict[str, Any]:
+        not_learned_from = max(self.step - self.settings.max_steps, 0)
         return super().state_dict() | {
             "critic": get_weights(self.critic),
             "optimizers": {part: optimizer.state_dict() for part, optimizer in self.optimizers.items()},
             "signals": self.signals.state_dict(),
             "demonstrator": self.demonstrator.state_dict(),
             "buffer": self.buffer.state_dict(),
-            "paces": {name: pace.paid_until for name, pace in self._paces.items()},
+            "paces": {name: pace.paid_until + not_learned_from for name, pace in self._paces.items()},
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

@@ -56,12 +56,17 @@ class SelfPlay:
     def quotas(self) -> dict[str, int]:
         """Steps until something is due: by name for learners, and by key for opponents."""
         due = {name: min(each.steps_until_save, each.steps_until_team_change) for name, each in self.leagues.items()}
-        return due | {key: self.leagues[behavior_name(key)].opponent_steps_until_swap for key in self._opponent_keys()}
-
-    def count_opponent_steps(self, rows: Mapping[str, int]) -> None:
         for key in self._opponent_keys():
-            self.leagues[behavior_name(key)].opponent_steps += rows.get(key, 0)
-            self._steps_waited += rows.get(key, 0)
+            due[key] = min(self.leagues[behavior_name(key)].opponent_steps_until_swap, _STEPS_TO_WAIT_FOR_A_TEAM)
+        return due
+
+    def count_decisions(self, decisions: Mapping[str, int]) -> None:
+        opponents = self._opponent_keys()
+        for key in opponents:
+            self.leagues[behavior_name(key)].opponent_steps += decisions.get(key, 0)
+            self._steps_waited += decisions.get(key, 0)
+        if any(decisions.get(key) for key in self._keys if key not in opponents):
+            self._steps_waited = 0
 
     def rate(self, trajectory: Trajectory) -> float | None:
         """The behavior's new rating, if this trajectory ends a match. Its last reward tells who won."""
@@ -89,17 +94,19 @@ class SelfPlay:
             league.save_and_swap_if_due()
         teams = list(dict.fromkeys(map(team_of, self._keys)))
         hungry = {team_of(key) for key in self._keys if behavior_name(key) in unfinished}
-        if self.learning_team not in teams:  # A resumed run waits a while for the team whose turn it was.
-            if self._steps_waited > _STEPS_TO_WAIT_FOR_A_TEAM:
-                self._hand_over(teams[0])
-        elif (
-            self.learning_team not in hungry or min(each.steps_until_team_change for each in self.leagues.values()) <= 0
-        ):
-            after = teams.index(self.learning_team) + 1
-            self._hand_over(next((team for team in teams[after:] + teams if team in hungry), self.learning_team))
+        after = teams.index(self.learning_team) + 1 if self.learning_team in teams else 0
+        next_team = next((team for team in teams[after:] + teams if team in hungry), self.learning_team)
+        if self._steps_waited > _STEPS_TO_WAIT_FOR_A_TEAM:
+            self._steps_waited = 0
+            logger.warning("It is the turn of team %d to learn, but it has stopped playing.", self.learning_team)
+            self._hand_over(next_team)
+        elif self.learning_team in teams:  # A resumed run waits for the team whose turn it was.
+            is_over = min(league.steps_until_team_change for league in self.leagues.values()) <= 0
+            if is_over or self.learning_team not in hungry:
+                self._hand_over(next_team)
         self._warn_of_a_lone_team(teams)
 
-    def _hand_over(self, team: int) -> None:
+    def _hand_over(self, team: int | None) -> None:
         for league in self.leagues.values():
             league.turn_began_at = league.trainer.step
         if team != self.learning_team:

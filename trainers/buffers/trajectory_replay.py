@@ -14,6 +14,7 @@ from trainers.buffers.replay import ReplayBuffer
 _AHEAD = "ahead"  # How many rows further on the next observation is.
 _KEPT_APART = -1  # In place of that: it is not in the ring.
 _RUN = "run"  # The length of the sequence that starts at this row, or 0.
+_PART_BYTES = 2**25
 
 
 class _Final(NamedTuple):
@@ -78,14 +79,17 @@ class TrajectoryReplay:
         return AgentBuffer(batch)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """For `load_arrays`. The ring is not copied, and priorities are left out."""
-        arrays = {f"ring/{name}": column[: len(self)] for name, column in self.ring.columns.items()}
+        """For `load_arrays`. The rows are views, in parts that can be read one at a time. Priorities are left out."""
+        held, oldest = self.ring.columns, self._added - len(self)
+        size = max(_PART_BYTES // sum(column[0].nbytes for column in held.values()), 1)
+        spans = [(oldest % self.ring.capacity, len(self)), (0, oldest % self.ring.capacity)]
+        parts = [slice(row, min(row + size, end)) for start, end in spans for row in range(start, end, size)]
+        arrays = {f"{part}/{name}": column[rows] for part, rows in enumerate(parts) for name, column in held.items()}
         for index, sensor in enumerate(zip(*(final.obs for final in self._finals.values()), strict=True)):
             arrays[f"finals/{index}"] = np.stack(sensor)
-        oldest = self._added - len(self)
         return arrays | {
+            "parts": np.array(len(parts)),
             "final_rows": np.array(list(self._finals), np.int64) - oldest,
-            "oldest": np.array(oldest % self.ring.capacity),
             "sequence_length": np.array(self._length),
         }
 
@@ -94,13 +98,12 @@ class TrajectoryReplay:
         assert not self._added
         if arrays["sequence_length"] != self._length:
             raise ValueError(f"it has sequences of {arrays['sequence_length']}, not {self._length}")
-        saved = AgentBuffer({name[5:]: arrays[name] for name in arrays if name.startswith("ring/")})
+        names = [name.removeprefix("0/") for name in arrays if name.startswith("0/")]
+        for part in range(int(arrays["parts"])):
+            self._append(AgentBuffer({name: arrays[f"{part}/{name}"] for name in names}))
         finals = [arrays[name] for name in arrays if name.startswith("finals/")]
         for index, number in enumerate(arrays["final_rows"].tolist()):
             self._finals[number] = _Final(None, [sensor[index] for sensor in finals])
-        for part in (saved[int(arrays["oldest"]) :], saved[: int(arrays["oldest"])]):
-            if len(part):
-                self._append(part)
         self._forget_overwritten()
 
     def _append(self, rows: AgentBuffer) -> None:

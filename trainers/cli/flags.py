@@ -12,6 +12,7 @@ _FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
         ("--env", "PATH", "a Unity build, builtin:NAME, gym:ID or pettingzoo:MODULE; without it, wait for the Editor"),
         ("--env-args", "...", "hand the rest of the command line to the game"),
         ("--num-envs", "N", "games to run side by side (1)"),
+        ("--ray-address", "ADDRESS", "run them on a Ray cluster: HOST:PORT, auto, or local for a private one"),
         ("--num-areas", "N", "training areas in each game (1)"),
         ("--seed", "N", "game i gets N + i; -1 draws one (-1)"),
         ("--base-port", "N", "game i uses port N + i (the first free ones from 5005)"),

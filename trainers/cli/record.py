@@ -13,6 +13,7 @@ from trainers.errors import PlayCoachError
 
 _ONLY_FOR_TRAINING = (
     "--num-envs",
+    "--ray-address",
     "--max-lifetime-restarts",
     "--restarts-rate-limit-n",
     "--restarts-rate-limit-period-s",

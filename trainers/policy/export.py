@@ -34,6 +34,10 @@ class UnsupportedPartError(ExportError):
     """The policy can be trained, and run from Python, but not in Unity."""
 
 
+class UnsupportedConnectorError(UnsupportedPartError):
+    pass
+
+
 def export_onnx(policy: Policy, path: str | Path) -> None:
     """Write the model for Unity. It gets its name only after onnxruntime has shown it to act like `policy`."""
     write_atomically(Path(path), checked_model(policy))
@@ -53,7 +57,7 @@ def checked_model(policy: Policy) -> bytes:
     try:
         model = _build(live, weights, [sensor.shape[1:] for sensor in sensors])
     except NotExportable as error:
-        raise UnsupportedPartError(
+        raise UnsupportedConnectorError(
             f"Unity cannot reproduce the connector {error}, so no .onnx file is written; the checkpoints run "
             "from Python.\nFix: for a model that runs in Unity, do that work in the game (Stacked Vectors "
             "stacks frames), or give the connector a to_onnx method."

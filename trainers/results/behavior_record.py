@@ -48,8 +48,7 @@ class BehaviorRecord(Generic[L]):
             self._checkpoints = Checkpoints(name, trainer, run)
         run.begin()
         if not (self._resumed or mode.inference):
-            # So that --resume never finds the checkpoint of a run that --force has replaced.
-            self._checkpoints.save_latest({}, keep_previous=False)
+            self._checkpoints.save_latest({})  # So that a resume starts from the weights that this run was given.
         if mode.force and not (mode.resume or mode.inference):
             for events in self._folder.glob("events.out.tfevents.*"):
                 remove(events)

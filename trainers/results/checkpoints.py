@@ -27,6 +27,7 @@ _PREVIOUS = "checkpoint-previous.pt"
 class Checkpoints:
     def __init__(self, name: str, trainer: Learner, run: RunFolder) -> None:
         self._name, self._trainer, self._run, self._folder = name, trainer, run, run.behavior_folder(name)
+        self._latest_is_sound = False  # One that was there before may be the damaged one that a resume passed over.
         # Tried now, so that a model that will not export is not found out hours later.
         try:
             self._exports = bool(checked_model(trainer.policy))
@@ -34,14 +35,13 @@ class Checkpoints:
             logger.warning("%s: %s", name, error)
             self._exports = False
 
-    def save_latest(self, beside: Mapping[str, Any], keep_previous: bool = True) -> None:
+    def save_latest(self, beside: Mapping[str, Any]) -> None:
         """Only for resuming from: it has no model, and pushes out none of the numbered checkpoints."""
         data, latest = self._encoded(beside), self._folder / LATEST
-        if not keep_previous:
-            remove(self._folder / _PREVIOUS)
-        elif latest.exists():
+        if self._latest_is_sound and latest.exists():
             write_atomically(self._folder / _PREVIOUS, latest.read_bytes())
         write_atomically(latest, data)
+        self._latest_is_sound = True
         self._trainer.save_beside(self._folder)
         self._run.write_status()
 
@@ -50,6 +50,7 @@ class Checkpoints:
         step, data = self._trainer.step, self._encoded(beside)
         checkpoint, model = self._files_of(step)
         write_atomically(self._folder / LATEST, data)
+        self._latest_is_sound = True
         write_atomically(checkpoint, data)
         remove(self._folder / _PREVIOUS)
         entry = {
@@ -102,11 +103,12 @@ class Checkpoints:
         return self._folder / f"{stem}.pt", self._folder / f"{stem}.onnx"
 
 
-def newest_sound(folder: Path) -> tuple[Path, dict[str, Any]] | None:
+def newest_sound(run: RunFolder, folder: Path) -> tuple[Path, dict[str, Any]] | None:
     numbered = [path for path in folder.glob("*.pt") if re.search(r"-\d+$", path.stem)]
-    # By time, not by step: --force leaves the numbered checkpoints of an earlier, perhaps longer, run.
+    # By time, not by step: a run that fell back once has abandoned checkpoints of later steps.
     numbered.sort(key=lambda path: (path.stat().st_mtime, int(path.stem.rpartition("-")[2])))
     paths = [*folder.glob(LATEST), *folder.glob(_PREVIOUS), *reversed(numbered)]
+    paths = [path for path in paths if not run.has_replaced(path)]
     for path in paths:
         try:
             return path, read_checkpoint(path)

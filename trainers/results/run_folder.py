@@ -63,8 +63,16 @@ class RunFolder:
     def begin(self) -> None:
         if not self._begun:
             self._begun = True
-            folder = self.logs if self._options.checkpoint_settings.inference else self.path
+            mode = self._options.checkpoint_settings
+            if mode.force and not (mode.resume or mode.inference):
+                self.status["metadata"] = {"replaced": list(map(self._identity, self.path.glob("*/*.pt")))}
+                self.write_status()
+            folder = self.logs if mode.inference else self.path
             write_atomically(folder / "configuration.yaml", self._options.to_yaml())
+
+    def has_replaced(self, checkpoint: Path) -> bool:
+        """--force deletes no checkpoint, but those that it found are not this run's."""
+        return self._identity(checkpoint) in self.status.get("metadata", {}).get("replaced", [])
 
     def behavior_folder(self, name: str) -> Path:
         return self.path / safe_file_name(name)
@@ -79,6 +87,9 @@ class RunFolder:
         # A behavior may be named "metadata" too, so the two share that key.
         status = self.status | {"metadata": self.status.get("metadata", {}) | metadata}
         write_atomically(self.logs / "training_status.json", json.dumps(status, indent=4))
+
+    def _identity(self, file: Path) -> str:
+        return f"{file.relative_to(self.path).as_posix()} {file.stat().st_mtime_ns}"
 
     def _source_run(self) -> Path | None:
         settings = self._options.checkpoint_settings

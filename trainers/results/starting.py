@@ -23,7 +23,7 @@ def load_start(trainer: Learner, name: str, run: RunFolder, mode: CheckpointSett
     """Gives the checkpoint that the run goes on from, which is empty unless it is resumed."""
     own, source = run.behavior_folder(name), run.source_folder(name)
     init_path = trainer.settings.init_path
-    if (mode.resume or (mode.inference and not source)) and (found := newest_sound(own)):
+    if (mode.resume or (mode.inference and not source)) and (found := newest_sound(run, own)):
         _resume(trainer, name, *found)
         trainer.load_beside(own)
         return found[1]

@@ -20,6 +20,7 @@ __all__ = ["StatsSummary", "StatsWriter"]
 logger = logging.getLogger(__name__)
 
 REWARD, IS_TRAINING, STEP = "Environment/Cumulative Reward", "Is Training", "Step"
+_MOST_SAMPLES = 1_000_000  # A behavior that has left gets the game's statistics, but never another summary.
 GROUP_REWARD, ELO = "Environment/Group Cumulative Reward", "Self-play/ELO"
 HELD_OUT_LOSS, TRAINING_LOSS = "Cloning/Held-out Loss", "Cloning/Training Loss"
 
@@ -76,7 +77,11 @@ class StatsReporter:
     def add(self, tag: str, value: float, method: StatsAggregationMethod = StatsAggregationMethod.AVERAGE) -> None:
         if tag not in self._values or method is StatsAggregationMethod.MOST_RECENT:
             self._values[tag] = StatsSummary([], method)
-        self._values[tag].full_dist.append(value)
+        samples = self._values[tag].full_dist
+        if len(samples) < _MOST_SAMPLES:
+            samples.append(value)
+        elif method is StatsAggregationMethod.SUM:
+            samples[-1] += value
 
     def write(self, step: int) -> None:
         values, self._values = self._values, {}

@@ -33,7 +33,7 @@ def _writer_exists(name: str) -> str:
 
 
 class EnvSettings(Section):
-    ADDED = ("base_port", "listen_host", "image_order")
+    ADDED = ("base_port", "listen_host", "image_order", "ray_address")
 
     env_path: Text | None = None
     env_args: list[Text] | None = None
@@ -47,6 +47,7 @@ class EnvSettings(Section):
     restarts_rate_limit_period_s: Natural = 60
     listen_host: Text | None = None
     image_order: Annotated[Literal["hwc", "chw"], AnyCase] | None = None
+    ray_address: Text | None = None
 
     @model_validator(mode="after")
     def _ports_exist(self) -> Self:

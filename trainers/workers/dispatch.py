@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from trainers.filters import MeanStdFilter
 from trainers.policy import Policy
@@ -64,6 +64,7 @@ class Dispatcher:
     def __init__(self, workers: WorkerSet, settings: EnvSettings) -> None:
         self.workers, self._settings = workers, settings
         self._told = [_Told() for _ in range(len(workers))]
+        self._shared: dict[str, tuple[tuple[bool, int], Any]] = {}
         self.idle = set(range(len(workers)))
 
     def send(self, index: int, quotas: Mapping[str, int], seconds: float, world: World, repeatable: bool) -> None:
@@ -71,7 +72,7 @@ class Dispatcher:
         told, count = self._told[index], len(self.workers)
         shares = {name: -(-rows // count) for name, rows in quotas.items()}
         told.quotas = shares | told.quotas if repeatable else shares
-        orders = Orders(told.quotas, seconds, not repeatable, [])
+        orders = Orders(told.quotas, seconds, not repeatable, world.version)
         if told.world is None or told.world[0] != world.version:
             orders.parameters = world.parameters
         orders.reset = told.world is not None and told.world[1] != world.resets
@@ -98,10 +99,10 @@ class Dispatcher:
         told, (policy, step, snapshot) = self._told[index], role
         wanted = (True, snapshot.number) if snapshot else (False, policy.version)
         if is_new := told.weights.get(key) != wanted:
-            weights = snapshot.weights if snapshot else policy.get_weights()
             if key in told.weights:
-                orders.weights[key] = policy.version, weights
+                orders.weights[key] = policy.version, self._shared_weights(key, role, wanted)
             else:
+                weights = snapshot.weights if snapshot else policy.get_weights()
                 seed = [self._settings.seed, zlib.crc32(key.encode()), index, step, 1]
                 orders.policies[key] = _acting_copy(policy, weights, seed)
         if snapshot:
@@ -111,6 +112,13 @@ class Dispatcher:
         elif told.settled or told.weights.get(key, wanted)[0]:
             orders.filters[key] = policy.filters
         told.weights[key] = wanted
+
+    def _shared_weights(self, key: str, role: Role, version: tuple[bool, int]) -> Any:
+        """Fetched from the trainer, and put in the object store, once for all workers."""
+        if key not in self._shared or self._shared[key][0] != version:
+            weights = role.snapshot.weights if role.snapshot else role.policy.get_weights()
+            self._shared[key] = version, self.workers.share(weights)
+        return self._shared[key][1]
 
     def _submit(self, index: int, orders: Orders) -> None:
         # A game has its own timeout, with a better message. This one is for a worker that hangs.

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from envs.adapters import is_adapter_path, open_adapter
 from envs.game import Game
+from envs.games import BUILTIN_PREFIX
 from envs.unity.channels import EngineConfigurationChannel, EnvironmentParametersChannel, StatsSideChannel
-from envs.unity.launcher import game_command
+from envs.unity.launcher import find_build, game_command
 from envs.unity.side_channel import SideChannel
 from trainers.errors import SettingsError
 from trainers.imports import search_working_folder
 from trainers.settings import RunOptions
+from trainers.settings.run import EnvSettings
+from trainers.workers.backend import Backend, ProcessBackend
+from trainers.workers.cluster import import_ray, is_private
+from trainers.workers.ray_host import log_folder
 from trainers.workers.rollout_worker import RolloutWorker
+from trainers.workers.shipping import Shipment, executable_here, pack
+from trainers.workers.worker_set import WorkerSet
 
 
 def check_game(options: RunOptions) -> None:
@@ -22,6 +30,10 @@ def check_game(options: RunOptions) -> None:
     if env.env_path is None:
         if env.num_envs > 1:
             raise SettingsError("The Editor is one game, so --num-envs must be 1.\nFix: give a build with --env.")
+        if env.ray_address:
+            raise SettingsError(
+                "The Editor cannot run on a cluster.\nFix: give a build with --env, or no --ray-address."
+            )
     elif not is_adapter_path(env.env_path):
         game_command(env.env_path)
     elif options.environment_parameters:
@@ -62,3 +74,31 @@ def make_rollout_worker(options: RunOptions, logs: Path, index: int) -> RolloutW
     import trainers.policy.runtime  # noqa: F401 - loaded while the trainer is still loading torch
 
     return worker
+
+
+def backend_for(env: EnvSettings, logs: Path | None = None) -> Backend:
+    if not env.ray_address:
+        return ProcessBackend()
+    from trainers.workers.ray_backend import RayBackend
+
+    return RayBackend(env.ray_address, env.timeout_wait, logs)
+
+
+def start_workers(options: RunOptions, logs: Path) -> WorkerSet:
+    env, backend = options.env_settings, backend_for(options.env_settings, logs)
+    if not env.ray_address:
+        return WorkerSet(partial(make_rollout_worker, options, logs), env.num_envs, backend)
+    shipment, path = None, str(env.env_path)
+    if not (is_private() or is_adapter_path(path) or path.startswith(BUILTIN_PREFIX)):
+        try:
+            shipment = pack(find_build(path), import_ray().put)
+        except BaseException:
+            backend.close()
+            raise
+    return WorkerSet(partial(_make_on_a_node, options, shipment), env.num_envs, backend)
+
+
+def _make_on_a_node(options: RunOptions, shipment: Shipment | None, index: int) -> RolloutWorker:
+    if shipment:
+        options.env_settings.env_path = str(executable_here(shipment, import_ray().get))
+    return make_rollout_worker(options, log_folder(), index)

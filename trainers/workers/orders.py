@@ -19,6 +19,7 @@ class Report(NamedTuple):
     """Only a `settled` one has the filters' news, by behavior key, and connectors' states, by name."""
 
     rollout: Rollout
+    parameters_version: int  # That of the orders.
     settled: bool
     filters: dict[str, dict[str, MeanStdFilter]]
     connector_states: dict[str, tuple[dict[str, Any], dict[str, Any]]]
@@ -31,7 +32,8 @@ class Orders:
     quotas: dict[str, int]
     seconds: float
     always_settle: bool
-    opponents: list[str]
+    parameters_version: int
+    opponents: list[str] = field(default_factory=list)
     policies: dict[str, Policy] = field(default_factory=dict)
     weights: dict[str, tuple[int, Weights]] = field(default_factory=dict)
     filters: dict[str, dict[str, MeanStdFilter]] = field(default_factory=dict)
@@ -54,11 +56,11 @@ class Orders:
         rollout = worker.sample(self.quotas, self.seconds)
         # A round that the clock ended must leave no trace in the numbers, or a seed would not repeat.
         if not (rollout.met_quota or self.always_settle):
-            return Report(rollout, False, {}, {})
+            return Report(rollout, self.parameters_version, False, {}, {})
         learners = {key: policy for key, policy in worker.policies.items() if key not in self.opponents}
         news = {key: {name: held.flushed() for name, held in p.filters.items()} for key, p in learners.items()}
         states = {
             behavior_name(key): (policy.agent_connectors.state_dict(), policy.action_connectors.state_dict())
             for key, policy in learners.items()
         }
-        return Report(rollout, True, news, states)
+        return Report(rollout, self.parameters_version, True, news, states)

@@ -27,8 +27,6 @@ STOP_SECONDS = 10.0
 
 
 class WorkerProcess:
-    """Runs one call at a time: `submit`, then `poll` until it is true, then `result`."""
-
     def __init__(self, make_worker: Callable[[], Any], label: str) -> None:
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
@@ -70,10 +68,7 @@ class WorkerProcess:
             self._process.join(1)
             cause = f"died (exit code {self._process.exitcode})."
             if self._watchdog.has_fired:
-                cause = (
-                    f"froze (waited {self._watchdog.patience:.0f} s).\nFix: look for an endless loop in a Python "
-                    "environment or a connector; if it only needs more time, raise --timeout-wait."
-                )
+                cause = frozen_message(self._watchdog.patience)
             self._outcome = "error", WorkerError(f"{self.label} {cause}")
 
     def result(self) -> Any:
@@ -104,6 +99,13 @@ class WorkerProcess:
         self._process.kill()
         kill_all([*children, *(self._children or [])])
         self._process.join()
+
+
+def frozen_message(seconds: float) -> str:
+    return (
+        f"froze (waited {seconds:.0f} s).\nFix: look for an endless loop in a Python environment or a connector; "
+        "if it only needs more time, raise --timeout-wait."
+    )
 
 
 def _has_message(connection: Any, timeout: float) -> bool:
@@ -168,7 +170,7 @@ def _serve(pickled_factory: bytes, connection: Any, lifeline: Any, log_level: in
             try:
                 worker = pickle.loads(pickled_factory)()
             except Exception as error:
-                failure = _portable(error)
+                failure = portable_error(error)
             while True:
                 if not _has_message(connection, 1):
                     continue
@@ -176,7 +178,7 @@ def _serve(pickled_factory: bytes, connection: Any, lifeline: Any, log_level: in
                 try:
                     sender.send(*(("error", failure) if failure else ("result", pickle.loads(message)(worker))))
                 except Exception as error:
-                    sender.send("error", _portable(error))
+                    sender.send("error", portable_error(error))
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(worker, "close"):
@@ -193,7 +195,7 @@ def _watch(lifeline: Any, stopping: threading.Event) -> None:
     os._exit(1)
 
 
-def _portable(error: Exception) -> Exception:
+def portable_error(error: Exception) -> Exception:
     """The error with its traceback as a note, in a form that survives pickling."""
     trace = "".join(traceback.format_exception(error))
     try:

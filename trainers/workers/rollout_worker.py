@@ -38,6 +38,7 @@ class Rollout:
     env_steps: int = 0
     met_quota: bool = False
     rows: Counter[str] = field(default_factory=Counter)  # As quotas count them: by name, and opponents by key.
+    decisions: Counter[str] = field(default_factory=Counter)  # By behavior key.
     dropped_episodes: Counter[str] = field(default_factory=Counter)  # For NaN or infinity, by behavior name.
     game_stats: GameStats = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
@@ -168,8 +169,9 @@ class RolloutWorker(Worker):
             answer = policy.act(step, self.worker_id)
         if answer.deciding is not None:
             self._actions[key] = answer.actions
+            rollout.decisions[key] += len(answer.deciding)
         if key in self._opponents:
-            rollout.rows[key] += len(answer.actions.continuous)
+            rollout.rows[key] = rollout.decisions[key]
             return key
         dropped, length = spoiled.count, policy.config.network_settings.sequence_length
         finished = self._collectors[key].add(answer, policy.version)

@@ -15,22 +15,23 @@ from trainers.trajectory import Trajectory
 logger = logging.getLogger(__name__)
 
 _WARNINGS = 3
-_RECENT_EVENTS = 40
+_RECENT_INCIDENTS = 20
 _LONG_STEPS, _MANY_INCIDENTS = 2000, 10
 
 
 class SpoiledEpisodes:
     """Of one behavior key. `count` is the number dropped so far.
 
-    It keeps happening, and is an error, if it does so in half of the recent steps in which either it
-    happened or a sound trajectory was finished; or in every step for 10 episodes or 2,000 steps.
+    It keeps happening, and is an error, if over the last 20 times at least as many episodes were dropped
+    as sound trajectories finished; or if it happens in every step for 10 episodes or 2,000 steps.
     """
 
     def __init__(self, worker_id: int) -> None:
         self.count = 0
         self._prefix = f"{worker_id}-"
         self._agents: dict[str, int] = {}  # The step in which each was last spoiled.
-        self._events: deque[bool] = deque(maxlen=_RECENT_EVENTS)
+        self._sound = 0
+        self._leads: deque[int] = deque(maxlen=_RECENT_INCIDENTS)  # Sound minus dropped, before each incident.
         self._step = self._incidents = 0
         self._last_sound = (0, 0)  # Those two, at the last step in which everything was finite.
 
@@ -45,13 +46,13 @@ class SpoiledEpisodes:
         before = self.count
         if self._agents or bad is not None:
             finished = self._filter(finished, step, np.zeros(len(step), bool) if bad is None else bad)
-        if finished or self.count > before:
-            self._events.append(self.count > before)
         if self.count > before:
+            self._leads.append(self._sound - before)
             self._incidents += 1
             if self._incidents <= _WARNINGS:
                 later = " Further ones are only counted, in TensorBoard." * (self._incidents == _WARNINGS)
                 logger.warning("%s\nThat episode is dropped.%s", error, later)
+        self._sound += len(finished)
         if bad is None:
             self._last_sound = self._step, self._incidents
         elif self._keeps_happening():
@@ -60,7 +61,8 @@ class SpoiledEpisodes:
 
     def _keeps_happening(self) -> bool:
         steps, incidents = self._step - self._last_sound[0], self._incidents - self._last_sound[1]
-        return 2 * sum(self._events) >= _RECENT_EVENTS or steps >= _LONG_STEPS or incidents >= _MANY_INCIDENTS
+        outnumber = len(self._leads) == _RECENT_INCIDENTS and self._sound - self.count <= self._leads[0]
+        return outnumber or steps >= _LONG_STEPS or incidents >= _MANY_INCIDENTS
 
     def _filter(self, finished: list[Trajectory], step: BatchedStepResult, bad: np.ndarray) -> list[Trajectory]:
         # The same id can end one episode and start the next, so the endings come first.

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import inspect
 import logging
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from multiprocessing.connection import wait
 from operator import methodcaller
 from typing import Any, Self
 
-from trainers.errors import PlayCoachError, WorkerError
+from trainers.errors import ClusterError, PlayCoachError, WorkerError
 from trainers.filters import MeanStdFilter
-from trainers.workers.process import WorkerProcess
+from trainers.workers.backend import Backend, ProcessBackend, WorkerHandle
 
 logger = logging.getLogger(__name__)
 
@@ -24,16 +22,20 @@ logger = logging.getLogger(__name__)
 class WorkerSet:
     """Each worker is made in its own process by `make_worker()`, which gets the worker's index if it needs
     an argument. As with any use of multiprocessing, a script needs an `if __name__ == "__main__":` guard.
+
+    With `backend="ray"` they are actors, on the cluster that the program has joined or else on a private one.
     """
 
-    def __init__(self, make_worker: Callable[..., Any], num_workers: int, backend: str = "process") -> None:
-        if backend != "process":
-            raise PlayCoachError(f"The back end {backend!r} is not supported yet. Use backend='process'.")
-        self._make_worker = make_worker
-        self._workers: list[WorkerProcess] = []
+    def __init__(self, make_worker: Callable[..., Any], num_workers: int, backend: str | Backend = "process") -> None:
+        self._make_worker, self._backend = make_worker, _named(backend) if isinstance(backend, str) else backend
+        self._workers: list[WorkerHandle] = []
         self._catch_up: dict[str, Callable[[Any], Any]] = {}  # The last syncs, for workers that start later.
         self._closed = False
-        self.add_workers(num_workers)
+        try:
+            self.add_workers(num_workers)
+        except BaseException:
+            self.close()
+            raise
 
     def __len__(self) -> int:
         return len(self._workers)
@@ -47,11 +49,19 @@ class WorkerSet:
     def add_workers(self, n: int) -> None:
         """They start with the weights and filters of the last sync."""
         self._require_open()
-        for index in range(len(self), len(self) + n):
+        added = range(len(self), len(self) + n)
+        for index in added:
             self._workers.append(self._start(index))
             # Registered after a process exists, so it runs before multiprocessing's own wait for children.
             atexit.unregister(self.close)
             atexit.register(self.close)
+        try:
+            self._backend.require_room(self._workers)
+        except ClusterError:
+            for _ in added:
+                self._workers.pop().stop()
+            raise
+        for index in added:
             self._bring_up_to_date(index)
 
     def foreach_worker(self, fn: Callable[[Any], Any]) -> list[Any]:
@@ -82,6 +92,10 @@ class WorkerSet:
             held.reset_buffer()
         self._sync("sync_filters", merged)
 
+    def share(self, value: Any) -> Any:
+        """A stand-in that arrives as `value` inside a call. On Ray it is sent once, through the object store."""
+        return self._backend.share(value)
+
     def submit(self, index: int, fn: Callable[[Any], Any], patience: float = math.inf) -> None:
         """Start `fn(worker)` in one idle worker. Follow with `wait` and `result`.
 
@@ -98,8 +112,7 @@ class WorkerSet:
             left = deadline - time.monotonic()
             if ready or left <= 0 or not busy:
                 return ready
-            with contextlib.suppress(InterruptedError):  # How Windows reports a Ctrl+C that was handled.
-                wait([worker.connection for worker in busy.values()], min(left, 0.5))
+            self._backend.wait(list(busy.values()), min(left, 0.5))
 
     def result(self, index: int) -> Any:
         """Raises what the call raised, or WorkerError if the worker died."""
@@ -117,18 +130,20 @@ class WorkerSet:
             worker.ask_to_stop()
         while self._workers:
             self._workers.pop().stop()
+        self._backend.close()
 
-    def _start(self, index: int) -> WorkerProcess:
+    def _start(self, index: int) -> WorkerHandle:
         make = self._make_worker
         try:
             inspect.signature(make).bind()
         except TypeError:
             make = partial(make, index)
-        return WorkerProcess(make, f"Worker {index}")
+        return self._backend.start(make, f"Worker {index}")
 
     def _sync(self, method: str, value: Any) -> None:
-        self.foreach_worker(methodcaller(method, value))
-        self._catch_up[method] = methodcaller(method, value)
+        sync = methodcaller(method, self.share(value))
+        self.foreach_worker(sync)
+        self._catch_up[method] = sync
 
     def _bring_up_to_date(self, index: int) -> None:
         for sync in self._catch_up.values():
@@ -154,3 +169,13 @@ class WorkerSet:
     def _require_open(self) -> None:
         if self._closed:
             raise PlayCoachError("This WorkerSet has been closed. Make a new one.")
+
+
+def _named(backend: str) -> Backend:
+    if backend == "ray":
+        from trainers.workers.ray_backend import RayBackend
+
+        return RayBackend()
+    if backend != "process":
+        raise PlayCoachError(f"There is no back end {backend!r}.\nFix: give 'process' or 'ray'.")
+    return ProcessBackend()

@@ -90,7 +90,7 @@ def test_snapshots_swaps_and_turns_come_once_their_intervals_are_exceeded():
         opponent = f"A?team={1 - match.learning_team}"
         before = league.pool[-1], match.learning_team, match.snapshot_for(opponent), league.opponent_steps
         league.trainer.step = step
-        match.count_opponent_steps({opponent: 1})
+        match.count_decisions({"A?team=0": 1, "A?team=1": 1})
         match.advance(["A"])
         saves += [step] * (league.pool[-1] is not before[0])
         turns += [step] * (match.learning_team != before[1])
@@ -168,6 +168,18 @@ def test_the_result_does_not_depend_on_where_the_clock_ends_a_round(tmp_path, mo
         run, _ = run_inline(tmp_path, Duel(agents=6), {"Duel": SHORT}, run_id=str(seconds))
         states.append(read_checkpoint(run / "Duel/checkpoint.pt"))
     np.testing.assert_equal(*states)
+
+
+def test_a_team_that_has_left_gives_its_turn_back(tmp_path, monkeypatch, caplog):
+    class Leaving(Watched):
+        def step(self, actions):
+            self._late = 10**6 if len(self.actions[self.KEY]) > 60 else 0
+            return super().step(actions)
+
+    monkeypatch.setattr("trainers.algorithms.self_play._STEPS_TO_WAIT_FOR_A_TEAM", 100)
+    game = Leaving(["A?team=0", "A?team=1"])
+    run, _ = run_inline(tmp_path, game, {"A": SHORT}, lambda: len(game.actions[game.KEY]) > 3000)
+    assert read_checkpoint(run / "A/checkpoint.pt")["step"] >= 1000 and "team 1 to learn, but it has" in caplog.text
 
 
 def test_a_lone_team_is_warned_about(tmp_path, caplog):

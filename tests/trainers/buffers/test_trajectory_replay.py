@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -49,7 +51,8 @@ def test_samples_are_true_transitions_also_after_saving(seed, capacity, length, 
     check(replay, truth, length)
     held = dict(list(truth.items())[-capacity:])
     for size in (3, capacity, 25):
-        (loaded := new(size)).load_arrays(replay.to_arrays())
+        with mock.patch("trainers.buffers.trajectory_replay._PART_BYTES", 10 * size):
+            (loaded := new(size)).load_arrays(replay.to_arrays())
         check(loaded, held, length)
 
 

@@ -65,3 +65,14 @@ def test_it_is_an_error_only_if_it_keeps_happening(every, stops):
             worker.sample(2000)
     else:
         assert worker.sample(2000).dropped_episodes["B"] > 40
+
+
+def test_a_few_among_many_episodes_that_end_together_are_no_reason_to_stop():
+    class Crowd(Noise):
+        def step(self, actions):
+            steps = super().step(actions)
+            steps["B"].reward[0] = np.nan if self._age % 5 == 2 else 0
+            return require_finite(steps, self.behavior_specs)
+
+    rollout = RolloutWorker(Crowd({"B": behavior([1], continuous=1)}, {"B": 20}), PPOTrainer).sample(30 * 95)
+    assert (rollout.dropped_episodes["B"], len(rollout.trajectories)) == (30, 30 * 19)

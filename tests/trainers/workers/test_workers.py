@@ -68,8 +68,8 @@ def test_errors_come_back_and_leave_the_set_usable():
         assert workers.foreach_worker(lambda worker: len(worker.sample())) == [0, 1]
     with WorkerSet(lambda: int("x"), 1) as workers, pytest.raises(ValueError, match="'x'"):
         pids(workers)
-    with pytest.raises(PlayCoachError, match="'ray'"):
-        WorkerSet(MockWorker, 1, backend="ray")
+    with pytest.raises(PlayCoachError, match="'threads'"):
+        WorkerSet(MockWorker, 1, backend="threads")
 
 
 def test_a_rollout_worker_waits_for_a_policy_and_then_fills_its_quota():
