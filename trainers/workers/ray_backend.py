@@ -170,8 +170,9 @@ class RayWorker:
             return WorkerError(f"{self.label} {frozen_message(self._watchdog.patience)}")
         if self._node and not self._node_is_alive():
             return NodeLostError(f"{self.label} was lost with its node.")
+        cause = str(error).rpartition("Worker exit detail:")[2].partition("Some common causes")[0].strip()
         advice = "" if self._node else "\nFix: install this version of PlayCoach on every node."
-        return WorkerError(f"{self.label} died. Ray says: {str(error).strip()}{advice}")
+        return WorkerError(f"{self.label} died. Ray says: {cause}{advice}")
 
 
 def _dumps(function: Callable[..., Any]) -> tuple[bytes, list[Any]]:

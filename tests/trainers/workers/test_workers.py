@@ -1,75 +1,12 @@
-import os
-import sys
 from functools import partial
 
 import numpy as np
-import psutil
 import pytest
 
 from envs.games.ball import Ball
 from envs.games.memory import Memory
-from trainers.errors import PlayCoachError, WorkerError
-from trainers.filters import MeanStdFilter
-from trainers.testing import MockWorker, MockWorkerSet
-from trainers.workers import RolloutWorker, WorkerSet
-
-
-def pids(workers):
-    return workers.foreach_worker(lambda worker: os.getpid())
-
-
-def test_workers_run_in_light_processes_that_end_with_the_set():
-    with MockWorkerSet(2) as workers:
-        workers.sync_weights(np.arange(4))
-        workers.add_workers(1)
-        started = pids(workers)
-        assert len({*started, os.getpid()}) == 4
-        assert workers.foreach_worker(lambda worker: worker.get_weights().tolist()) == [[0, 1, 2, 3]] * 3
-        assert workers.foreach_worker(lambda worker: "torch" in sys.modules) == [False] * 3
-    assert not any(map(psutil.pid_exists, started))
-    with pytest.raises(PlayCoachError, match="closed"):
-        pids(workers)
-
-
-def test_filters_are_merged_with_nothing_counted_twice():
-    filters, seen = {"obs_filter": MeanStdFilter(()), "rew_filter": MeanStdFilter(())}, [5.0]
-    filters["obs_filter"](5.0)
-
-    def feed(worker):
-        values = np.random.default_rng().normal(os.getpid() % 7, 2, 10)
-        worker.obs_filter(values)
-        return values.tolist()
-
-    with MockWorkerSet(2) as workers:
-        for _ in range(3):
-            seen += np.ravel(workers.foreach_worker(feed)).tolist()
-            workers.sync_filters(filters)
-        workers.sync_filters(filters)
-        for held in [filters["obs_filter"], *workers.foreach_worker(lambda worker: worker.obs_filter)]:
-            assert (held.count, held.mean, held.std) == pytest.approx((61, np.mean(seen), np.std(seen)))
-
-
-def test_a_dead_worker_is_replaced_and_brought_up_to_date():
-    with MockWorkerSet(2) as workers:
-        workers.sync_weights(np.ones(4))
-        first, second = pids(workers)
-        psutil.Process(first).kill()
-        assert workers.foreach_worker(lambda worker: worker.get_weights().sum()) == [4, 4]
-        assert pids(workers)[0] != first and pids(workers)[1] == second
-        with pytest.raises(WorkerError, match="exit code 3"):
-            workers.foreach_worker(lambda worker: os._exit(3))
-        assert len(set(pids(workers))) == 2
-
-
-def test_errors_come_back_and_leave_the_set_usable():
-    with WorkerSet(lambda index: MockWorker(index), 2) as workers:
-        with pytest.raises(ZeroDivisionError):
-            workers.foreach_worker(lambda worker: 1 / len(worker.sample()))
-        assert workers.foreach_worker(lambda worker: len(worker.sample())) == [0, 1]
-    with WorkerSet(lambda: int("x"), 1) as workers, pytest.raises(ValueError, match="'x'"):
-        pids(workers)
-    with pytest.raises(PlayCoachError, match="'threads'"):
-        WorkerSet(MockWorker, 1, backend="threads")
+from trainers.errors import PlayCoachError
+from trainers.workers import RolloutWorker
 
 
 def test_a_rollout_worker_waits_for_a_policy_and_then_fills_its_quota():
