@@ -13,7 +13,7 @@ from trainers.errors import USER_ERRORS
 
 __all__ = ["main"]
 
-_SUBCOMMANDS = ("check", "upgrade", "schema", "record")
+_SUBCOMMANDS = ("check", "upgrade", "schema", "record", "sweep")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

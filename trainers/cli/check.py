@@ -51,9 +51,11 @@ def _check(args: argparse.Namespace, with_game: bool) -> RunOptions:
     from trainers.checking.files import check_named_things
     from trainers.settings.loading import read_sources
     from trainers.settings.problems import Report
+    from trainers.settings.sweep import read_sweep
 
     report, sources = Report(args.strict), sources_of(args)
-    options, written = read_sources(sources, report)
+    options, everything = read_sources(sources, report)
+    written, sweep = everything.data, read_sweep(everything, options, report)
     settle_mode(options, args)
     if options.debug:
         start_logging(logging.DEBUG)
@@ -79,4 +81,6 @@ def _check(args: argparse.Namespace, with_game: bool) -> RunOptions:
         {0: "no warnings", 1: "1 warning"}.get(warnings, f"{warnings} warnings"),
         f"Behaviors: {listed}." if listed else "No behavior is named, so each one of the game gets the defaults.",
     )
+    for dimension in sweep.dimensions:
+        logger.info("A sweep varies %s.", dimension)
     return options

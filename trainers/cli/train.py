@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 _USAGE = """learn [config.yaml] [--env PATH] [flags]         train
        learn check config.yaml [--env PATH]             find the mistakes in a file, and compare it with the game
+       learn sweep config.yaml --env PATH --trials N    search for the best settings
        learn upgrade OLD.yaml                           print an old file in today's format
        learn schema                                     print the JSON Schema of a file, for editors
        learn record MODEL --env PATH -o FILE.demo       record a model's play"""

@@ -34,6 +34,25 @@ class Sources(NamedTuple):
     each_behavior: Mapping[str, Any] | None = None
 
 
+class Written(NamedTuple):
+    """All that the sources say, in today's layout. With `complete`, its behaviors have inherited already."""
+
+    data: Block
+    complete: bool
+    sources: Sources
+
+    def resolve(self, report: Report) -> RunOptions:
+        """The settings that are sound. The rest is in `report`."""
+        run_wide = Block(self.data)
+        for key in ("default_settings", "behaviors"):
+            run_wide.pop(key, None)
+        options = report.validate(RunOptions, run_wide) or RunOptions()
+        _add_behaviors(options, self.data, self.complete, self.sources.each_behavior or {}, report)
+        _check_lessons(options, self.data, report)
+        options._source = str(self.sources.path)
+        return options
+
+
 def preset_path(game: str) -> Path:
     """The settings that a built-in game brings. A wheel has config/ inside the package."""
     package = Path(__file__).parents[1]
@@ -63,27 +82,20 @@ def load_sources(sources: Sources, strict: bool = False) -> RunOptions:
     return options
 
 
-def read_sources(sources: Sources, report: Report) -> tuple[RunOptions, Block]:
-    """(the settings that are sound, all that was written, in today's layout). The rest is in `report`."""
+def read_sources(sources: Sources, report: Report) -> tuple[RunOptions, Written]:
+    """(the settings that are sound, all that was written). The rest is in `report`."""
     with report.bounded():
-        return _read_sources(sources, report)
+        written = _gather(sources, report)
+        return written.resolve(report), written
 
 
-def _read_sources(sources: Sources, report: Report) -> tuple[RunOptions, Block]:
+def _gather(sources: Sources, report: Report) -> Written:
     data, complete = (Block(), False) if sources.path is None else _read_file(Path(sources.path), report)
     if sources.curriculum:
         _add_parameters(data, old_parameters.read_curricula(Path(sources.curriculum), report), report)
     if sources.sampler:
         _add_parameters(data, old_parameters.read_samplers(Path(sources.sampler), report), report)
-    data = overlay(data, sources.overrides or {})
-    run_wide = Block(data)
-    for key in ("default_settings", "behaviors"):
-        run_wide.pop(key, None)
-    options = report.validate(RunOptions, run_wide) or RunOptions()
-    _add_behaviors(options, data, complete, sources.each_behavior or {}, report)
-    _check_lessons(options, data, report)
-    options._source = str(sources.path)
-    return options, data
+    return Written(overlay(data, sources.overrides or {}), complete, sources)
 
 
 def _read_file(path: Path, report: Report) -> tuple[Block, bool]:

@@ -11,7 +11,19 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_
 from trainers.errors import SettingsError
 from trainers.extensions import WRITER, load_extension
 from trainers.settings.behavior import MAX_EXTENSIONS, TrainerSettings
-from trainers.settings.fields import MAX_INT32, AnyCase, Count, Int, Natural, Positive, Section, Seed, Text, within
+from trainers.settings.fields import (
+    MAX_INT32,
+    AnyCase,
+    Count,
+    Int,
+    Natural,
+    Positive,
+    Section,
+    Seed,
+    Text,
+    plain_data,
+    within,
+)
 from trainers.settings.inheritance import can_inherit, restate
 from trainers.settings.parameters import Parameter, ParameterName, as_curricula
 
@@ -96,7 +108,7 @@ class TorchSettings(Section):
 
 
 class RunOptions(Section):
-    ADDED = ("stats_writers",)
+    ADDED = ("stats_writers", "sweep")
 
     default_settings: TrainerSettings | None = None
     behaviors: dict[Text, TrainerSettings] = Field(default_factory=dict)
@@ -111,6 +123,7 @@ class RunOptions(Section):
         default_factory=list
     )
     debug: bool = False
+    sweep: Annotated[Any, BeforeValidator(plain_data)] = None  # Checked by settings.sweep, where it is used.
 
     _source: str = PrivateAttr("the settings")
 
@@ -128,7 +141,7 @@ class RunOptions(Section):
 
     def to_data(self) -> dict[str, Any]:
         """Every resolved setting. Our own additions are left out while unused, so mlagents-learn reads it too."""
-        data = self.model_dump(mode="json")
+        data = self.model_dump(mode="json", exclude={"sweep"})
         data["environment_parameters"] = data["environment_parameters"] or None
         if defaults := self.default_settings:
             if all(can_inherit(own, defaults) for own in self.behaviors.values()):

@@ -15,6 +15,7 @@ from trainers.settings.meanings import MEANINGS
 from trainers.settings.parameters import SAMPLERS
 from trainers.settings.rewards import REWARD_SIGNALS
 from trainers.settings.run import RunOptions
+from trainers.settings.sweep import CHOICE_KEYS, RANGE_KEYS, Range, SweepSettings
 
 Schema = dict[str, Any]
 
@@ -57,12 +58,14 @@ class _AsWritten(GenerateJsonSchema):
 
 def schema_text() -> str:
     models: list[Any] = [RunOptions, *HYPERPARAMETERS.values(), *REWARD_SIGNALS.values(), *SAMPLERS.values()]
+    models += [SweepSettings, Range]
     _, generated = models_json_schema(
         [(model, "validation") for model in models], ref_template="#/definitions/{model}", schema_generator=_AsWritten
     )
     definitions = {name: _as_block(block) for name, block in generated["$defs"].items()}
     _complete_behavior(definitions)
     _complete_parameters(definitions)
+    _complete_sweep(definitions)
     root: Schema = definitions.pop(RunOptions.__name__) | {"type": "object"}
     keys = root["properties"]
     keys["behaviors"]["type"] = ["object", "null"]
@@ -72,6 +75,7 @@ def schema_text() -> str:
         "additionalProperties": {"anyOf": [_NUMBER, _ref("Sampler"), _ref("Parameter")]},
     }
     keys["stats_writers"]["type"] = ["array", "string", "null"]
+    keys["sweep"] = {"description": MEANINGS["sweep"], "allOf": [_ref(SweepSettings)]}
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "PlayCoach settings"}
     return json.dumps(head | root | {"definitions": definitions}, indent=1, sort_keys=True) + "\n"
 
@@ -129,3 +133,23 @@ def _complete_parameters(definitions: Schema) -> None:
     definitions["Sampler"]["allOf"] = _by_type("sampler_type", "sampler_parameters", SAMPLERS)
     value = definitions["Lesson"]["properties"]["value"]
     value["anyOf"] = [_NUMBER, *value.pop("allOf")]
+
+
+def _complete_sweep(definitions: Schema) -> None:
+    """Any other key names a setting, or a block on the way to one."""
+    bounds = definitions["Range"]["properties"]
+    bounds |= {spelling: bounds[key] for spelling, key in RANGE_KEYS.items()}
+    del definitions["Range"]["required"]
+    definitions["Range"]["allOf"] = [
+        {"anyOf": [{"required": [spelling]} for spelling, key in RANGE_KEYS.items() if key == end]}
+        for end in ("min", "max")
+    ]
+    single = {"type": ["number", "string", "boolean"]}
+    definitions["Swept"] = {
+        "properties": {key: {"type": "array"} for key in CHOICE_KEYS},
+        "minItems": 1,
+        "if": {"type": "object", "anyOf": [{"required": [key], "properties": {key: single}} for key in RANGE_KEYS]},
+        "then": _ref(Range),
+        "else": {"additionalProperties": _ref("Swept")},
+    }
+    definitions["SweepSettings"]["additionalProperties"] = _ref("Swept")

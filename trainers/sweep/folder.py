@@ -1,0 +1,105 @@
+"""The folder of a sweep: its state, its table, best.yaml, and a run for each trial."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import io
+import json
+import logging
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
+from trainers.errors import PlayCoachError, WriteError
+from trainers.files import remove, write_atomically
+from trainers.results.run_folder import RunFolder
+from trainers.settings import RunOptions
+from trainers.settings.run import CheckpointSettings
+from trainers.settings.sweep import Dimension, Range
+from trainers.sweep.state import SweepState, Trial
+from trainers.workers.process import STOP_SECONDS
+
+logger = logging.getLogger(__name__)
+
+STATE, TABLE, BEST = "sweep.json", "trials.csv", "best.yaml"
+SCORE = "Sweep/Score"
+
+
+@contextlib.contextmanager
+def claimed(mode: CheckpointSettings) -> Iterator[None]:
+    """Holds the folder by the rules and the lock of a run, so that neither can share it with the other."""
+    mode = mode.model_copy(update={"resume": False, "force": mode.force or mode.resume})
+    with RunFolder(RunOptions(checkpoint_settings=mode)) as run:
+        for lock in run.path.glob("trial-*/run_logs/run.lock"):
+            try:
+                with filelock.FileLock(lock, timeout=2 * STOP_SECONDS):
+                    pass  # The trials of a sweep that was killed take a moment to save.
+            except filelock.Timeout as error:
+                raise PlayCoachError(f"Another run is writing to '{lock.parents[1]}'.\nFix: stop it.") from error
+        yield
+
+
+def trial_name(number: int) -> str:
+    return f"trial-{number:03}"
+
+
+def clear(folder: Path) -> None:
+    """Only what a sweep writes."""
+    for name in (STATE, TABLE, BEST):
+        remove(folder / name)
+    for trial in folder.glob("trial-*"):
+        if trial.name.removeprefix("trial-").isdecimal():
+            shutil.rmtree(trial, ignore_errors=True)
+
+
+def write_state(folder: Path, state: SweepState) -> None:
+    write_atomically(folder / STATE, state.model_dump_json(indent=1) + "\n")
+
+
+def write_table(folder: Path, state: SweepState) -> None:
+    names, text = list(dict.fromkeys(name for trial in state.trials for name in trial.values)), io.StringIO()
+    rows: list[list[Any]] = [["trial", "state", "score", *names, "error"]]
+    for trial in state.trials:
+        values = [trial.values.get(name, "") for name in names]
+        rows.append([trial.number, trial.state, "" if trial.score is None else trial.score, *values, trial.error])
+    csv.writer(text).writerows([map(_cell, row) for row in rows])
+    try:
+        write_atomically(folder / TABLE, text.getvalue())
+    except WriteError:  # Windows does not replace a file that a spreadsheet has open.
+        logger.warning("%s could not be updated. Close the program that has it open.", folder / TABLE)
+
+
+def _cell(value: Any) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return "'" * is_formula + as_text(value)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def write_best(folder: Path, options: RunOptions, mode: CheckpointSettings) -> None:
+    """With a run id of its own, so that it trains as it is."""
+    own = mode.model_copy(update={"run_id": f"{mode.run_id}-best", "resume": False, "force": False})
+    write_atomically(folder / BEST, options.model_copy(update={"checkpoint_settings": own}).to_yaml())
+
+
+def write_hparams(folder: Path, trial: Trial, dimensions: list[Dimension]) -> None:
+    """TensorBoard takes the runs below the trial's folder as further metrics of this row."""
+    shown: dict[str, Any] = {"state": trial.state}
+    for name, _, _, domain in dimensions:
+        # It hides rows whose value has another type than the rest of its column.
+        numeric = isinstance(domain, Range) or all(type(choice) in (int, float) for choice in domain)
+        shown[name] = trial.values[name] if numeric else as_text(trial.values[name])
+    with contextlib.closing(EventFileWriter(str(folder / trial_name(trial.number)))) as events:
+        events.add_event(Event(wall_time=time.time(), summary=hparams_pb(shown, trial_name(trial.number))))
+        events.add_event(Event(wall_time=time.time(), summary={"value": [{"tag": SCORE, "simple_value": trial.score}]}))
