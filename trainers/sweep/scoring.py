@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,6 +12,8 @@ from typing import Any
 from trainers.results.stats import ELO, GROUP_REWARD, HELD_OUT_LOSS, REWARD, TRAINING_LOSS, StatsSummary, StatsWriter
 from trainers.settings import RunOptions, TrainerSettings
 from trainers.sweep.state import STAGES, Curve
+
+logger = logging.getLogger(__name__)
 
 
 def summarise_every_stage(options: RunOptions) -> None:
@@ -61,6 +64,8 @@ class Scorer(StatsWriter):
             for stage, behaviors in self._samples.items()
             if stage <= min(self._finished.values())
         }
+        if not self._samples and self._finished[category] == STAGES // 3:
+            logger.warning("There is no %r to score the run by yet. If none comes, the trial fails.", tag)
 
     def why_empty(self) -> str:
         if self._metric or REWARD in self._seen:
