@@ -26,7 +26,7 @@ class Echo(gymnasium.Env):
 
 
 def broken_writer(options):
-    raise RuntimeError("=no connection")
+    raise RuntimeError("no connection")
 
 
 gymnasium.register("Echo-v0", Echo, disable_env_checker=True)

@@ -45,8 +45,8 @@ class Range(Section):
             raise ValueError(f"min ({self.min:g}) must be below max ({self.max:g})")
         if self.log and (self.min <= 0 or self.step):
             raise ValueError("with log, min must be above 0 and there can be no step")
-        if self.step and self.min + self.step * (1 - 1e-9) > self.max:
-            raise ValueError("step must not be wider than the range")
+        if self.step and not 1 - 1e-9 < (self.max - self.min) / self.step < 1e15:
+            raise ValueError("step must fit into the range at least once, and at most 1e15 times")
         return self
 
 

@@ -187,7 +187,7 @@ class SweepLoop:
         if is_best := trial is self._state.best:
             files.write_best(self._folder, self._options(trial.values, Report()), self._base.checkpoint_settings)
         logger.info(
-            "Trial %d is %s, with a score of %.4g%s.",
+            "Trial %d is %s, with a score of %.5g%s.",
             trial.number,
             trial.state,
             trial.score,

@@ -78,7 +78,7 @@ def _resumed_state(sweep: Sweep, options: RunOptions, folder: Path) -> SweepStat
 
 def _conclude(state: SweepState, folder: Path, was_stopped: bool) -> None:
     if best := state.best:
-        logger.info("The best is trial %d, with a score of %.4g: %s.", best.number, best.score, describe(best.values))
+        logger.info("The best is trial %d, with a score of %.5g: %s.", best.number, best.score, describe(best.values))
         logger.info("Its settings are in %s, and every trial is in %s.", folder / BEST, folder / TABLE)
     if was_stopped:
         logger.info("The sweep is saved. Go on with --resume.")

@@ -6,6 +6,7 @@ import yaml
 
 from tests.support.running import ROOT
 from trainers.errors import SettingsError
+from trainers.settings import problems
 from trainers.settings.loading import Sources, read_sources
 from trainers.settings.problems import Report
 from trainers.settings.schema import schema_text
@@ -93,6 +94,19 @@ def test_any_setting_varies_as_if_the_file_had_it(read):
     assert options.environment_parameters["mass"].curriculum[0].value.sampler_parameters.value == 4
 
 
+def test_an_item_of_a_list_is_named_by_its_number(read):
+    lessons = "[{name: a, value: 1, completion_criteria: {behavior: A, threshold: 1}}, {name: b, value: 2}]"
+    text = f"environment_parameters: {{mass: {{curriculum: {lessons}}}}}\n{BASE}curriculum.0.threshold: [9]"
+    first, second = options_with(read(text), 9).environment_parameters["mass"].curriculum
+    assert first.completion_criteria.threshold == 9 and second.name == "b"
+
+
+def test_values_that_conflict_with_other_settings_are_only_warned_of(read, caplog, monkeypatch):
+    monkeypatch.setattr(problems.logger, "handlers", [caplog.handler])
+    assert read(BASE + "sequence_length: [8, 4096]").dimensions
+    assert "line 5: sweep: with network_settings.memory.sequence_length at 4096" in caplog.text
+
+
 def test_a_file_with_no_behaviors_varies_them_all(read):
     options = options_with(read("sweep: {gamma: [0.5]}"), 0.5)
     assert options.settings_for("Any").reward_signals["extrinsic"].gamma == 0.5
@@ -112,6 +126,7 @@ def test_a_file_with_no_behaviors_varies_them_all(read):
         ("vis_encode_type: [simple, big]", "'big'", False),
         ("beta: {min: 2, max: 1}", "must be below", False),
         ("beta: {min: 0, max: 1, log: true}", "above 0", False),
+        ("beta: {min: 0, max: 1, step: 1e-300}", "step must fit", False),
         ("beta: 0.1, 0.2", "square brackets", False),
         ("{beta: [1], A.hyperparameters.beta: [2]}", "varied already", False),
         ("beta: {min: 0}", "max is missing", True),

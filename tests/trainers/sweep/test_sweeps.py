@@ -15,7 +15,10 @@ from tensorboard.plugins import base_plugin
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
 from tests.support.running import ROOT, Launch, learn, mean_rewards, until, write_config
+from trainers.errors import CheckpointError
 from trainers.settings import load_options
+from trainers.sweep.folder import write_table
+from trainers.sweep.state import read_state
 
 ECHO = "--env=gym:tests.support.sweeping:Echo-v0"
 TINY = {
@@ -119,6 +122,25 @@ def test_mistakes_are_told_before_anything_starts(tmp_path):
     for command in ("check", "sweep"):
         assert "c.yaml, line 2: sweep:" in learn(tmp_path, command, "c.yaml", ECHO, code=1)
     assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [(None, "no sweep"), ("[", "damaged"), ('{"format_version": 1}', "damaged"), ('{"format_version": 99}', "later")],
+)
+def test_a_state_that_cannot_be_read_is_explained(tmp_path, text, words):
+    if text:
+        (tmp_path / "sweep.json").write_text(text, encoding="utf-8")
+    with pytest.raises(CheckpointError, match=words):
+        read_state(tmp_path / "sweep.json")
+
+
+def test_text_in_the_table_stays_text(tmp_path):
+    state = read_state(ROOT / "tests/data/sweep-1/sweep.json")
+    state.trials[1].error, state.trials[1].values[RATE] = '=K\u00e4fer("a", 1)\nb', -1.5
+    write_table(tmp_path / "results/sweep", state)
+    row = table(tmp_path)[1]
+    assert (row["error"], row[RATE]) == ("'" + state.trials[1].error, "-1.5")
 
 
 def test_without_optuna_only_sweeping_is_refused(tmp_path):
