@@ -84,7 +84,7 @@ def main() -> int:
         met &= scaling >= _LEAST_SCALING
         print(
             f"{backend}: {scaling:.0%} of linear (target {_LEAST_SCALING:.0%}); {1e6 * cost:.0f} microseconds "
-            f"of the trainer's CPU a step, so it is estimated to saturate at {1 / cost / rates[backend, 1]:.0f} such games"
+            f"of the trainer's CPU a step, so it saturates at an estimated {1 / cost / rates[backend, 1]:.0f} games"
         )
     share = rates["ray", _GAMES] / rates["process", _GAMES]
     print(f"Ray gives {share:.0%} of processes (target {1 - _MOST_RAY_LOSS:.0%}); {bytes_per_step():.0f} bytes a step")

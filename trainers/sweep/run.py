@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,7 @@ from trainers.settings.sweep import Sweep
 from trainers.sweep.folder import BEST, STATE, TABLE, claimed, clear
 from trainers.sweep.loop import SweepLoop, describe
 from trainers.sweep.state import SweepState, read_state
+from trainers.workers.cluster import connected
 from trainers.workers.launch import check_game
 
 logger = logging.getLogger(__name__)
@@ -25,13 +27,15 @@ def run_sweep(sweep: Sweep, options: RunOptions, should_stop: Callable[[], bool]
     folder = user_path(mode.results_dir) / mode.run_id
     if mode.resume:
         read_state(folder / STATE)  # Before a folder is made for it.
-    with claimed(mode):
+    address = options.env_settings.ray_address
+    with claimed(mode), connected(address) if address else contextlib.nullcontext() as cluster:
         state = _resumed_state(sweep, options, folder) if mode.resume else _fresh_state(sweep, options)
         if not mode.resume:
             clear(folder)
 
         def prepare(trial: RunOptions) -> None:
             """Hands a trial what the whole sweep shares. None of it reaches best.yaml."""
+            trial.env_settings.ray_address = cluster
 
         SweepLoop(sweep, options, state, folder, prepare).run(should_stop)
     _conclude(state, folder, should_stop())

@@ -82,7 +82,7 @@ class RayWorker:
         self._ray, self._actor, self._logs = import_ray(), actor, logs
         self.label, self.busy, self.created = label, False, time.monotonic()
         self._placement, self._node = actor.node.remote(), ""
-        self._is_placed = False
+        self._is_placed = self._is_lost = False
         actor.make.remote(*_dumps(make_worker))
         self._call: Any = None
         self._closing: Any = None
@@ -128,7 +128,7 @@ class RayWorker:
 
     def ask_to_stop(self) -> None:
         self._watchdog.stop()
-        if self._closing is None and self._ray.is_initialized() and self.has_place():
+        if self._closing is None and self._ray.is_initialized() and self.has_place() and not self._is_lost:
             self._closing = self._actor.close.remote()
 
     def stop(self) -> None:
@@ -144,7 +144,7 @@ class RayWorker:
             if self._children and self._node_is_alive():
                 here = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(self._node, soft=False)
                 ending = self._ray.remote(end_children).options(num_cpus=0, scheduling_strategy=here)
-                self._ray.get(ending.remote(self._children), timeout=STOP_SECONDS)
+                self._ray.wait([ending.remote(self._children)], timeout=0 if self._is_lost else STOP_SECONDS)
 
     def _is_ready(self, ref: Any) -> bool:
         return bool(self._ray.wait([ref], timeout=0)[0])
@@ -168,7 +168,9 @@ class RayWorker:
     def _explained(self, error: Exception) -> WorkerError:
         if self._watchdog.has_fired:
             return WorkerError(f"{self.label} {frozen_message(self._watchdog.patience)}")
-        if self._node and not self._node_is_alive():
+        # An actor is out of reach many seconds before the cluster declares its node dead.
+        if isinstance(error, self._ray.exceptions.ActorUnavailableError) or (self._node and not self._node_is_alive()):
+            self._is_lost = True
             return NodeLostError(f"{self.label} was lost with its node.")
         cause = str(error).rpartition("Worker exit detail:")[2].partition("Some common causes")[0].strip()
         advice = "" if self._node else "\nFix: install this version of PlayCoach on every node."
