@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable
+import json
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
 
 import psutil
+
+Identities = list[tuple[int, float]]  # Process ids with their times of creation, as an id may be used again.
 
 
 def descendants(pid: int) -> list[psutil.Process]:
@@ -20,3 +25,32 @@ def kill_all(processes: Iterable[psutil.Process]) -> None:
     for process in processes:
         with contextlib.suppress(psutil.Error):
             process.kill()
+
+
+def identities(processes: Iterable[psutil.Process]) -> Identities:
+    found = []
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            found.append((process.pid, process.create_time()))
+    return found
+
+
+def kill_identified(wanted: Identities) -> None:
+    for pid, created in wanted:
+        with contextlib.suppress(psutil.Error):
+            if abs((process := psutil.Process(pid)).create_time() - created) < 1:
+                process.kill()
+
+
+@contextlib.contextmanager
+def killed_afterwards(processes: Iterable[psutil.Process]) -> Iterator[None]:
+    """Even if this process is killed first: a small program waits for its input to close."""
+    command = [sys.executable, "-P", __file__, json.dumps(identities(processes))]
+    group = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)  # Like a new session, it keeps Ctrl+C away.
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, creationflags=group):
+        yield
+
+
+if __name__ == "__main__":
+    sys.stdin.read()
+    kill_identified(json.loads(sys.argv[1]))

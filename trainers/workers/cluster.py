@@ -15,6 +15,7 @@ from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
+from envs.processes import descendants, killed_afterwards
 from trainers.errors import ClusterError
 
 LOCAL = "local"
@@ -46,9 +47,12 @@ def connected(address: str) -> Iterator[str]:
     with contextlib.ExitStack() as stack:
         if address == LOCAL or _require_reachable(address) in ("127.0.0.1", "localhost", "::1"):
             stack.enter_context(on_loopback_only())
-        ray = import_ray()
+        ray, before = import_ray(), descendants(os.getpid())
         stack.callback(ray.shutdown)
         _init(ray, address)
+        if address == LOCAL:  # After a kill -9, two of Ray's agents would stay for a minute.
+            stack.enter_context(killed_afterwards(set(descendants(os.getpid())).difference(before)))
+            stack.callback(ray.shutdown)  # In good order, first.
         yield ray.get_runtime_context().gcs_address
 
 

@@ -15,11 +15,12 @@ from typing import Any
 
 import cloudpickle
 
+from envs.processes import Identities, kill_identified
 from trainers.errors import ClusterError, NodeLostError, WorkerError
 from trainers.files import safe_file_name
 from trainers.workers.cluster import LOCAL, connected, import_ray, is_private
 from trainers.workers.process import STOP_SECONDS, frozen_message
-from trainers.workers.ray_host import Children, Host, Reply, end_children
+from trainers.workers.ray_host import Host, Reply
 from trainers.workers.watchdog import Watchdog
 
 logger = logging.getLogger(__name__)
@@ -87,7 +88,7 @@ class RayWorker:
         self._call: Any = None
         self._closing: Any = None
         self._outcome: tuple[str, Any] | None = None
-        self._children: Children = []
+        self._children: Identities = []
         self._watchdog = Watchdog(lambda: self._ray.kill(actor))
 
     @property
@@ -143,7 +144,7 @@ class RayWorker:
             self._ray.kill(self._actor)
             if self._children and self._node_is_alive():
                 here = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(self._node, soft=False)
-                ending = self._ray.remote(end_children).options(num_cpus=0, scheduling_strategy=here)
+                ending = self._ray.remote(kill_identified).options(num_cpus=0, scheduling_strategy=here)
                 self._ray.wait([ending.remote(self._children)], timeout=0 if self._is_lost else STOP_SECONDS)
 
     def _is_ready(self, ref: Any) -> bool:

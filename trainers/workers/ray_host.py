@@ -15,20 +15,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
-import psutil
 
-from envs.processes import descendants, kill_all
+from envs.processes import Identities, descendants, identities
 from trainers.imports import search_working_folder
 from trainers.workers.process import portable_error
-
-Children = list[tuple[int, float]]  # Process ids with their times of creation, as an id may be used again.
 
 
 class Reply(NamedTuple):
     outcome: bytes  # A pickled ("result" or "error", value).
     log_lines: list[tuple[str, int, str]]
     files: dict[str, tuple[int, bytes]]  # What is new in `log_folder()`, by name: (where it starts, its bytes).
-    children: Children | None  # Only in the first reply.
+    children: Identities | None  # Only in the first reply.
 
 
 @cache
@@ -96,19 +93,8 @@ class Host:
                     files[path.name] = start, file.read()
                     self._sent[path.name] = file.tell()
         if not self._has_replied:
-            self._has_replied, children = True, []
-            for child in descendants(os.getpid()):
-                with contextlib.suppress(psutil.Error):
-                    children.append((child.pid, child.create_time()))
+            self._has_replied, children = True, identities(descendants(os.getpid()))
         return Reply(outcome, lines, files, children)
-
-
-def end_children(children: Children) -> None:
-    """Run on the node of an actor that could not close its game."""
-    for pid, created in children:
-        with contextlib.suppress(psutil.Error):
-            if abs((process := psutil.Process(pid)).create_time() - created) < 1:
-                kill_all([process])
 
 
 def _loads(data: bytes, shared: Callable[[int], Any]) -> Any:
