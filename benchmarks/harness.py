@@ -26,6 +26,12 @@ from trainers.recording import Actor, load_actors
 
 ROOT = Path(__file__).parents[1]
 PEER, OURS = "mlagents-learn", "learn"
+# The settings of Unity's ppo/3DBall.yaml that are not defaults.
+OFFICIAL_BALL = {
+    "hyperparameters": {"batch_size": 64, "buffer_size": 12000, "beta": 0.001, "lambd": 0.99},
+    "network_settings": {"normalize": True},
+    "time_horizon": 1000,
+}
 
 
 class Run(NamedTuple):

@@ -16,7 +16,7 @@ import sys
 import time
 from typing import Any, NamedTuple
 
-from harness import OURS, PEER, parser_for, score, script, spread, training
+from harness import OFFICIAL_BALL, OURS, PEER, parser_for, score, script, spread, training
 
 from envs.unity import UnityGame
 
@@ -36,31 +36,67 @@ class Result(NamedTuple):
     seconds: float
 
 
+_SMALL_BUFFER = {"batch_size": 128, "buffer_size": 1024}
 WORKLOADS = {
-    # The settings of Unity's 3DBall.yaml.
-    "ball-12": Workload(
-        "ball",
-        12,
-        120_000,
-        3.0,
-        {
-            "hyperparameters": {"batch_size": 64, "buffer_size": 12000, "beta": 0.001, "lambd": 0.99},
-            "network_settings": {"normalize": True},
-            "time_horizon": 1000,
-        },
-    ),
-    "ball-256": Workload("ball", 256, 320_000, 6.0, {"network_settings": {"normalize": True}}),
+    "ball-12": Workload("ball", 12, 50_000, 4.5, OFFICIAL_BALL),
+    "ball-256": Workload("ball", 256, 170_000, 9.0, {"network_settings": {"normalize": True}}),
     # The settings of Unity's Walker.yaml.
     "walker": Workload(
         "walker",
         10,
-        85_000,
-        2.5,
+        64_000,
+        3.5,
         {
             "hyperparameters": {"batch_size": 2048, "buffer_size": 20480},
             "network_settings": {"normalize": True, "hidden_units": 256, "num_layers": 3},
             "reward_signals": {"extrinsic": {"gamma": 0.995}},
             "time_horizon": 1000,
+        },
+    ),
+    "memory": Workload(
+        "memory",
+        16,
+        20_000,
+        3.0,
+        {
+            "hyperparameters": _SMALL_BUFFER,
+            "network_settings": {
+                "hidden_units": 64,
+                "num_layers": 1,
+                "memory": {"memory_size": 64, "sequence_length": 16},
+            },
+        },
+    ),
+    # The settings of Unity's sac/3DBall.yaml.
+    "sac": Workload(
+        "ball",
+        12,
+        16_000,
+        3.0,
+        {
+            "trainer_type": "sac",
+            "hyperparameters": {
+                "batch_size": 64,
+                "buffer_size": 200_000,
+                "steps_per_update": 10,
+                "init_entcoef": 0.5,
+            },
+            "network_settings": {"normalize": True, "hidden_units": 64},
+            "time_horizon": 1000,
+        },
+    ),
+    "poca": Workload("sacrifice", 24, 16_000, 3.0, {"trainer_type": "poca", "hyperparameters": _SMALL_BUFFER}),
+    # The settings of Unity's GridWorld.yaml.
+    "grid": Workload(
+        "grid",
+        9,
+        8_000,
+        2.0,
+        {
+            "hyperparameters": {"batch_size": 32, "buffer_size": 256},
+            "network_settings": {"num_layers": 1},
+            "reward_signals": {"extrinsic": {"gamma": 0.9}},
+            "time_horizon": 5,
         },
     ),
 }
