@@ -39,7 +39,7 @@ class Controller:
         self._games, self._settings, self._timers = len(workers), options.env_settings, run.timers
         self._behaviors = Behaviors(options, add_behavior, run)
         self._dispatcher = Dispatcher(workers, options.env_settings)
-        self._restarts = RestartLimits(options.env_settings)
+        self._restarts, self._journal = RestartLimits(options.env_settings), run.journal
         self._should_stop, self._has_left_editor = should_stop, False
         self._finishing_seconds = 4 * ROUND_SECONDS  # How long the games play alone after an update.
 
@@ -109,12 +109,11 @@ class Controller:
             return
         if isinstance(error, NodeLostError):  # That is not the game's fault, so it uses up no restart.
             logger.warning("%s It starts again when there is room.", error)
-            self._dispatcher.restart(index)
-            return
-        # A game that never got as far as a step is broken, and would only fail again.
-        if in_editor or not self._behaviors.records:
-            raise error
-        if flag := self._restarts.refusal(index):
+        elif in_editor or not self._behaviors.records:
+            raise error  # A game that never got as far as a step is broken, and would only fail again.
+        elif flag := self._restarts.refusal(index):
             raise PlayCoachError(f"{error}\nIt is not started again, because of {flag}.") from error
-        logger.warning("%s\nStarting game %d again.", error, index)
+        else:
+            logger.warning("%s\nStarting game %d again.", error, index)
+        self._journal.add_restart(index, error)
         self._dispatcher.restart(index)

@@ -13,7 +13,7 @@ from trainers.errors import USER_ERRORS
 
 __all__ = ["main"]
 
-_SUBCOMMANDS = ("check", "upgrade", "schema", "record", "sweep")
+_SUBCOMMANDS = ("check", "upgrade", "schema", "record", "sweep", "eval", "export", "inspect", "report")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -20,6 +20,10 @@ logger = logging.getLogger(__name__)
 
 _USAGE = """learn [config.yaml] [--env PATH] [flags]         train
        learn check config.yaml [--env PATH]             find the mistakes in a file, and compare it with the game
+       learn eval MODEL... --env PATH --episodes N      score models, and rank them
+       learn report RUN...                              write a page about runs
+       learn export CHECKPOINT -o FILE.onnx             write a model for Unity, with no game
+       learn inspect FILE                               describe a checkpoint, a model or a demonstration
        learn sweep config.yaml --env PATH --trials N    search for the best settings
        learn upgrade OLD.yaml                           print an old file in today's format
        learn schema                                     print the JSON Schema of a file, for editors

@@ -21,6 +21,7 @@ from trainers.results.stats import (
     GROUP_REWARD,
     IS_TRAINING,
     REWARD,
+    SPEED,
     STEP,
     HarmlessWriter,
     StatsReporter,
@@ -55,12 +56,13 @@ class BehaviorRecord(Generic[L]):
         self._tensorboard = HarmlessWriter(
             TensorBoardWriter(run.logs / self._folder.name if mode.inference else self._folder)
         )
-        self._writers = [self._tensorboard, run.timers, *writers]
+        self._writers = [self._tensorboard, run.timers, run.journal, *writers]
+        run.journal.meet(name, trainer.policy)
         self.stats = StatsReporter(name, self._writers)
         self._latest_returns: deque[float] = deque(maxlen=100)
         self._returns_since_update: list[float] = []
         self._summarised_at = self._saved_step = trainer.step
-        self._saved_time = time.monotonic()
+        self._saved_time, self._summary_time = time.monotonic(), time.perf_counter()
         last_step = None if mode.inference else trainer.settings.max_steps
         for writer in self._writers:
             writer.on_start(name, trainer.settings.model_dump(mode="json"), trainer.step, last_step)
@@ -83,6 +85,7 @@ class BehaviorRecord(Generic[L]):
     def add_trajectory(self, trajectory: Trajectory, learning: bool) -> None:
         """Note the statistics of a trajectory that has just been counted in the trainer's step."""
         columns = trajectory.columns
+        self._run.journal.add_trajectory(self.name, trajectory)
         self.stats.add("Policy/Entropy", float(columns[AgentBuffer.ENTROPY].sum()) / len(trajectory))
         if episode := trajectory.episode:
             self._latest_returns.append(episode.reward)
@@ -111,7 +114,9 @@ class BehaviorRecord(Generic[L]):
         """One that is due is labelled with the multiple of `summary_freq` that was reached."""
         step = self.trainer.step
         label = step - step % self.trainer.settings.summary_freq if self.summary_is_due() else step
-        self._summarised_at = step
+        now = time.perf_counter()
+        self.stats.add(SPEED, (step - self._summarised_at) / max(now - self._summary_time, 1e-9))
+        self._summarised_at, self._summary_time = step, now
         self.stats.add(STEP, step)
         self.stats.add(IS_TRAINING, learning)
         self.stats.write(label)

@@ -37,7 +37,7 @@ class Checkpoints:
 
     def save_latest(self, beside: Mapping[str, Any]) -> None:
         """Only for resuming from: it has no model, and pushes out none of the numbered checkpoints."""
-        data, latest = self._encoded(beside), self._folder / LATEST
+        data, latest = self.encoded(beside), self._folder / LATEST
         if self._latest_is_sound and latest.exists():
             write_atomically(self._folder / _PREVIOUS, latest.read_bytes())
         write_atomically(latest, data)
@@ -47,7 +47,7 @@ class Checkpoints:
 
     def save_numbered(self, beside: Mapping[str, Any], reward: float | None, final: bool) -> None:
         """The checkpoint is written before the model, so a failed export loses no training."""
-        step, data = self._trainer.step, self._encoded(beside)
+        step, data = self._trainer.step, self.encoded(beside)
         checkpoint, model = self._files_of(step)
         write_atomically(self._folder / LATEST, data)
         self._latest_is_sound = True
@@ -79,7 +79,7 @@ class Checkpoints:
         self._run.write_status()
         self._trainer.save_beside(self._folder)
 
-    def _encoded(self, beside: Mapping[str, Any]) -> bytes:
+    def encoded(self, beside: Mapping[str, Any]) -> bytes:
         state = self._trainer.state_dict()
         if not all(np.isfinite(array).all() for array in state["policy"]["weights"].values()):
             raise CheckpointError(

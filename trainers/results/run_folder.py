@@ -12,6 +12,7 @@ import filelock
 
 from trainers.errors import CheckpointError, PlayCoachError
 from trainers.files import safe_file_name, user_path, write_atomically
+from trainers.results.journal import Journal
 from trainers.results.timers import VERSIONS, Timers
 from trainers.settings import RunOptions
 
@@ -29,6 +30,7 @@ class RunFolder:
         self.path = user_path(settings.results_dir) / settings.run_id
         self.logs = self.path / "run_logs" / "inference" if settings.inference else self.path / "run_logs"
         self.timers = Timers()
+        self.journal = Journal(self.logs, options, self.timers)
         self.status: dict[str, Any] = {}
         self._lock = filelock.FileLock(self.logs / "run.lock")
         self._begun = False
@@ -57,6 +59,7 @@ class RunFolder:
         try:
             if self._begun:
                 write_atomically(self.logs / "timers.json", self.timers.to_json())
+                self.journal.conclude()
         finally:
             self._lock.release()
 
@@ -87,6 +90,7 @@ class RunFolder:
         # A behavior may be named "metadata" too, so the two share that key.
         status = self.status | {"metadata": self.status.get("metadata", {}) | metadata}
         write_atomically(self.logs / "training_status.json", json.dumps(status, indent=4))
+        self.journal.save()
 
     def _identity(self, file: Path) -> str:
         return f"{file.relative_to(self.path).as_posix()} {file.stat().st_mtime_ns}"

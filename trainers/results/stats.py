@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 REWARD, IS_TRAINING, STEP = "Environment/Cumulative Reward", "Is Training", "Step"
 _MOST_SAMPLES = 1_000_000  # A behavior that has left gets the game's statistics, but never another summary.
 GROUP_REWARD, ELO = "Environment/Group Cumulative Reward", "Self-play/ELO"
+SPEED = "Environment/Steps Per Second"
 HELD_OUT_LOSS, TRAINING_LOSS = "Cloning/Held-out Loss", "Cloning/Training Loss"
 
 
