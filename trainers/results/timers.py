@@ -40,6 +40,13 @@ class Timers(StatsWriter):
         finally:
             self.add(name, time.perf_counter() - started, count)
 
+    def totals(self) -> dict[str, float]:
+        """Seconds by path."""
+        return {path: node["total"] for path, node in walk(self._root)}
+
+    def count(self, path: str) -> int:
+        return next((node["count"] for found, node in walk(self._root) if found == path), 0)
+
     def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None:
         for tag, summary in values.items():
             for kind, value in (("mean", summary.mean), ("sum", summary.sum)):
@@ -68,6 +75,13 @@ class Timers(StatsWriter):
 
 # `mlagents_version` is the release whose file layouts these follow.
 VERSIONS = {"mlagents_version": "1.1.0", "playcoach_version": __version__}
+
+
+def walk(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Every timer below `node`, with its path."""
+    for name, child in node.get("children", {}).items():
+        yield prefix + name, child
+        yield from walk(child, f"{prefix}{name}/")
 
 
 def _with_own_time(node: dict[str, Any]) -> dict[str, Any]:
