@@ -14,6 +14,7 @@ setup(
         **{package: ["*.yaml"] for package in PRESETS},
         "envs": ["py.typed"],
         "trainers": ["py.typed"],
+        "trainers.report": ["page.css"],
         "trainers.settings": ["schema.json"],
     },
 )

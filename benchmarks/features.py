@@ -12,9 +12,7 @@ import statistics
 import sys
 from typing import Any, NamedTuple
 
-from harness import OURS, Run, maze_demonstration, parser_for, score, script, shipped, spread, training
-
-from trainers.recording import load_actors
+from harness import OURS, Run, actor_of, maze_demonstration, parser_for, score, script, shipped, spread, training
 
 _SOLVED, _FAILED = 0.9, 0.1
 
@@ -47,7 +45,7 @@ def final_score(run: Run, game: str) -> float:
     if game != "duel":
         return score(run.model, game)
     first = next(iter(run.checkpoints.values()))
-    return score(run.model, game, rival=load_actors(first, False, 0)[first.stem])
+    return score(run.model, game, rival=actor_of(first))
 
 
 def main() -> int:

@@ -105,6 +105,11 @@ def _megabytes(process: psutil.Process) -> float:
     return total / 2**20
 
 
+def actor_of(model: Path) -> Actor:
+    (actor,) = load_actors(model, False, 0).values()
+    return actor
+
+
 def scripted_rival(step: BatchedStepResult, spec: ActionSpec) -> ActionTuple:
     """For the duel: heads for the flag at half its strength."""
     to_flag = step.obs[0][~step.done, 2:4]
@@ -116,7 +121,7 @@ def score(model: Path, name: str, agents: int = 500, rival: Actor = scripted_riv
 
     In a game of groups it is the groups' return. `rival` plays the other team, if there is one.
     """
-    game, own = game_class(name)(0, agents), load_actors(model, False, 0)[model.stem]
+    game, own = game_class(name)(0, agents), actor_of(model)
     steps = game.reset()
     first = steps[game.KEY]
     playing, returns = np.zeros(first.agent_id.max() + 1, bool), np.zeros(first.agent_id.max() + 1)

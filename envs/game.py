@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Protocol
+import time
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, Protocol
 
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec
 
-from envs.brain import BatchedStepResult
+from envs.brain import BatchedStepResult, behavior_name
 from envs.spaces import BehaviorSpaces
 
 __all__ = ["Game"]
 
 Steps = dict[str, BatchedStepResult]
+
+# Behaviors may first appear in mid-play. The longer look is for those that are expected.
+_FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 100, 1000, 10.0
 
 
 class Game(Protocol):
@@ -35,3 +39,31 @@ class Game(Protocol):
 
 def spaces_of(game: Game, key: str) -> BehaviorSpaces:
     return BehaviorSpaces.of(getattr(game, "behavior_spaces", game.behavior_specs)[key])
+
+
+def idle_actions(game: Game, steps: Steps) -> dict[str, ActionTuple]:
+    """Zeros for every agent that waits for an action."""
+    waiting = {key: len(step) - int(step.done.sum()) for key, step in steps.items()}
+    return {key: game.behavior_specs[key].action_spec.empty_action(count) for key, count in waiting.items() if count}
+
+
+class Behavior(NamedTuple):
+    spec: BehaviorSpec
+    spaces: BehaviorSpaces
+    keys: list[str]  # One for each team.
+
+
+def survey(game: Game, expected: Collection[str] = ()) -> dict[str, Behavior]:
+    """The behaviors, by name, that appear while the game is played for a moment with actions of zero."""
+    behaviors: dict[str, Behavior] = {}
+    steps, deadline = game.reset(), time.monotonic() + _MOST_SECONDS
+    for count in range(_MOST_STEPS):
+        for key in steps:
+            if (name := behavior_name(key)) not in behaviors:
+                behaviors[name] = Behavior(game.behavior_specs[key], spaces_of(game, key), [])
+            if key not in behaviors[name].keys:
+                behaviors[name].keys.append(key)
+        if (count >= _FEWEST_STEPS and set(expected) <= behaviors.keys()) or time.monotonic() > deadline:
+            break
+        steps = game.step(idle_actions(game, steps))
+    return behaviors

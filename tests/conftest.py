@@ -1,12 +1,15 @@
+import logging
 import os
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 import trainers  # noqa: F401 - turns off onnxruntime's telemetry before any test imports that
 from tests.support.running import learn
+from trainers.cli import main
 
 # Tests run side by side, and thread pools that fight over cores are very slow.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -41,3 +44,24 @@ def trained(tmp_path_factory):
         return folder / "results" / game
 
     return train
+
+
+@pytest.fixture
+def learn_here(tmp_path, monkeypatch, capsys):
+    """Runs `learn` in this process, with `config` as c.yaml."""
+    monkeypatch.chdir(tmp_path)
+    loggers = {
+        each: (each.handlers, each.propagate, each.level) for each in map(logging.getLogger, ("envs", "trainers"))
+    }
+
+    def run(*arguments, config=None, code=0):
+        if config is not None:
+            (tmp_path / "c.yaml").write_text(config, encoding="utf-8")
+        capsys.readouterr()
+        found, (out, err) = main(list(map(str, arguments))), capsys.readouterr()
+        assert found == code, out + err
+        return SimpleNamespace(out=out, err=err)
+
+    yield run
+    for logger, (logger.handlers, logger.propagate, level) in loggers.items():
+        logger.setLevel(level)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sysconfig
@@ -17,8 +16,9 @@ import yaml
 from envs.games import game_class
 from envs.unity.demos import read_demonstration
 from tests.support.playing import mean_return, onnx_player
-from tests.support.running import ROOT, learn, mean_rewards
+from tests.support.running import ROOT, learn, mean_rewards, write_config
 from trainers.algorithms import PPOTrainer
+from trainers.policy.mlagents_names import renamed
 from trainers.policy.networks import get_weights, set_weights
 from trainers.settings import load_options, preset_path
 from trainers.workers import RolloutWorker
@@ -46,6 +46,10 @@ def test_the_peer_learns_a_built_in_game_and_reads_a_recording_of_its_model(tmp_
     rewards = mean_rewards(peer(tmp_path, name, settings, free_port))
     game, model = game_class(name)(), tmp_path / f"results/ppo/{behavior}.onnx"
     assert rewards[-1] > rewards[0] and mean_return(game, onnx_player(model), 100) > 0.6 * game.BEST_RETURN
+    own["max_steps"], own["summary_freq"] = STEPS[name] * 5 // 4, STEPS[name] // 8
+    resumed = learn(tmp_path, write_config(tmp_path, {behavior: own}), f"--env=builtin:{name}", "--resume", "--seed=2")
+    assert mean_rewards(resumed)[-1] > rewards[-1] - 0.1 * game.BEST_RETURN and "WARNING" not in resumed
+    model = tmp_path / f"results/ppo/run_logs/mlagents-learn/{behavior}.onnx"
     learn(tmp_path, "record", model, f"--env=builtin:{name}", "-o", "a.demo", "--max-steps=300", "--episodes=99")
     assert read_demonstration(tmp_path / "a.demo").acted.sum() > 200
     own.update(max_steps=3000, behavioral_cloning={"demo_path": "a.demo"})
@@ -55,20 +59,8 @@ def test_the_peer_learns_a_built_in_game_and_reads_a_recording_of_its_model(tmp_
 
 
 def in_our_names(weights):
-    renames = {
-        r"network_body\._body_endoder\.seq_layers\.0": "body.dense.0",
-        r"network_body\._body_endoder\.seq_layers\.2": "body.dense.1",
-        r"action_model\._continuous_distribution\.mu": "mean",
-        r"action_model\._continuous_distribution\.log_sigma": "log_std",
-        r"action_model\._discrete_distribution\.branches\.0": "logits",
-        r"value_heads\.value_heads": "values",
-    }
-    return {
-        re.sub(old, new, k): np.float32(w)
-        for k, w in weights.items()
-        for old, new in renames.items()
-        if re.match(old, k)
-    }
+    found = renamed({name: np.float32(array) for name, array in weights.items()})
+    return {name: array for name, array in found.items() if "." in name or name == "log_std"}
 
 
 def test_from_equal_weights_and_experience_both_trainers_learn_the_same_weights(tmp_path):

@@ -33,9 +33,9 @@ AddBehavior = Callable[[str, BehaviorSpaces], Record]
 class Behaviors:
     def __init__(self, options: RunOptions, add_behavior: AddBehavior, run: RunFolder) -> None:
         self.records: dict[str, Record] = {}
-        self._add_behavior, self._timers = add_behavior, run.timers
+        self._add_behavior, self._timers, self._status = add_behavior, run.timers, run.status
         self._inference = options.checkpoint_settings.inference
-        self._lessons, self._self_play = Lessons(options, run), SelfPlay()
+        self._lessons, self.self_play = Lessons(options, run), SelfPlay()
         self._keys: set[str] = set()
         self._warned: set[str] = set()
 
@@ -56,15 +56,15 @@ class Behaviors:
         lessons, roles = self._lessons, {}
         for key in sorted(self._keys):
             trainer = self.records[behavior_name(key)].trainer
-            roles[key] = Role(trainer.policy, trainer.step, self._self_play.snapshot_for(key))
-        return World(roles, lessons.curriculum.values, lessons.version, lessons.resets + self._self_play.changes)
+            roles[key] = Role(trainer.policy, trainer.step, self.self_play.snapshot_for(key))
+        return World(roles, lessons.curriculum.values, lessons.version, lessons.resets + self.self_play.changes)
 
     def due(self) -> list[Record]:
         return [record for record in self.learning.values() if not record.trainer.rows_until_update()]
 
     def quotas(self) -> dict[str, int]:
         """Rows until something is due, as workers count them."""
-        quotas = self._self_play.quotas()
+        quotas = self.self_play.quotas()
         for name, record in self.learning.items():
             trainer, every = record.trainer, record.trainer.settings.checkpoint_interval
             limits = [
@@ -110,17 +110,25 @@ class Behaviors:
                         record.stats.add(tag, value, method)
         for name, count in rollout.dropped_episodes.items():
             self.records[name].stats.add("Environment/Dropped Episodes", count, StatsAggregationMethod.SUM)
+        for key in rollout.decisions.keys() - self.self_play.opponent_keys():
+            if record := self.learning.get(behavior_name(key)):
+                record.judge.add_decisions(rollout.decisions[key])
         for trajectory in rollout.trajectories:
             self._take_trajectory(trajectory)
             # A game that has not heard of a new lesson yet says nothing about it.
             if trajectory.episode and report.parameters_version == self._lessons.version:
                 self._lessons.curriculum.add_return(behavior_name(trajectory.behavior_id), trajectory.episode.reward)
-        self._self_play.count_decisions(rollout.decisions)
+        self.self_play.count_decisions(rollout.decisions)
 
     def advance(self) -> None:
         """Change the lessons, opponents and teams that are due, once the reports at hand have been taken."""
         self._lessons.check(self.records)
-        self._self_play.advance(self.learning)
+        standing, leagues = self._lessons.standing, self.self_play.leagues
+        for name, record in self.learning.items():
+            resets = self._lessons.resets + self.self_play.changes
+            record.judge.advance(standing, resets, leagues[name].elo if name in leagues else None)
+            record.stop_if_told()
+        self.self_play.advance(self.learning)
 
     def _take_trajectory(self, trajectory: Trajectory) -> None:
         record, episode = self.records[behavior_name(trajectory.behavior_id)], trajectory.episode
@@ -136,7 +144,7 @@ class Behaviors:
                     f"{record.name} gets group rewards, which {trainer.settings.trainer_type} adds to each agent's "
                     "own. trainer_type poca is made for groups."
                 )
-            if (elo := self._self_play.rate(trajectory)) is not None:
+            if (elo := self.self_play.rate(trajectory)) is not None:
                 record.stats.add(ELO, elo)
         if record.summary_is_due():
             self._lessons.add_stats(record)
@@ -148,8 +156,13 @@ class Behaviors:
             self.records[name] = record = self._add_behavior(name, spaces)
             self._lessons.restore(name, record.keep("lessons", self._lessons.curriculum.numbers.copy))
             if record.trainer.settings.self_play and not self._inference:
-                saved = record.keep(SELF_PLAY, partial(self._self_play.state_of, name))
-                self._self_play.add_behavior(name, record.trainer, saved)
+                saved = record.keep(SELF_PLAY, partial(self.self_play.state_of, name))
+                self.self_play.add_behavior(name, record.trainer, saved)
+                elo = self._status.get(name, {}).get("elo")
+                if record.is_resumed and not saved and isinstance(elo, float):  # All that mlagents-learn keeps.
+                    self.self_play.leagues[name].elo = self.self_play.leagues[name].pool[0].elo = elo
+            if record.is_learning:
+                record.judge.advance(self._lessons.standing, self._lessons.resets + self.self_play.changes, None)
         trainer = self.records[name].trainer
         if (known := trainer.policy.spaces) != spaces:
             raise PlayCoachError(
@@ -158,7 +171,7 @@ class Behaviors:
                 "Fix: give them different behavior names."
             )
         self._keys.add(key)
-        self._self_play.add_key(key)
+        self.self_play.add_key(key)
         if not trainer.settings.self_play and sum(behavior_name(other) == name for other in self._keys) > 1:
             self._warn_once(f"{name} has several teams and no self_play; they all act with, and train, one policy.")
 

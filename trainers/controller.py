@@ -12,6 +12,7 @@ from envs.unity.launcher import GameExitedError
 from trainers.algorithms.hardware import use_threads_for
 from trainers.behaviors import AddBehavior, Behaviors, Record
 from trainers.errors import NodeLostError, PlayCoachError, WorkerError
+from trainers.evaluation.periodic import PeriodicEvaluation
 from trainers.results.run_folder import RunFolder
 from trainers.settings import RunOptions
 from trainers.workers import WorkerSet
@@ -26,7 +27,10 @@ _LOST_GAME = (WorkerError, GameExitedError, UnityTimeOutException, UnityCommunic
 
 
 class Controller:
-    """`add_behavior(name, spaces)` makes the record, with its trainer, of a behavior that has appeared."""
+    """`add_behavior(name, spaces)` makes the record, with its trainer, of a behavior that has appeared.
+
+    `referee` has the game of the evaluation.
+    """
 
     def __init__(
         self,
@@ -35,12 +39,16 @@ class Controller:
         add_behavior: AddBehavior,
         run: RunFolder,
         should_stop: Callable[[], bool],
+        referee: WorkerSet | None = None,
     ) -> None:
         self._games, self._settings, self._timers = len(workers), options.env_settings, run.timers
         self._behaviors = Behaviors(options, add_behavior, run)
         self._dispatcher = Dispatcher(workers, options.env_settings)
         self._restarts, self._journal = RestartLimits(options.env_settings), run.journal
         self._should_stop, self._has_left_editor = should_stop, False
+        self._evaluation = None
+        if referee and options.evaluation:
+            self._evaluation = PeriodicEvaluation(referee, options.evaluation, options.env_settings.seed)
         self._finishing_seconds = 4 * ROUND_SECONDS  # How long the games play alone after an update.
 
     def run(self) -> None:
@@ -60,7 +68,13 @@ class Controller:
                 if record.checkpoint_is_due() and (due or record.trainer.rows_until_update()):
                     with self._timers.timing("checkpoint"):
                         record.save_or_warn()
+                record.save_best_or_warn()
                 record.show_progress()
+            if self._evaluation:
+                self._evaluation.advance(self._behaviors.records, self._behaviors.self_play)
+        if self._evaluation:
+            with self._timers.timing("wait_for_evaluation"):
+                self._evaluation.finish(self._behaviors.records, self._behaviors.self_play, self._should_stop)
 
     def _update(self, due: list[Record]) -> None:
         with self._timers.timing("update_policy", len(due)):

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from envs.brain import behavior_name
-from envs.game import spaces_of
+from envs.game import survey
 from envs.spaces import BehaviorSpaces
 from trainers.algorithms.bc import BCEvaluator, ExperienceDataset
 from trainers.algorithms.hardware import choose_device, use_threads_for
@@ -28,7 +27,6 @@ from trainers.workers.launch import backend_for, open_game
 
 logger = logging.getLogger(__name__)
 
-_STEPS_TO_MEET_BEHAVIORS = 1000
 _PROGRESS_SECONDS = 0.25
 
 
@@ -37,6 +35,8 @@ def clone_behaviors(
 ) -> None:
     """One behavior after another. `--num-envs` is the number of workers that share each minibatch."""
     env, behaviors = options.env_settings, options.behaviors
+    if options.evaluation:
+        logger.warning("'evaluation' has no effect with trainer_type bc. Score the result with learn eval.")
     if not behaviors:
         settings = options.settings_for("")
         behaviors = {ExperienceDataset(_demo_path(settings), image_order=env.image_order).behavior: settings}
@@ -79,17 +79,13 @@ def _demo_path(settings: TrainerSettings) -> str:
 def _spaces_in_game(options: RunOptions, run: RunFolder, names: list[str]) -> dict[str, BehaviorSpaces]:
     """With --env, the game is started only to describe its behaviors, and closed before any learning."""
     with contextlib.closing(open_game(options, 0, run.logs)) as game:
-        steps = game.reset()
-        for _ in range(_STEPS_TO_MEET_BEHAVIORS):
-            found = {behavior_name(key): spaces_of(game, key) for key in game.behavior_specs}
-            if not (missing := [name for name in names if name not in found]):
-                return found
-            waiting = {key: int((~step.done).sum()) for key, step in steps.items()}
-            steps = game.step({key: game.behavior_specs[key].action_spec.empty_action(n) for key, n in waiting.items()})
-    raise SettingsError(
-        f"The game has no behavior {missing[0]!r}; it has {list(found)}.\n"
-        "Fix: correct the name under 'behaviors', or leave out --env to clone from the files alone."
-    )
+        found = survey(game, names)
+    if missing := [name for name in names if name not in found]:
+        raise SettingsError(
+            f"The game has no behavior {missing[0]!r}; it has {list(found)}.\n"
+            "Fix: correct the name under 'behaviors', or leave out --env to clone from the files alone."
+        )
+    return {name: behavior.spaces for name, behavior in found.items()}
 
 
 def _make_helper(

@@ -12,11 +12,10 @@ from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
 
 from envs.brain import BatchedStepResult, behavior_name, observation_spec
 from envs.game import Game, spaces_of
-from envs.spaces import action_spec_of, leaf_spaces
 from envs.unity.demos import encode_demonstration
-from trainers.errors import CheckpointError, PlayCoachError
+from trainers.errors import PlayCoachError
 from trainers.files import write_atomically
-from trainers.policy import Policy, load_policies_from_checkpoint
+from trainers.policy.players import Model
 
 logger = logging.getLogger(__name__)
 
@@ -27,31 +26,11 @@ Actor = Callable[[BatchedStepResult, ActionSpec], ActionTuple]
 
 def load_actors(model: Path, deterministic: bool, seed: int) -> dict[str, Actor]:
     """By behavior name, from a run folder, a checkpoint or an .onnx file, whose name is taken for the behavior's."""
-    if model.suffix.lower() == ".onnx":
-        import onnxruntime
-
-        from trainers.policy.unity_model import UnityModel
-
-        onnxruntime.set_seed(seed)
-        return {model.stem: UnityModel(model, deterministic).act}
-    policies = load_policies_from_checkpoint(model, seed=seed)
-    for policy in policies.values():
-        policy.deterministic |= deterministic
-    return {name: _actor_of(policy, model) for name, policy in policies.items()}
-
-
-def _actor_of(policy: Policy, model: Path) -> Actor:
-    own_actions, sensors = action_spec_of(policy.action_space), len(leaf_spaces(policy.observation_space))
-
-    def act(step: BatchedStepResult, spec: ActionSpec) -> ActionTuple:
-        if spec != own_actions or len(step.obs) != sensors:
-            raise CheckpointError(
-                f"The model '{model}' does not fit the game: it has {sensors} sensors and the actions "
-                f"({own_actions}), and the game has {len(step.obs)} and ({spec}).\nFix: use a model of this behavior."
-            )
-        return policy.act(step).actions
-
-    return act
+    loaded = Model(model, deterministic)
+    players = {name: loaded.player(name) for name in loaded.names}
+    for player in players.values():
+        player.begin(seed)
+    return {name: player.act for name, player in players.items()}
 
 
 class Recorder:

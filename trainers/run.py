@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import os
+import time
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,6 +19,7 @@ from trainers.results.run_folder import RunFolder
 from trainers.results.stats import StatsWriter
 from trainers.results.writers import extension_writers
 from trainers.settings import RunOptions
+from trainers.workers import WorkerSet
 from trainers.workers.launch import check_game, start_workers
 
 __all__ = ["train"]
@@ -41,10 +44,25 @@ def train(
     offline = _is_offline(options)
     if not offline:
         check_game(options)
+        if options.evaluation and not options.checkpoint_settings.inference:
+            check_game(options.for_evaluation())
+    if seconds := options.checkpoint_settings.max_time:
+        should_stop = _or_after(seconds, should_stop)
     with RunFolder(options) as run, contextlib.ExitStack() as stack:
         extensions = [stack.enter_context(contextlib.closing(writer)) for writer in extension_writers(options)]
         (_clone if offline else _play)(options, run, [*writers, *extensions], should_stop)
     return run.path
+
+
+def _or_after(seconds: float, should_stop: Callable[[], bool]) -> Callable[[], bool]:
+    deadline = time.monotonic() + seconds
+
+    @functools.cache
+    def announce() -> bool:
+        logger.info("The time of --max-time is up. Stopping and saving.")
+        return True
+
+    return lambda: should_stop() or (time.monotonic() > deadline and announce())
 
 
 def _is_offline(options: RunOptions) -> bool:
@@ -60,7 +78,11 @@ def _is_offline(options: RunOptions) -> bool:
 
 def _play(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Callable[[], bool]) -> None:
     met: list[str] = []
-    with start_workers(options, run.logs) as workers, contextlib.ExitStack() as records:
+    with (
+        start_workers(options, run.logs) as workers,
+        _start_referee(options, run.logs) as referee,
+        contextlib.ExitStack() as records,
+    ):
         # Imported only now, so that torch loads while the games start.
         from trainers.algorithms import trainer_class
         from trainers.algorithms.bc.dataset import IMAGE_ORDER
@@ -86,9 +108,20 @@ def _play(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], s
             met.append(name)
             return record
 
-        Controller(workers, options, add_behavior, run, stop).run()
+        Controller(workers, options, add_behavior, run, stop, referee).run()
     if met and (absent := [name for name in options.behaviors if name not in met]):
         logger.warning("These behaviors have settings, but never appeared in the game: %s.", ", ".join(absent))
+
+
+def _start_referee(options: RunOptions, logs: Path) -> contextlib.AbstractContextManager[WorkerSet | None]:
+    """Its game has the number, and so the port and the seed, that follows those of training."""
+    if not options.evaluation or options.checkpoint_settings.inference:
+        return contextlib.nullcontext()
+    from trainers.evaluation.referee import make_referee
+
+    return WorkerSet(
+        functools.partial(make_referee, options.for_evaluation(), logs, False, options.env_settings.num_envs), 1
+    )
 
 
 def _clone(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Callable[[], bool]) -> None:

@@ -67,6 +67,7 @@ class UnityGame:
             raise UnityEnvironmentException("The Editor is a single game, so worker_id must be 0.")
         self.behavior_specs: dict[str, BehaviorSpec] = {}
         self.package_version = ""
+        self.seconds_waited = 0.0  # For the game's messages. The rest of a step is encoding and decoding.
         self._label = "The Unity Editor" if file_name is None else f"The game '{file_name}'"
         self._timeout, self._image_order, self._float_images = timeout_wait, image_order, float_images
         self._router = SideChannelRouter(side_channels)
@@ -165,12 +166,13 @@ class UnityGame:
         return self._decoders[key]
 
     def _receive(self) -> Any:
-        deadline = time.monotonic() + self._timeout
+        started = time.perf_counter()
         while (request := self._transport.receive(_POLL_SECONDS)) is None:
             if self._process and (code := self._process.exit_code()) is not None:
                 raise self._exited(self._process, code)
-            if time.monotonic() > deadline:
+            if time.perf_counter() - started > self._timeout:
                 raise self._timed_out()
+        self.seconds_waited += time.perf_counter() - started
         try:
             message = messages.Message.FromString(request)
         except DecodeError as error:

@@ -31,6 +31,9 @@ class InlineWorkers:
     def __exit__(self, *exc_info):
         pass
 
+    def share(self, value):
+        return value
+
     def submit(self, index, fn, patience):
         self._calls[index] = _through_a_pipe(fn)
 

@@ -30,8 +30,8 @@ class FlatAdam:
     """
 
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
-        self._parameters = [parameter for parameter in parameters if parameter.requires_grad]
-        self.vector = flatten(self._parameters)
+        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
+        self.vector = flatten(self.parameters)
         self._state = {
             "mean": torch.zeros_like(self.vector),
             "square": torch.zeros_like(self.vector),
@@ -45,7 +45,7 @@ class FlatAdam:
         return other
 
     def gradient(self, loss: Tensor) -> Tensor:
-        parts = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         return torch.cat([part.reshape(-1) for part in parts])
 
     def step(self, gradient: Tensor, learning_rate: float) -> None:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainers.algorithms.trainer import Learner
+from trainers.policy import Policy
+from trainers.policy.runtime import acting_network
 from trainers.workers.dispatch import Snapshot
 
 _numbers = itertools.count()
@@ -69,6 +71,13 @@ class League:
                 Opponent(self._snapshot(), None) if latest else self.pool[rng.integers(len(self.pool))]
             )
         return self.opponents[team]
+
+    def oldest(self) -> Policy:
+        live, snapshot = self.trainer.policy, self.pool[0].snapshot
+        policy = live.with_network(acting_network(live.network.spec, snapshot.weights, False))
+        for name, held in policy.filters.items():
+            held.sync(snapshot.filters[name])
+        return policy
 
     def rating_of(self, team: int) -> float:
         elo = self.opponent(team).elo

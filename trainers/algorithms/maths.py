@@ -59,6 +59,16 @@ def clipped_policy_loss(
     return masked_mean(torch.where(loss < clipped, clipped, loss), real)
 
 
+def policy_drift(change: Tensor, epsilon: float, real: Tensor | None) -> tuple[Tensor, Tensor]:
+    """change [N, J] is new minus old log-probabilities of the old policy's actions.
+
+    Gives an estimate of the KL divergence of the whole action, and the share of ratios beyond the clipping range.
+    """
+    change = change if real is None else change[real]
+    gain = change.expm1()
+    return (gain - change).sum(1).mean(), (gain.abs() > epsilon).float().mean()
+
+
 def value_loss(values: Tensor, targets: Tensor, real: Tensor | None) -> Tensor:
     """values, targets [N, signals]. Not clipped: mlagents-learn's clipping has no effect either."""
     assert values.shape == targets.shape

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from trainers.algorithms.adam import FlatAdam, undone_if_not_finite
 from trainers.algorithms.bc.demonstrator import Demonstrator
-from trainers.algorithms.maths import clipped_policy_loss, gae, masked_mean, mean_of_each, value_loss
+from trainers.algorithms.maths import clipped_policy_loss, gae, masked_mean, mean_of_each, policy_drift, value_loss
 from trainers.algorithms.pieces import Pieces
 from trainers.algorithms.room import require_room
 from trainers.algorithms.signals.combined import RewardSignals
@@ -103,6 +103,7 @@ class PPOTrainer(Trainer):
         self.policy.version += 1
 
         def finish() -> dict[str, float]:
+            stats.update(self._drift(batch))
             for part in later:
                 stats.update(self._learn(part, batch))
             return stats | self._train_signals(pieces)
@@ -151,19 +152,29 @@ class PPOTrainer(Trainer):
         if part == "critic":
             return self._critic_loss(batch)
         real = batch.get(AgentBuffer.MASKS)
-        features, _ = self.actor.body(self._sensors(batch), self._first_memory(batch, AgentBuffer.MEMORY))
-        log_probs, entropy = evaluate_actions(
-            self.actor.heads(features),
-            self.actor.spec,
-            batch[AgentBuffer.ACTIONS_PRE],
-            batch.get(AgentBuffer.ACTION_MASK),
-        )
+        features, log_probs, entropy = self._act_again(batch)
         term = clipped_policy_loss(log_probs, batch[AgentBuffer.ACTION_PROBS], batch[ADVANTAGES], self.epsilon, real)
         loss, terms = term.sub(masked_mean(entropy, real), alpha=self.beta), {"Losses/Policy Loss": term.detach().abs()}
         if part == "actor":
             return loss, terms
         critic_loss, critic_terms = self._critic_loss(batch, features)
         return loss + critic_loss, terms | critic_terms
+
+    def _act_again(self, batch: Minibatch) -> tuple[Tensor, Tensor, Tensor]:
+        """(features, log-probabilities of the actions that were taken, entropy) with today's weights."""
+        features, _ = self.actor.body(self._sensors(batch), self._first_memory(batch, AgentBuffer.MEMORY))
+        taken, forbidden = batch[AgentBuffer.ACTIONS_PRE], batch.get(AgentBuffer.ACTION_MASK)
+        return features, *evaluate_actions(self.actor.heads(features), self.actor.spec, taken, forbidden)
+
+    @torch.no_grad()
+    def _drift(self, batch: AgentBuffer) -> dict[str, float]:
+        """How far the update has moved the policy, on a minibatch of evenly spaced sequences."""
+        length = self._sequence_length
+        stride = max(len(batch) // max(self.hyperparameters.batch_size, len(batch) // 16), 1)
+        sample = self._on_device(batch[np.arange(len(batch)).reshape(-1, length)[::stride].ravel()])
+        change = self._act_again(sample)[1] - sample[AgentBuffer.ACTION_PROBS]
+        divergence, clipped = policy_drift(change, self.epsilon, sample.get(AgentBuffer.MASKS))
+        return mean_of_each([{"Policy/Approx KL": divergence, "Policy/Clip Fraction": clipped}])
 
     def _new_critic(self, signals: list[str]) -> Any:
         return Critic(self.actor.spec, signals, self.actor.body.size if self.hyperparameters.shared_critic else None)
@@ -199,6 +210,8 @@ class PPOTrainer(Trainer):
         for name, column in (columns | {batch.obs_key(i): s[pieces.acted] for i, s in enumerate(frames)}).items():
             batch[name] = column
         stats = self.signals.take_stats()
+        if spread := float(batch[RETURNS][:, 0].var()):
+            stats["Policy/Explained Variance"] = 1 - float(gains[:, 0].var()) / spread
         for kind, estimates in (("Value", values), ("Baseline", baselines)):
             if estimates is not None:
                 means = (pieces.sums(estimates) / pieces.lengths[:, None]).mean(axis=0).tolist()

@@ -45,23 +45,26 @@ class SelfPlay:
             if self.learning_team is None:
                 self.learning_team = team_of(key)
 
+    def first_team_of(self, name: str) -> int:
+        return min((team_of(key) for key in self._keys if behavior_name(key) == name), default=0)
+
     def state_of(self, name: str) -> dict[str, Any]:
         return self.leagues[name].state_dict() | {"learning_team": self.learning_team, "changes": self.changes}
 
     def snapshot_for(self, key: str) -> Snapshot | None:
         """None for a key that learns."""
-        is_opponent = key in self._opponent_keys()
+        is_opponent = key in self.opponent_keys()
         return self.leagues[behavior_name(key)].opponent(team_of(key)).snapshot if is_opponent else None
 
     def quotas(self) -> dict[str, int]:
         """Steps until something is due: by name for learners, and by key for opponents."""
         due = {name: min(each.steps_until_save, each.steps_until_team_change) for name, each in self.leagues.items()}
-        for key in self._opponent_keys():
+        for key in self.opponent_keys():
             due[key] = min(self.leagues[behavior_name(key)].opponent_steps_until_swap, _STEPS_TO_WAIT_FOR_A_TEAM)
         return due
 
     def count_decisions(self, decisions: Mapping[str, int]) -> None:
-        opponents = self._opponent_keys()
+        opponents = self.opponent_keys()
         for key in opponents:
             self.leagues[behavior_name(key)].opponent_steps += decisions.get(key, 0)
             self._steps_waited += decisions.get(key, 0)
@@ -70,7 +73,7 @@ class SelfPlay:
 
     def rate(self, trajectory: Trajectory) -> float | None:
         """The behavior's new rating, if this trajectory ends a match. Its last reward tells who won."""
-        key, columns, opponents = trajectory.behavior_id, trajectory.columns, self._opponent_keys()
+        key, columns, opponents = trajectory.behavior_id, trajectory.columns, self.opponent_keys()
         if key not in self._keys or key in opponents or not opponents:
             return None
         if not trajectory.done_reached or columns[AgentBuffer.GROUP_GOES_ON][-1]:
@@ -115,7 +118,7 @@ class SelfPlay:
                 league.swap()
             logger.info("Team %d learns now.", team)
 
-    def _opponent_keys(self) -> list[str]:
+    def opponent_keys(self) -> list[str]:
         return [key for key in self._keys if team_of(key) != self.learning_team]
 
     def _warn_of_a_lone_team(self, teams: list[int]) -> None:

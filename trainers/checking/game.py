@@ -6,15 +6,11 @@ import contextlib
 import logging
 import os
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
 
-from mlagents_envs.base_env import BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
+from mlagents_envs.base_env import DimensionProperty, ObservationSpec, ObservationType
 
-from envs.brain import behavior_name
-from envs.game import spaces_of
-from envs.spaces import BehaviorSpaces
+from envs.game import Behavior, survey
 from envs.unity.channels import EnvironmentParametersChannel, StatsSideChannel
 from trainers.checking.files import Place, demonstrations_of, line_in
 from trainers.errors import USER_ERRORS
@@ -24,48 +20,27 @@ from trainers.settings import RunOptions, TrainerSettings
 from trainers.settings.blocks import Block, line_of
 from trainers.settings.loading import lesson_behaviors
 from trainers.settings.problems import Report
-from trainers.workers import RolloutWorker
 from trainers.workers.launch import check_game, open_game
-
-# Behaviors may first appear in mid-play. The longer look is for those that the settings lead us to expect.
-_FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 100, 1000, 10.0
-
-
-@dataclass
-class Behavior:
-    spec: BehaviorSpec
-    spaces: BehaviorSpaces
-    keys: list[str]  # One for each team.
+from trainers.workers.rollout_worker import send_parameters
 
 
 def meet_behaviors(options: RunOptions, written: Block) -> dict[str, Behavior]:
-    """Play the game for a moment, in the first lessons, with actions of zero."""
+    """In the first lessons."""
     from trainers.algorithms.curriculum import Curriculum
 
     options = options.model_copy(deep=True)
     options.env_settings.draw_seed_if_unset()
     check_game(options)
-    expected = {*options.behaviors, *lesson_behaviors(options, written)}
-    behaviors: dict[str, Behavior] = {}
-    channels = StatsSideChannel(), EnvironmentParametersChannel()
+    lessons, parameters = (
+        Curriculum(options.environment_parameters, options.env_settings.seed, {}),
+        EnvironmentParametersChannel(),
+    )
+    send_parameters(parameters, lessons.values)
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs,
-        contextlib.closing(open_game(options, 0, Path(logs), channels)) as game,
+        contextlib.closing(open_game(options, 0, Path(logs), [StatsSideChannel(), parameters])) as game,
     ):
-        lessons = Curriculum(options.environment_parameters, options.env_settings.seed, {})
-        RolloutWorker(game, None, 0, *channels).set_parameters(lessons.values)
-        steps, deadline = game.reset(), time.monotonic() + _MOST_SECONDS
-        for count in range(_MOST_STEPS):
-            for key in steps:
-                first = Behavior(game.behavior_specs[key], spaces_of(game, key), [])
-                if key not in (teams := behaviors.setdefault(behavior_name(key), first).keys):
-                    teams.append(key)
-            if (count >= _FEWEST_STEPS and expected <= behaviors.keys()) or time.monotonic() > deadline:
-                break
-            waiting = {key: int((~step.done).sum()) for key, step in steps.items()}
-            specs = game.behavior_specs
-            steps = game.step({key: specs[key].action_spec.empty_action(n) for key, n in waiting.items() if n})
-    return behaviors
+        return survey(game, {*options.behaviors, *lesson_behaviors(options, written)})
 
 
 def describe_behavior(name: str, behavior: Behavior) -> list[str]:

@@ -29,6 +29,7 @@ _FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
         ("--resume", None, "continue this run"),
         ("--force", None, "start afresh in a folder that exists"),
         ("--initialize-from", "ID", "start from another run's weights"),
+        ("--max-time", "TIME", "save and end after this long: seconds, or such as 45m, 8h or 1h30m"),
         ("--inference", None, "act without learning, until Ctrl+C"),
     ],
     "engine_settings": [
@@ -70,3 +71,21 @@ def overrides_of(args: argparse.Namespace) -> dict[str, Any]:
         if key:
             overrides.setdefault(block, {})[key] = value
     return overrides
+
+
+def add_game_flags(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+    """For commands that play a game, but do not train."""
+    restarts = ("--max-lifetime-restarts", "--restarts-rate-limit-n", "--restarts-rate-limit-period-s")
+    add_setting_flags(parser, ["env_settings", "engine_settings"], without=["--ray-address", *restarts, *without])
+
+
+def add_import_flag(parser: argparse.ArgumentParser) -> None:
+    text = "a module that has your network body or connectors; a checkpoint imports nothing by itself"
+    parser.add_argument("--import", dest="modules", metavar="MODULE", action="append", default=[], help=text)
+
+
+def import_named_modules(args: argparse.Namespace) -> None:
+    from trainers.connectors.from_settings import register_connectors_in
+
+    for module in args.modules:
+        register_connectors_in(module)

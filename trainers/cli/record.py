@@ -7,17 +7,9 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from trainers.cli.flags import add_setting_flags, overrides_of
+from trainers.cli.flags import add_game_flags, add_import_flag, import_named_modules, overrides_of
 from trainers.cli.signals import StopRequest
 from trainers.errors import PlayCoachError
-
-_ONLY_FOR_TRAINING = (
-    "--num-envs",
-    "--ray-address",
-    "--max-lifetime-restarts",
-    "--restarts-rate-limit-n",
-    "--restarts-rate-limit-period-s",
-)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -31,15 +23,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--behavior", metavar="NAME", help="the behavior to record, if there are several")
     parser.add_argument("--deterministic", action="store_true", help="take the most likely action")
     parser.add_argument("--force", action="store_true", help="replace the file if it exists")
-    parser.add_argument(
-        "--import",
-        dest="modules",
-        metavar="MODULE",
-        action="append",
-        default=[],
-        help="a module that has your connectors",
-    )
-    add_setting_flags(parser, ["env_settings", "engine_settings"], without=_ONLY_FOR_TRAINING)
+    add_import_flag(parser)
+    add_game_flags(parser, without=["--num-envs"])
     return parser
 
 
@@ -50,7 +35,6 @@ def record_command(arguments: Sequence[str]) -> int:
         parser.error("--episodes and --max-steps must be at least 1")
     if args.output.exists() and not args.force:
         raise PlayCoachError(f"'{args.output}' already exists.\nFix: choose another name, or add --force.")
-    from trainers.connectors.from_settings import register_connectors_in
     from trainers.recording import Recorder, load_actors, record
     from trainers.settings import load_options
     from trainers.workers.launch import check_game, open_game
@@ -58,8 +42,7 @@ def record_command(arguments: Sequence[str]) -> int:
     options = load_options(None, overrides_of(args))
     options.env_settings.draw_seed_if_unset()
     check_game(options)
-    for module in args.modules:
-        register_connectors_in(module)
+    import_named_modules(args)
     actors, recorder = (load_actors(args.model, args.deterministic, options.env_settings.seed), Recorder(args.episodes))
     with contextlib.closing(open_game(options, 0, None)) as game, StopRequest() as stop:
         record(

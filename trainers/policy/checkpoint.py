@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
@@ -20,6 +21,7 @@ from trainers.settings import TrainerSettings
 
 FORMAT, FORMAT_VERSION = "playcoach-checkpoint", 2
 LATEST = "checkpoint.pt"
+MLAGENTS_STEP = "_GlobalSteps__global_step"
 
 
 class DamagedCheckpointError(CheckpointError):
@@ -58,7 +60,7 @@ def encode_checkpoint(state: Mapping[str, Any]) -> bytes:
 
 
 def decode_checkpoint(data: bytes, source: str) -> dict[str, Any]:
-    """Tensors come back as arrays, and tuples as lists."""
+    """Tensors come back as arrays, and tuples as lists. One of mlagents-learn gives only `step` and its `parts`."""
     import torch
 
     try:
@@ -70,16 +72,19 @@ def decode_checkpoint(data: bytes, source: str) -> dict[str, Any]:
         raise DamagedCheckpointError(
             f"{source} is damaged, or is not a checkpoint.\nFix: use an earlier .pt file of the same run."
         ) from error
+    state = _convert(state, lambda value: value.detach().numpy() if isinstance(value, torch.Tensor) else value)
+    if isinstance(state, dict) and all(isinstance(state.get(key), dict) for key in ("Policy", "global_step")):
+        return {"step": int(np.sum(state["global_step"].get(MLAGENTS_STEP, 0))), "parts": state}
     if not isinstance(state, dict) or state.get("format") != FORMAT:
-        by_peer = isinstance(state, dict) and "Policy" in state
-        origin = "was written by mlagents-learn, and those cannot be loaded yet" if by_peer else "is not ours"
-        raise CheckpointError(f"The checkpoint {source} {origin}.\nFix: train under a new --run-id.")
+        raise CheckpointError(
+            f"{source} is a checkpoint of neither PlayCoach nor mlagents-learn.\nFix: give a .pt file of a run."
+        )
     if state.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise CheckpointError(
             f"{source} has checkpoint format {state.get('format_version')}, and this PlayCoach reads up to "
             f"{FORMAT_VERSION}.\nFix: upgrade PlayCoach."
         )
-    return dict(_convert(state, lambda value: value.detach().numpy() if isinstance(value, torch.Tensor) else value))
+    return state
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -89,7 +94,27 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise CheckpointError(
             f"The checkpoint '{path}' cannot be read: {error.strerror}.\nFix: check the path and the run id."
         ) from error
-    return decode_checkpoint(data, f"'{path}'")
+    state = decode_checkpoint(data, f"'{path}'")
+    if "parts" in state:
+        name = path.absolute().parent.name if path.name == LATEST else behavior_in(path)
+        state |= {"behavior": name, "path": path}
+    return state
+
+
+def behavior_in(file: Path) -> str:
+    """As far as the name of a checkpoint or a model tells."""
+    return re.sub(r"-(\d+|best)$", "", file.stem)
+
+
+def read_checkpoints(path: Path) -> dict[str, dict[str, Any]]:
+    """By behavior name, from a run folder, a behavior's folder or a .pt file."""
+    files = sorted([*path.glob(LATEST), *path.glob(f"*/{LATEST}")]) if path.is_dir() else [path]
+    if not files:
+        raise CheckpointError(
+            f"There is no {LATEST} in '{path}' or the folders in it.\n"
+            "Fix: give a run's folder, such as results/first, or a .pt file."
+        )
+    return {state["behavior"]: state for state in map(read_checkpoint, files)}
 
 
 def policy_state(policy: Policy) -> dict[str, Any]:
@@ -152,7 +177,11 @@ def differences(policy: Policy, state: Mapping[str, Any]) -> list[str]:
         saved["action bounds"], now["action bounds"] = bounds
     if not policy.network.spec.of_rank(3):
         saved["vis_encode_type"] = now["vis_encode_type"]
-    return [f"{words.get(key, key)}: was {saved[key]}, is now {now[key]}" for key in now if saved[key] != now[key]]
+    changes = [f"{words.get(key, key)}: was {saved[key]}, is now {now[key]}" for key in now if saved[key] != now[key]]
+    shapes = [{name: w.shape for name, w in weights.items()} for weights in (state["weights"], policy.get_weights())]
+    if not changes and (misfits := sorted({name for name, _ in shapes[0].items() ^ shapes[1].items()})):
+        return [f"observations: the weights {misfits[0]} were for others than {now['sensors']}"]
+    return changes
 
 
 def _bounds(space: Any) -> list[tuple[float, float]]:

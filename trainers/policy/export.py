@@ -22,7 +22,7 @@ from trainers.policy.spec import FORBIDDEN_LOGIT, Heads
 if TYPE_CHECKING:
     from trainers.policy.graph import Graph
 
-_MODEL_FORMAT = 3
+_MODEL_FORMAT, _LEGACY_FORMAT = 3, 2
 _OFFICIAL_OPERATORS = """
     Add ArgMax Cast Clip Concat Constant Conv Div Exp Gemm Identity LSTM LeakyRelu Less Log MatMul MaxPool Mul
     Multinomial Pow RandomNormalLike ReduceMean ReduceSum Relu Reshape Sigmoid Slice Softmax Sqrt Squeeze Sub Tanh
@@ -38,12 +38,15 @@ class UnsupportedConnectorError(UnsupportedPartError):
     pass
 
 
-def export_onnx(policy: Policy, path: str | Path) -> None:
-    """Write the model for Unity. It gets its name only after onnxruntime has shown it to act like `policy`."""
-    write_atomically(Path(path), checked_model(policy))
+def export_onnx(policy: Policy, path: str | Path, *, legacy: bool = False) -> None:
+    """Write the model for Unity, or with `legacy` for its packages 1.x.
+
+    It gets its name only after onnxruntime has shown it to act like `policy`.
+    """
+    write_atomically(Path(path), checked_model(policy, legacy))
 
 
-def checked_model(policy: Policy) -> bytes:
+def checked_model(policy: Policy, legacy: bool = False) -> bytes:
     from trainers.policy.export_check import check_model  # onnx is slow to import, so only on demand.
 
     weights = policy.get_weights()
@@ -55,7 +58,7 @@ def checked_model(policy: Policy) -> bytes:
         live.normalizer.mode = "frozen"
     sensors = _game_sensors(live)
     try:
-        model = _build(live, weights, [sensor.shape[1:] for sensor in sensors])
+        model = _build(live, weights, [sensor.shape[1:] for sensor in sensors], legacy)
     except NotExportable as error:
         raise UnsupportedConnectorError(
             f"Unity cannot reproduce the connector {error}, so no .onnx file is written; the checkpoints run "
@@ -74,15 +77,16 @@ def _game_sensors(live: Policy) -> list[np.ndarray]:
     return leaves(record.data[SampleBatch.NEXT_OBS])
 
 
-def _build(policy: Policy, weights: dict[str, np.ndarray], shapes: list[tuple[int, ...]]) -> bytes:
+def _build(policy: Policy, weights: dict[str, np.ndarray], shapes: list[tuple[int, ...]], legacy: bool) -> bytes:
+    from trainers.policy import export_legacy
     from trainers.policy.actor_graph import add_actor, add_heads
     from trainers.policy.graph import Graph
 
     graph, spec = Graph(), policy.network.spec
-    sensors = [
-        graph.input(f"obs_{index}", (shape[2], *shape[:2]) if len(shape) == 3 else shape)
-        for index, shape in enumerate(shapes)
-    ]
+    if legacy:
+        sensors = export_legacy.add_inputs(graph, spec, shapes)
+    else:
+        sensors = [graph.input(f"obs_{i}", (s[2], *s[:2]) if len(s) == 3 else s) for i, s in enumerate(shapes)]
     masks = graph.input("action_masks", [sum(spec.branches)]) if spec.branches else None
     memory = graph.input("recurrent_in", [1, spec.memory_size]) if spec.memory_size else None
     sensors = policy.agent_connectors.to_onnx(graph, sensors)
@@ -90,17 +94,19 @@ def _build(policy: Policy, weights: dict[str, np.ndarray], shapes: list[tuple[in
         heads = add_heads(graph, spec, weights, _add_custom_body(graph, policy, sensors), memory)
     else:
         heads = add_actor(graph, spec, weights, sensors, memory)
-    graph.constant_output("version_number", [_MODEL_FORMAT])
+    graph.constant_output("version_number", [_LEGACY_FORMAT if legacy else _MODEL_FORMAT])
     graph.constant_output("memory_size", [spec.memory_size])
     sampled = not policy.config.network_settings.deterministic
-    if spec.continuous:
-        _add_continuous_outputs(graph, policy, heads, sampled)
-    else:
+    continuous = _add_continuous_outputs(graph, policy, heads, sampled) if spec.continuous else None
+    if continuous is None:
         # There is no tensor to change, but a connector may still change the choices.
         scratch = Graph()
         policy.action_connectors.to_onnx(scratch, scratch.input("none", [0]))
-    if masks is not None:
-        _add_discrete_outputs(graph, policy, heads.logits * masks + (masks * -1 + 1) * FORBIDDEN_LOGIT, sampled)
+    logits = None if masks is None else heads.logits * masks + (masks * -1 + 1) * FORBIDDEN_LOGIT
+    if legacy:
+        export_legacy.add_action_outputs(graph, spec, continuous, logits)
+    elif logits is not None:
+        _add_discrete_outputs(graph, policy, logits, sampled)
     if memory is not None:
         graph.output("recurrent_out", heads.memory)
     return graph.to_bytes()
@@ -133,14 +139,15 @@ def _warn_once(text: str) -> None:
     logging.getLogger(__name__).warning("%s", text)
 
 
-def _add_continuous_outputs(graph: Graph, policy: Policy, heads: Heads, sampled: bool) -> None:
+def _add_continuous_outputs(graph: Graph, policy: Policy, heads: Heads, sampled: bool) -> Any:
     drawn = heads.mean
     if sampled:
         std = graph.op("Exp", heads.log_std) if policy.network.spec.tanh else np.exp(heads.log_std)
         drawn = drawn + graph.op("RandomNormalLike", drawn, dtype=1) * std
-    graph.output("continuous_actions", policy.action_connectors.to_onnx(graph, drawn))
+    graph.output("continuous_actions", actions := policy.action_connectors.to_onnx(graph, drawn))
     graph.constant_output("continuous_action_output_shape", [policy.network.spec.continuous])
     graph.output("deterministic_continuous_actions", policy.action_connectors.to_onnx(graph, heads.mean))
+    return actions
 
 
 def _add_discrete_outputs(graph: Graph, policy: Policy, logits: Any, sampled: bool) -> None:

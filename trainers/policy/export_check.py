@@ -3,50 +3,43 @@
 from __future__ import annotations
 
 import numpy as np
+from mlagents_envs.base_env import ActionSpec
 
+from envs.brain import BatchedStepResult
 from envs.spaces import join_actions
 from trainers.buffers import SampleBatch
 from trainers.errors import ExportError
 from trainers.policy.policy import Policy
-from trainers.policy.runtime import open_session
+from trainers.policy.unity_model import UnityModel
 
 _TOLERANCE = 1e-3
 
 
 def check_model(model: bytes, live: Policy, blank: list[np.ndarray], agents: int = 8) -> None:
     """Two steps of random observations and masks, so that memory is carried once. `blank` shapes the inputs."""
-    session, spec, rng = open_session(model), live.network.spec, np.random.default_rng(0)
-    names = [output.name for output in session.get_outputs()]
-    ids, memory = np.arange(agents), np.zeros((agents, 1, spec.memory_size), np.float32)
+    exported, spec = UnityModel(model, "The exported model", deterministic=True), live.network.spec
+    rng, ids, no = np.random.default_rng(0), np.arange(agents), np.zeros(agents, bool)
     for _ in range(2):
         obs = [_likely_values(live, index, (agents, *sensor.shape[1:]), rng) for index, sensor in enumerate(blank)]
-        feed = {f"obs_{i}": o.transpose(0, 3, 1, 2).copy() if o.ndim == 4 else o.copy() for i, o in enumerate(obs)}
         forbidden = rng.random((agents, sum(spec.branches))) < 0.3
         for branch in spec.branch_slices:
             forbidden[ids, rng.integers(branch.start, branch.stop, agents)] = False
-        if spec.branches:
-            feed["action_masks"] = (~forbidden).astype(np.float32)
-        if spec.memory_size:
-            feed["recurrent_in"] = memory
-        found = dict(zip(names, session.run(names, feed), strict=True))
+        step = BatchedStepResult(obs, no, no, no, ids, [forbidden])
+        found = exported.act(step, ActionSpec(spec.continuous, spec.branches))
         columns = {
             SampleBatch.NEXT_OBS: obs[0] if len(obs) == 1 else tuple(obs),
-            SampleBatch.REWARDS: np.zeros(agents, np.float32),
-            SampleBatch.DONES: np.zeros(agents, bool),
+            SampleBatch.REWARDS: step.reward,
+            SampleBatch.DONES: no,
         }
         actions, states, _ = live.decide("export", ids, columns, forbidden if spec.branches else None).output
         expected = join_actions(live.action_space, actions, agents)
-        if spec.continuous:
-            scale = max(np.abs(expected.continuous).max(), 1)
-            _require_close(
-                "continuous actions", found["deterministic_continuous_actions"] / scale, expected.continuous / scale
-            )
+        scale = np.abs(expected.continuous).max(initial=1)
+        _require_close("continuous actions", found.continuous / scale, expected.continuous / scale)
         # Two choices that are tied to within rounding may be ranked either way, so one row may differ.
-        if spec.branches and (found["deterministic_discrete_actions"] != expected.discrete).any(axis=1).sum() > 1:
+        if (found.discrete != expected.discrete).any(axis=1).sum() > 1:
             raise ExportError("The exported model picks other discrete actions than the policy, so it is not written.")
         if spec.memory_size:
-            memory = found["recurrent_out"]
-            _require_close("memory", memory[:, 0], states[0])
+            _require_close("memory", np.concatenate(list(exported.memories.values())), states[0])
 
 
 def _likely_values(live: Policy, index: int, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

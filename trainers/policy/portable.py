@@ -10,30 +10,25 @@ import numpy as np
 
 from trainers.buffers import SampleBatch
 from trainers.errors import CheckpointError, ConnectorError
-from trainers.policy.checkpoint import LATEST, policy_from_state, read_checkpoint
+from trainers.policy.checkpoint import policy_from_state, read_checkpoints
 from trainers.policy.policy import Policy
 
 
 def load_policies_from_checkpoint(
     path: str | Path, policy_ids: Iterable[str] | None = None, *, seed: int | None = None
 ) -> dict[str, Policy]:
-    """Policies by behavior name, from a run folder, a behavior's folder or a .pt file.
+    """Policies by behavior name, from a run folder, a behavior's folder or a .pt file, ours or mlagents-learn's.
 
     No code is run or imported from the file: register your own connectors first. `seed` is for sampling.
     """
-    path = Path(path)
-    files = sorted([*path.glob(LATEST), *path.glob(f"*/{LATEST}")]) if path.is_dir() else [path]
-    if not files:
-        raise CheckpointError(
-            f"There is no {LATEST} in '{path}' or the folders in it.\n"
-            "Fix: give a run's folder, such as results/first, or a .pt file."
-        )
-    states = {state["behavior"]: state for state in map(read_checkpoint, files)}
+    from trainers.policy.mlagents_policy import stored_policy  # It loads onnxruntime.
+
+    states = read_checkpoints(Path(path))
     wanted = list(states if policy_ids is None else [policy_ids] if isinstance(policy_ids, str) else policy_ids)
     if missing := [name for name in wanted if name not in states]:
         raise CheckpointError(f"'{path}' has no behavior {missing[0]!r}. Its behaviors: {list(states)}.")
     try:
-        return {name: policy_from_state(states[name]["policy"], seed) for name in wanted}
+        return {name: policy_from_state(stored_policy(states[name]), seed) for name in wanted}
     except ConnectorError as error:
         raise ConnectorError(f"The policy in '{path}' cannot be loaded. {error}") from error
 

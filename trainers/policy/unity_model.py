@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import onnxruntime
 from mlagents_envs.base_env import ActionSpec, ActionTuple
 
 from envs.brain import BatchedStepResult, as_float_observation
@@ -13,56 +17,94 @@ from trainers.policy.runtime import open_session
 
 
 class UnityModel:
-    """A model in the format of package 2.0 and later, ours or mlagents-learn's."""
+    """Ours or mlagents-learn's, for package 2.0 and later or for 1.x. `source` names it in messages."""
 
-    def __init__(self, path: Path, deterministic: bool = False) -> None:
-        self._path = path
+    def __init__(self, model: bytes, source: str, deterministic: bool = False, seed: int = 0) -> None:
+        self._model, self._source, self._deterministic = model, source, deterministic
+        self.begin(seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._model, self._source, self._deterministic)
+
+    @classmethod
+    def read(cls, path: Path, deterministic: bool = False) -> UnityModel:
         try:
-            self._session = open_session(path.read_bytes())
-        except Exception as error:  # onnxruntime's errors have no common base.
-            raise CheckpointError(f"The model '{path}' cannot be loaded: {error}\nFix: check the path.") from error
-        self._shapes = {given.name: tuple(given.shape[1:]) for given in self._session.get_inputs()}
-        self._outputs = [output.name for output in self._session.get_outputs()]
-        self._prefix = "deterministic_" if deterministic else ""
-        if not {f"{self._prefix}continuous_actions", f"{self._prefix}discrete_actions"} & set(self._outputs):
+            return cls(path.read_bytes(), f"The model '{path}'", deterministic)
+        except OSError as error:
             raise CheckpointError(
-                f"The model '{path}' has no output {self._prefix}continuous_actions or its discrete twin.\n"
-                "Fix: use a model exported for ML-Agents package 2.2 or later."
-            )
-        self._memories: dict[int, np.ndarray] = {}
+                f"The model '{path}' cannot be read: {error.strerror}.\nFix: check the path."
+            ) from error
+
+    def begin(self, seed: int) -> None:
+        """Forget every agent's memory, and draw from this seed."""
+        onnxruntime.set_seed(seed)
+        try:
+            self._session = open_session(self._model)
+        except Exception as error:  # onnxruntime's errors have no common base.
+            raise CheckpointError(
+                f"{self._source} cannot be loaded: {error}\nFix: export it again, or give a checkpoint."
+            ) from error
+        self.inputs = {given.name: tuple(given.shape[1:]) for given in self._session.get_inputs()}
+        self.outputs = [output.name for output in self._session.get_outputs()]
+        if not {"continuous_actions", "discrete_actions", "action"}.intersection(self.outputs):
+            raise CheckpointError(f"{self._source} gives no actions.\nFix: use a model that was made for ML-Agents.")
+        self.memories: dict[int, np.ndarray] = {}
+        self._rng = np.random.default_rng(seed)
 
     def act(self, step: BatchedStepResult, spec: ActionSpec) -> ActionTuple:
         for agent in step.agent_id[step.done].tolist():
-            self._memories.pop(agent, None)
+            self.memories.pop(agent, None)
         _, deciding = step.split()
         if deciding is None:
             return spec.empty_action(0)
-        ids, feed = deciding.agent_id.tolist(), {}
-        for index, sensor in enumerate(map(as_float_observation, deciding.obs)):
-            feed[f"obs_{index}"] = np.ascontiguousarray(sensor.transpose(0, 3, 1, 2) if sensor.ndim == 4 else sensor)
+        ids, feed = deciding.agent_id.tolist(), self._observations(deciding.obs)
         if spec.discrete_branches:
             forbidden = deciding.action_mask or [np.zeros((len(ids), sum(spec.discrete_branches)), bool)]
             feed["action_masks"] = (~np.hstack(forbidden)).astype(np.float32)
-        if "recurrent_in" in self._shapes:
-            blank = np.zeros(self._shapes["recurrent_in"], np.float32)
-            feed["recurrent_in"] = np.array([self._memories.get(agent, blank) for agent in ids])
-        if (given := {name: value.shape[1:] for name, value in feed.items()}) != self._shapes:
-            raise self._misfit(f"it takes {self._shapes}, and the game gives {given}")
-        found = dict(zip(self._outputs, self._session.run(self._outputs, feed), strict=True))
-        self._memories.update(zip(ids, found.get("recurrent_out", ()), strict=False))
-        actions = ActionTuple(
-            found.get(f"{self._prefix}continuous_actions"), found.get(f"{self._prefix}discrete_actions")
-        )
-        if (sizes := (actions.continuous.shape[1], actions.discrete.shape[1])) != (
-            spec.continuous_size,
-            spec.discrete_size,
-        ):
+        if "recurrent_in" in self.inputs:
+            blank = np.zeros(self.inputs["recurrent_in"], np.float32)
+            feed["recurrent_in"] = np.array([self.memories.get(agent, blank) for agent in ids])
+        if (given := {name: value.shape[1:] for name, value in feed.items()}) != self.inputs:
+            raise self._misfit(f"it takes {self.inputs}, and the game gives {given}")
+        found = self.run(feed)
+        self.memories.update(zip(ids, found.get("recurrent_out", ()), strict=False))
+        actions = self._actions(found, spec)
+        sizes = actions.continuous.shape[1], actions.discrete.shape[1]
+        if sizes != (spec.continuous_size, spec.discrete_size):
             raise self._misfit(
                 f"it gives {sizes[0]} continuous and {sizes[1]} discrete actions, and the game takes {spec}"
             )
         return actions
 
+    def run(self, feed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return dict(zip(self.outputs, self._session.run(self.outputs, feed), strict=True))
+
+    def _observations(self, obs: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        sensors = [s.transpose(0, 3, 1, 2) if s.ndim == 4 else s for s in map(as_float_observation, obs)]
+        feed = {f"obs_{index}": sensor for index, sensor in enumerate(sensors)}
+        if "vector_observation" in self.inputs or "visual_observation_0" in self.inputs:
+            feed = {name: sensor for name, sensor in feed.items() if sensor.ndim == 3}
+            feed |= {f"visual_observation_{k}": s for k, s in enumerate(s for s in sensors if s.ndim == 4)}
+            if vectors := [sensor for sensor in sensors if sensor.ndim == 2]:
+                feed["vector_observation"] = np.hstack(vectors)
+        return {name: np.ascontiguousarray(s) for name, s in feed.items() if s.size or name in self.inputs}
+
+    def _actions(self, found: dict[str, np.ndarray], spec: ActionSpec) -> ActionTuple:
+        if not found.keys() & {"continuous_actions", "discrete_actions"}:
+            kind = "continuous" if np.any(found.get("is_continuous_control", 0)) else "discrete"
+            found[f"{kind}_actions"] = found["action"]
+        if "discrete_actions" in found and np.all(found.get("version_number") == 2):
+            branches = np.split(found["discrete_actions"], list(accumulate(spec.discrete_branches))[:-1], axis=1)
+            drawn = [log_p + self._rng.gumbel(size=log_p.shape) for log_p in branches]
+            for prefix, scores in (("deterministic_", branches), ("", drawn)):
+                found[f"{prefix}discrete_actions"] = np.stack([each.argmax(axis=1) for each in scores], axis=1)
+        prefix, kinds = "deterministic_" * self._deterministic, ("continuous_actions", "discrete_actions")
+        if any(kind in found and prefix + kind not in found for kind in kinds):
+            raise CheckpointError(
+                f"{self._source} is too old to have deterministic actions.\n"
+                "Fix: leave out --deterministic, or give the checkpoint instead."
+            )
+        return ActionTuple(*(found.get(prefix + kind) for kind in kinds))
+
     def _misfit(self, cause: str) -> CheckpointError:
-        return CheckpointError(
-            f"The model '{self._path}' does not fit the game: {cause}.\nFix: use a model of this behavior."
-        )
+        return CheckpointError(f"{self._source} does not fit the game: {cause}.\nFix: use a model of this behavior.")

@@ -104,7 +104,11 @@ def _out_of_scale(notes: BehaviorNotes) -> Iterator[Advice]:
     for index, sensor in enumerate(notes.sensors) if notes.steps_seen >= _FEWEST_STEPS else ():
         is_tiny = sensor.largest is not None and 0 < sensor.largest < _TINY and sensor.changed
         if not notes.normalized and (sensor.large or is_tiny):
-            sizes = f"no sampled value exceeds {sensor.largest:.2g}" if is_tiny else _elements(sensor.large, "often as large as ")
+            sizes = (
+                f"no sampled value exceeds {sensor.largest:.2g}"
+                if is_tiny
+                else _elements(sensor.large, "often as large as ")
+            )
             yield Advice(
                 "observation out of scale",
                 f"The observation of sensor {index} is far out of scale, and normalize is off: {sizes}.",

@@ -12,12 +12,16 @@ from typing import Any, Generic, TypeVar
 from envs.unity.channels import StatsAggregationMethod
 from trainers.algorithms.trainer import Learner
 from trainers.buffers import AgentBuffer
-from trainers.errors import WriteError
+from trainers.errors import ExportError, WriteError
 from trainers.files import remove
+from trainers.results.best import BestModel
 from trainers.results.checkpoints import Checkpoints
+from trainers.results.judging import Judge
 from trainers.results.run_folder import RunFolder
+from trainers.results.score import Score
 from trainers.results.starting import load_start
 from trainers.results.stats import (
+    EVALUATED,
     GROUP_REWARD,
     IS_TRAINING,
     REWARD,
@@ -25,6 +29,7 @@ from trainers.results.stats import (
     STEP,
     HarmlessWriter,
     StatsReporter,
+    StatsSummary,
     StatsWriter,
     TensorBoardWriter,
 )
@@ -44,9 +49,13 @@ class BehaviorRecord(Generic[L]):
         self.name, self._run, self._inference = name, run, mode.inference
         self._folder = run.behavior_folder(name)
         self._resumed = dict(load_start(trainer, name, run, mode))
+        self.is_resumed = bool(self._resumed)
         self._kept: dict[str, Callable[[], Any]] = {}
+        self._stopped_at: int | None = None
         if not mode.inference:
             self._checkpoints = Checkpoints(name, trainer, run)
+            best = BestModel(name, trainer.settings, trainer.step, run, self._checkpoints.exports)
+            self.judge = Judge(trainer, best, self.state, bool(run.options.evaluation))
         run.begin()
         if not (self._resumed or mode.inference):
             self._checkpoints.save_latest({})  # So that a resume starts from the weights that this run was given.
@@ -69,7 +78,32 @@ class BehaviorRecord(Generic[L]):
 
     @property
     def is_learning(self) -> bool:
-        return not self._inference and self.trainer.step < self.trainer.settings.max_steps
+        return not self._inference and self._stopped_at is None and self.trainer.step < self.trainer.settings.max_steps
+
+    @property
+    def learned_until(self) -> int:
+        """Its step counts on while it only acts, beside behaviors that still learn."""
+        return min(self.trainer.step, self.trainer.settings.max_steps) if self._stopped_at is None else self._stopped_at
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint would hold now."""
+        return self._checkpoints.state(self._beside())
+
+    def stop_if_told(self) -> None:
+        if self.is_learning and (reason := self.judge.best.stop_reason):
+            self._stopped_at = self.trainer.step
+            logger.info("%s stops learning at step %d: %s.", self.name, self.trainer.step, reason)
+
+    def add_evaluation(self, state: dict[str, Any], score: Score) -> None:
+        """TensorBoard gets it at the step that was scored. Other writers need rising steps, and get it later."""
+        logger.info("%s at step %d, in the evaluation: %s.", self.name, state["step"], score)
+        values = dict(zip(EVALUATED, (score.mean_return, score.mean_length), strict=True))
+        summaries = {tag: StatsSummary([value], StatsAggregationMethod.MOST_RECENT) for tag, value in values.items()}
+        self._tensorboard.write_stats(self.name, summaries, state["step"])
+        for tag, value in values.items():
+            self.stats.add(tag, value, StatsAggregationMethod.MOST_RECENT)
+        self.judge.add_evaluation(state, score)
+        self.stop_if_told()
 
     def checkpoint_is_due(self) -> bool:
         if self._inference or self.trainer.step == self._saved_step:
@@ -98,6 +132,7 @@ class BehaviorRecord(Generic[L]):
                 self.stats.add("Policy/Extrinsic Reward", extrinsic.strength * earned)
             if learning:
                 self._returns_since_update.append(episode.reward)
+                self.judge.add_episode(episode)
         if self.summary_is_due():
             self.summarise(learning)
 
@@ -137,11 +172,23 @@ class BehaviorRecord(Generic[L]):
                 self._checkpoints.save_latest(self._beside())
         except WriteError as error:
             logger.warning("%s\nTraining goes on, and tries again at the next checkpoint.", error)
+        self.save_best_or_warn(at_once=True)
+
+    def save_best_or_warn(self, at_once: bool = False) -> None:
+        try:
+            if not self._inference and (at_once or self.judge.best.is_due):
+                self.judge.best.write()
+        except (WriteError, ExportError) as error:
+            logger.warning("The best model is not saved yet: %s", error)
 
     def close(self) -> None:
         try:
             if not self._inference:
                 self._save_numbered(final=True)
+                self.judge.conclude()
+        except BaseException:
+            self.save_best_or_warn(at_once=True)
+            raise
         finally:
             self._tensorboard.close()
 

@@ -17,6 +17,7 @@ from trainers.errors import CheckpointError
 from trainers.files import remove, write_atomically
 from trainers.policy.checkpoint import LATEST, DamagedCheckpointError, encode_checkpoint, read_checkpoint
 from trainers.policy.export import UnsupportedPartError, checked_model
+from trainers.results.mlagents_files import is_by_mlagents
 from trainers.results.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -30,14 +31,14 @@ class Checkpoints:
         self._latest_is_sound = False  # One that was there before may be the damaged one that a resume passed over.
         # Tried now, so that a model that will not export is not found out hours later.
         try:
-            self._exports = bool(checked_model(trainer.policy))
+            self.exports = bool(checked_model(trainer.policy))
         except UnsupportedPartError as error:
             logger.warning("%s: %s", name, error)
-            self._exports = False
+            self.exports = False
 
     def save_latest(self, beside: Mapping[str, Any]) -> None:
         """Only for resuming from: it has no model, and pushes out none of the numbered checkpoints."""
-        data, latest = self.encoded(beside), self._folder / LATEST
+        data, latest = encode_checkpoint(self.state(beside)), self._folder / LATEST
         if self._latest_is_sound and latest.exists():
             write_atomically(self._folder / _PREVIOUS, latest.read_bytes())
         write_atomically(latest, data)
@@ -47,30 +48,34 @@ class Checkpoints:
 
     def save_numbered(self, beside: Mapping[str, Any], reward: float | None, final: bool) -> None:
         """The checkpoint is written before the model, so a failed export loses no training."""
-        step, data = self._trainer.step, self.encoded(beside)
+        step, data = self._trainer.step, encode_checkpoint(self.state(beside))
         checkpoint, model = self._files_of(step)
         write_atomically(self._folder / LATEST, data)
         self._latest_is_sound = True
-        write_atomically(checkpoint, data)
+        copy = self._folder.with_name(f"{self._folder.name}.onnx")
+        if is_taken := self._is_foreign(step):
+            checkpoint, model = self._folder / LATEST, copy
+        else:
+            write_atomically(checkpoint, data)
         remove(self._folder / _PREVIOUS)
         entry = {
             "steps": step,
-            "file_path": str(model if self._exports else checkpoint),
+            "file_path": str(model if self.exports else checkpoint),
             "reward": reward,
             "creation_time": time.time(),
             "auxillary_file_paths": [str(checkpoint)],
         }
         status = self._run.status.setdefault(self._name, {})
-        listed = [old for old in status.get("checkpoints", []) if old.get("steps") != step]
-        status["checkpoints"] = self._prune([*listed, entry])
-        if not self._exports:
+        if not is_taken:
+            listed = [old for old in status.get("checkpoints", []) if old.get("steps") != step]
+            status["checkpoints"] = self._prune([*listed, entry])
+        if not self.exports:
             logger.info("Saved %s", checkpoint)
         else:
             exported = checked_model(self._trainer.policy)
             write_atomically(model, exported)
             logger.info("Exported %s", model)
-            if final:
-                copy = self._folder.with_name(f"{self._folder.name}.onnx")
+            if final and model != copy:
                 write_atomically(copy, exported)
                 logger.info("Copied %s to %s.", model, copy)
                 entry = entry | {"file_path": str(copy)}
@@ -79,24 +84,28 @@ class Checkpoints:
         self._run.write_status()
         self._trainer.save_beside(self._folder)
 
-    def encoded(self, beside: Mapping[str, Any]) -> bytes:
+    def state(self, beside: Mapping[str, Any]) -> dict[str, Any]:
         state = self._trainer.state_dict()
         if not all(np.isfinite(array).all() for array in state["policy"]["weights"].values()):
             raise CheckpointError(
                 f"The weights of {self._name!r} hold NaN or infinity, so they are not saved. Earlier checkpoints "
                 "are intact.\nFix: --resume with a lower learning_rate."
             )
-        return encode_checkpoint({"behavior": self._name, **state, **beside})
+        return {"behavior": self._name, **state, **beside}
 
     def _prune(self, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
         keep = self._trainer.settings.keep_checkpoints
-        dropped = entries[:-keep] if keep > 0 else []
-        for entry in dropped:
+        own = [entry for entry in entries if keep > 0 and not self._is_foreign(entry.get("steps"))]
+        for entry in own[:-keep]:
             # Not by the listed paths: the run may have been moved or copied since.
             with contextlib.suppress(KeyError, TypeError, ValueError):
                 for path in self._files_of(int(entry["steps"])):
                     remove(path)
-        return entries[len(dropped) :]
+        return [entry for entry in entries if entry not in own[:-keep]]
+
+    def _is_foreign(self, step: Any) -> bool:
+        """The numbered files of mlagents-learn are never replaced or pruned."""
+        return isinstance(step, int) and any(map(is_by_mlagents, self._files_of(step)))
 
     def _files_of(self, step: int) -> tuple[Path, Path]:
         stem = f"{self._folder.name}-{step}"

@@ -65,7 +65,7 @@ class Journal(StatsWriter):
 
     def on_start(self, category: str, settings: Mapping[str, Any], step: int, last_step: int | None) -> None:
         notes = self._watches[category].notes
-        notes.step = step
+        notes.step = self._launch.first_steps[category] = step
         if step and not notes.steps_seen:  # Its first returns were before it had a journal.
             notes.returns_compare = False
         # A run that was killed goes back to its checkpoint.
@@ -97,7 +97,6 @@ class Journal(StatsWriter):
             self._has_warned = True
 
     def conclude(self) -> None:
-        self._launch.ended = True
         self.save()
         for advice in [] if self._options.checkpoint_settings.inference else advise(self._notes):
             logger.info("Advice: %s\nFix: %s", advice.finding, advice.remedy)

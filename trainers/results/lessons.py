@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from envs.unity.channels import StatsAggregationMethod
 from trainers.algorithms.curriculum import Curriculum
 from trainers.results.behavior_record import BehaviorRecord
+from trainers.results.best import Standing
 from trainers.results.run_folder import RunFolder
 from trainers.settings import RunOptions
 
@@ -43,6 +44,13 @@ class Lessons:
                         "Fix: check 'behavior' in its completion_criteria.",
                         *(name, criteria.behavior, list(behaviors)),
                     )
+
+    @property
+    def standing(self) -> Standing:
+        pending = self.curriculum.pending.values()
+        return Standing(
+            sum(self.curriculum.numbers.values()), not pending, any(c.measure == "progress" for c in pending)
+        )
 
     def restore(self, behavior: str, saved: Mapping[str, int] | None) -> None:
         """The games have started in the status file's lessons. The checkpoint that is resumed knows better."""

@@ -66,7 +66,7 @@ class Launch:
     resumed: bool
     games: int
     can_add_games: bool  # Not in the Editor, and not on a cluster, whose cores are not measured.
-    ended: bool = False
+    first_steps: dict[str, int] = field(default_factory=dict)  # By behavior.
     seconds: float = 0.0
     idle_cores: float | None = None
     game_steps: int = 0

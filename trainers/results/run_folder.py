@@ -13,6 +13,7 @@ import filelock
 from trainers.errors import CheckpointError, PlayCoachError
 from trainers.files import safe_file_name, user_path, write_atomically
 from trainers.results.journal import Journal
+from trainers.results.mlagents_files import back_up
 from trainers.results.timers import VERSIONS, Timers
 from trainers.settings import RunOptions
 
@@ -26,7 +27,7 @@ class RunFolder:
     """
 
     def __init__(self, options: RunOptions) -> None:
-        self._options, settings = options, options.checkpoint_settings
+        self.options, settings = options, options.checkpoint_settings
         self.path = user_path(settings.results_dir) / settings.run_id
         self.logs = self.path / "run_logs" / "inference" if settings.inference else self.path / "run_logs"
         self.timers = Timers()
@@ -36,7 +37,7 @@ class RunFolder:
         self._begun = False
 
     def __enter__(self) -> Self:
-        settings = self._options.checkpoint_settings
+        settings = self.options.checkpoint_settings
         self._check_mode()
         try:
             self.logs.mkdir(parents=True, exist_ok=True)
@@ -51,6 +52,12 @@ class RunFolder:
                 f"The folder '{self.path}' cannot be made: {error.strerror}.\n"
                 "Fix: choose another --results-dir or --run-id."
             ) from error
+        try:
+            if not settings.inference:
+                back_up(self.path)
+        except BaseException:
+            self._lock.release()
+            raise
         if settings.resume:
             self.status = self._read_status()
         return self
@@ -66,12 +73,12 @@ class RunFolder:
     def begin(self) -> None:
         if not self._begun:
             self._begun = True
-            mode = self._options.checkpoint_settings
+            mode = self.options.checkpoint_settings
             if mode.force and not (mode.resume or mode.inference):
                 self.status["metadata"] = {"replaced": list(map(self._identity, self.path.glob("*/*.pt")))}
                 self.write_status()
             folder = self.logs if mode.inference else self.path
-            write_atomically(folder / "configuration.yaml", self._options.to_yaml())
+            write_atomically(folder / "configuration.yaml", self.options.to_yaml())
 
     def has_replaced(self, checkpoint: Path) -> bool:
         """--force deletes no checkpoint, but those that it found are not this run's."""
@@ -96,13 +103,13 @@ class RunFolder:
         return f"{file.relative_to(self.path).as_posix()} {file.stat().st_mtime_ns}"
 
     def _source_run(self) -> Path | None:
-        settings = self._options.checkpoint_settings
+        settings = self.options.checkpoint_settings
         if settings.resume or not settings.initialize_from:
             return None
         return user_path(settings.results_dir) / user_path(settings.initialize_from)
 
     def _check_mode(self) -> None:
-        settings, source = self._options.checkpoint_settings, self._source_run()
+        settings, source = self.options.checkpoint_settings, self._source_run()
         if source and not source.is_dir():
             raise CheckpointError(f"There is no run '{source}' to initialize from.\nFix: check --initialize-from.")
         if settings.resume and not self.path.is_dir():

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from trainers.algorithms.mlagents_state import state_for
 from trainers.algorithms.trainer import Learner
 from trainers.errors import CheckpointError
 from trainers.files import user_path
@@ -24,9 +25,10 @@ def load_start(trainer: Learner, name: str, run: RunFolder, mode: CheckpointSett
     own, source = run.behavior_folder(name), run.source_folder(name)
     init_path = trainer.settings.init_path
     if (mode.resume or (mode.inference and not source)) and (found := newest_sound(run, own)):
-        _resume(trainer, name, *found)
+        state = state_for(trainer, found[1])
+        _resume(trainer, name, found[0], state)
         trainer.load_beside(own)
-        return found[1]
+        return state
     if init_path:
         path = user_path(init_path)
         _initialize(trainer, name, source / path if source and len(path.parts) == 1 else path)
@@ -51,7 +53,7 @@ def _resume(trainer: Learner, name: str, path: Path, state: Mapping[str, Any]) -
 
 
 def _initialize(trainer: Learner, name: str, path: Path) -> None:
-    state = read_checkpoint(path)
+    state = state_for(trainer, read_checkpoint(path))
     if changes := differences(trainer.policy, state["policy"]):
         fresh = _load_what_fits(trainer, state["policy"])
         logger.warning(

@@ -23,6 +23,7 @@ REWARD, IS_TRAINING, STEP = "Environment/Cumulative Reward", "Is Training", "Ste
 _MOST_SAMPLES = 1_000_000  # A behavior that has left gets the game's statistics, but never another summary.
 GROUP_REWARD, ELO = "Environment/Group Cumulative Reward", "Self-play/ELO"
 SPEED = "Environment/Steps Per Second"
+EVALUATED = ("Evaluation/Cumulative Reward", "Evaluation/Episode Length")
 HELD_OUT_LOSS, TRAINING_LOSS = "Cloning/Held-out Loss", "Cloning/Training Loss"
 
 
@@ -137,7 +138,9 @@ class TensorBoardWriter(StatsWriter):
         self._events.flush()
 
     def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None:
-        for tag in values.keys() - {IS_TRAINING, STEP}:
+        # A summary repeats the last evaluation, which has been written at its own step.
+        repeated = EVALUATED if STEP in values else ()
+        for tag in values.keys() - {IS_TRAINING, STEP, *repeated}:
             summary = values[tag]
             self._events.add_scalar(tag, summary.aggregated_value, step, time.time())
             finite = np.array([value for value in summary.full_dist if np.isfinite(value)])

@@ -117,7 +117,7 @@ def _signal_class(name: str, info: ValidationInfo) -> Any:
 
 class TrainerSettings(Section):
     RETIRED = ("framework", "output_path", "summary_path", "model_path")
-    ADDED = ("connectors", "checkpoint_minutes")
+    ADDED = ("connectors", "checkpoint_minutes", "best_episodes", "stop_at_reward", "stop_after_no_improvement")
 
     trainer_type: Text = "ppo"
     hyperparameters: SerializeAsAny[Hyperparameters] = Field(default=None, validate_default=True)
@@ -131,6 +131,9 @@ class TrainerSettings(Section):
     keep_checkpoints: Int = 5
     even_checkpoints: bool = False
     max_steps: Count = 500_000
+    stop_at_reward: Float | None = None
+    stop_after_no_improvement: Count | None = None
+    best_episodes: Annotated[Int, Field(ge=2)] = 50
     time_horizon: Count = 64
     summary_freq: Count = 50_000
     threaded: bool = False
@@ -198,6 +201,15 @@ class TrainerSettings(Section):
             for name in sorted(cloning.model_dump(exclude_defaults=True).keys() - {"demo_path", "batch_size"}):
                 key = f"behavioral_cloning.{name}"
                 yield key, f"{key} has no effect with trainer_type bc; use max_steps and hyperparameters."
+        if self.self_play and self.stop_at_reward is not None:
+            yield (
+                "stop_at_reward",
+                "Under self_play a return depends on the opponent, so stop_at_reward may be met by chance.",
+            )
+        if self.trainer_type == "bc":
+            for key in ("stop_at_reward", "stop_after_no_improvement"):
+                if getattr(self, key) is not None:
+                    yield key, f"{key} has no effect with trainer_type bc, which plays no episodes."
         if self.self_play and (every := self.self_play.team_change or 0) > self.max_steps:
             yield (
                 "self_play.team_change",

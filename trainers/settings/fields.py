@@ -30,6 +30,13 @@ logger = logging.getLogger(__name__)
 
 _NUMBER = re.compile(r"[+-]?(\d[\d_]{0,400}+\.?[\d_]{0,400}+|\.\d{1,400})([eE][+-]?\d{1,3})?")
 NUMBER_PATTERN = r"^[+-]?(\d[\d_]*\.?[\d_]*|\.\d+)([eE][+-]?\d+)?[fF]?$"  # The same, for editors.
+_UNITS = {
+    "s sec secs second seconds": 1,
+    "m min mins minute minutes": 60,
+    "h hr hrs hour hours": 3600,
+    "d day days": 86400,
+}
+_SECONDS_IN = {name: seconds for names, seconds in _UNITS.items() for name in names.split()}
 
 
 def _number(value: Any) -> Any:
@@ -57,6 +64,18 @@ def _whole_number(value: Any) -> Any:
 def _real_number(value: Any) -> Any:
     number = _number(value)
     return float(number) if isinstance(number, Decimal) else number
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str) or _NUMBER.fullmatch(value.strip()):
+        return value
+    text = value.strip().lower()
+    if clock := re.fullmatch(r"(\d{1,9}):([0-5]\d):([0-5]\d)", text):
+        return 3600 * int(clock[1]) + 60 * int(clock[2]) + int(clock[3])
+    part = rf"(\d{{1,9}}(?:\.\d{{1,9}})?) ?({'|'.join(sorted(_SECONDS_IN, key=len, reverse=True))}) ?"
+    if not re.fullmatch(f"(?:{part}){{1,4}}", text):
+        raise ValueError("it must be a number of seconds, or a time such as 45m, 8h, 1h30m or 1:30:00")
+    return sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(part, text))
 
 
 def plain_data(value: Any) -> Any:
@@ -109,6 +128,7 @@ Count = Annotated[Int, Field(ge=1)]
 Natural = Annotated[Int, Field(ge=0)]
 Float = Annotated[float, BeforeValidator(_real_number), Field(allow_inf_nan=False)]
 Positive = Annotated[Float, Field(gt=0)]
+Duration = Annotated[Positive, BeforeValidator(_seconds)]
 NonNegative = Annotated[Float, Field(ge=0)]
 Fraction = Annotated[Float, within(0, 1)]
 # What the game is sent has 32 bits.

@@ -145,3 +145,12 @@ def as_curricula(parameters: Any) -> Any:
         else {"curriculum": [{"name": name, "value": given}]}
         for name, given in parameters.items()
     }
+
+
+def last_lessons(parameters: Mapping[str, Parameter], seed: int) -> dict[str, Sampler]:
+    """Samplers without a seed get one that follows from `seed`."""
+    samplers = {name: parameter.curriculum[-1].value.model_copy(deep=True) for name, parameter in parameters.items()}
+    for place, sampler in enumerate(samplers.values()):
+        if sampler.sampler_parameters.seed == -1:
+            sampler.sampler_parameters.seed = (seed * len(samplers) + place) % 2**31
+    return samplers

@@ -15,6 +15,7 @@ from trainers.settings.fields import (
     MAX_INT32,
     AnyCase,
     Count,
+    Duration,
     Int,
     Natural,
     Positive,
@@ -85,6 +86,7 @@ class EngineSettings(Section):
 
 class CheckpointSettings(Section):
     RETIRED = ("lesson",)
+    ADDED = ("max_time",)
 
     run_id: Text = "ppo"
     initialize_from: Text | None = None
@@ -94,6 +96,7 @@ class CheckpointSettings(Section):
     train_model: bool = False
     inference: bool = False
     results_dir: Text = "results"
+    max_time: Duration | None = None
 
     @field_validator("run_id")
     @classmethod
@@ -108,16 +111,27 @@ class TorchSettings(Section):
     device: Annotated[Text, AnyCase] | None = None
 
 
+Parameters = Annotated[dict[ParameterName, Parameter], BeforeValidator(as_curricula)]
+
+
+class EvaluationSettings(Section):
+    interval: Count = 50_000
+    episodes: Annotated[Int, Field(ge=2)] = 50
+    deterministic: bool = False
+    environment_parameters: Parameters = Field(default_factory=dict)
+    env_path: Text | None = None
+    env_args: list[Text] | None = None
+
+
 class RunOptions(Section):
-    ADDED = ("stats_writers", "sweep")
+    ADDED = ("stats_writers", "sweep", "evaluation")
 
     default_settings: TrainerSettings | None = None
     behaviors: dict[Text, TrainerSettings] = Field(default_factory=dict)
     env_settings: EnvSettings = Field(default_factory=EnvSettings)
     engine_settings: EngineSettings = Field(default_factory=EngineSettings)
-    environment_parameters: Annotated[dict[ParameterName, Parameter], BeforeValidator(as_curricula)] = Field(
-        default_factory=dict
-    )
+    environment_parameters: Parameters = Field(default_factory=dict)
+    evaluation: EvaluationSettings | None = None
     checkpoint_settings: CheckpointSettings = Field(default_factory=CheckpointSettings)
     torch_settings: TorchSettings = Field(default_factory=TorchSettings)
     stats_writers: Annotated[list[Annotated[Text, AfterValidator(_writer_exists)]], BeforeValidator(_as_list)] = Field(
@@ -139,6 +153,21 @@ class RunOptions(Section):
                 "or add a 'default_settings' block."
             )
         return (self.default_settings or TrainerSettings()).model_copy(deep=True)
+
+    def for_evaluation(self) -> RunOptions:
+        """The settings of the game that the `evaluation` block describes."""
+        own, options = self.evaluation or EvaluationSettings(), self.model_copy(deep=True)
+        env = options.env_settings
+        if own.env_path or own.env_args is not None:
+            env.env_path, env.env_args = own.env_path or env.env_path, own.env_args
+        if env.env_path is None:
+            raise SettingsError(
+                "The evaluation needs a game of its own, and the Editor is only one.\n"
+                "Fix: give a build with --env, or as env_path under 'evaluation'."
+            )
+        env.ray_address = None
+        options.environment_parameters |= own.environment_parameters
+        return options
 
     def to_data(self) -> dict[str, Any]:
         """Every resolved setting. Our own additions are left out while unused, so mlagents-learn reads it too."""

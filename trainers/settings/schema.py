@@ -74,6 +74,8 @@ def schema_text() -> str:
         "type": ["object", "null"],
         "additionalProperties": {"anyOf": [_NUMBER, _ref("Sampler"), _ref("Parameter")]},
     }
+    definitions["EvaluationSettings"]["properties"]["environment_parameters"] = keys["environment_parameters"]
+    definitions["CheckpointSettings"]["properties"]["max_time"] = {"type": ["number", "string", "null"]}
     keys["stats_writers"]["type"] = ["array", "string", "null"]
     keys["sweep"] = {"description": MEANINGS["sweep"], "allOf": [_ref(SweepSettings)]}
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "PlayCoach settings"}

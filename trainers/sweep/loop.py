@@ -139,7 +139,8 @@ class SweepLoop:
         options.checkpoint_settings = mode.model_copy(
             update={"run_id": f"{mode.run_id}/{name}", "resume": resume, "force": not resume}
         )
-        ports = range(env.base_port, env.base_port + env.num_envs) if env.base_port else range(0)
+        games = env.num_envs + bool(options.evaluation)
+        ports = range(env.base_port, env.base_port + games) if env.base_port else range(0)
         while any(port in other.ports for other in self._running.values() for port in ports):
             ports = range(ports.start + 1, ports.stop + 1)
         env.base_port = ports.start or None

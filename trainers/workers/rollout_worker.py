@@ -100,14 +100,10 @@ class RolloutWorker(Worker):
         self._opponents = set(keys)
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
-        for name, sampler in samplers.items():
-            if self._parameters is None:
-                raise PlayCoachError("This worker cannot reach its game's parameters. Make it with parameters=.")
-            given = sampler.sampler_parameters
-            if isinstance(given, Constant):
-                self._parameters.set_float_parameter(name, given.value)
-            else:
-                getattr(self._parameters, f"set_{sampler.sampler_type}_sampler_parameters")(name, **given.model_dump())
+        if self._parameters is not None:
+            send_parameters(self._parameters, samplers)
+        elif samplers:
+            raise PlayCoachError("This worker cannot reach its game's parameters. Make it with parameters=.")
 
     def reset(self) -> None:
         """Restart the game at the next `sample()`, dropping the unfinished trajectories."""
@@ -126,7 +122,7 @@ class RolloutWorker(Worker):
             raise self._failure
         rollout = Rollout()
         started = now = time.perf_counter()
-        in_game = 0.0
+        in_game, waited_before = 0.0, getattr(self.game, "seconds_waited", None)
         while not rollout.met_quota and (now - started < seconds or not rollout.env_steps):
             if self._unanswered is None:
                 try:
@@ -147,7 +143,8 @@ class RolloutWorker(Worker):
             self._unanswered = None
             rollout.env_steps += 1
             now = time.perf_counter()
-        rollout.seconds = {"game": in_game, "policy": time.perf_counter() - started - in_game}
+        waited = in_game if waited_before is None else getattr(self.game, "seconds_waited", 0) - waited_before
+        rollout.seconds = {"game": waited, "wire": in_game - waited, "policy": time.perf_counter() - started - in_game}
         rollout.game_stats = self._stats.get_and_reset_stats() if self._stats else {}
         return rollout
 
@@ -232,6 +229,15 @@ class RolloutWorker(Worker):
         if key not in self.trainers:
             raise PlayCoachError(f"This worker has no trainer for {key!r}. Make it with make_trainer=.")
         return self.trainers[key]
+
+
+def send_parameters(channel: EnvironmentParametersChannel, samplers: Mapping[str, Sampler]) -> None:
+    for name, sampler in samplers.items():
+        given = sampler.sampler_parameters
+        if isinstance(given, Constant):
+            channel.set_float_parameter(name, given.value)
+        else:
+            getattr(channel, f"set_{sampler.sampler_type}_sampler_parameters")(name, **given.model_dump())
 
 
 @contextlib.contextmanager

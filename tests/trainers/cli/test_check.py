@@ -1,11 +1,9 @@
 """`learn check`, `learn upgrade`, `learn schema`, and the flags of old releases."""
 
 import json
-import logging
 import re
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,29 +12,13 @@ import yaml
 from tests.support.old_files import CURRICULUM, FLAT, IMITATOR, SAMPLER
 from tests.support.running import ROOT
 from tests.support.wire import ScriptedPlayer, brain, demo_file, floats, info, step
-from trainers.cli import main
 from trainers.cli.train import options_from
 from trainers.settings import load_options
 
 
 @pytest.fixture
-def learn(tmp_path, monkeypatch, capsys):
-    """Runs in this process, with `config` as c.yaml."""
-    monkeypatch.chdir(tmp_path)
-    loggers = {
-        each: (each.handlers, each.propagate, each.level) for each in map(logging.getLogger, ("envs", "trainers"))
-    }
-
-    def run(*arguments, config=None, code=0):
-        if config is not None:
-            (tmp_path / "c.yaml").write_text(config, encoding="utf-8")
-        assert main(arguments) == code
-        out, err = capsys.readouterr()
-        return SimpleNamespace(out=out, err=err)
-
-    yield run
-    for logger, (logger.handlers, logger.propagate, level) in loggers.items():
-        logger.setLevel(level)
+def learn(learn_here):
+    return learn_here
 
 
 NAMES_MISSING_THINGS = """\

@@ -15,6 +15,8 @@ from tests.support.games import Mixed
 from tests.support.playing import mean_return, onnx_player
 from tests.support.running import ROOT, fake_build, learn, mean_rewards, scalars, write_config
 from trainers.policy import load_policies_from_checkpoint, local_policy_inference
+from trainers.results.advice import advise
+from trainers.results.notes import read_notes
 
 QUICK = {
     "hyperparameters": {"batch_size": 128, "buffer_size": 512, "learning_rate": 0.005, "beta": 0.001},
@@ -44,6 +46,7 @@ def test_a_built_in_game_is_learned_and_its_model_alone_earns_the_same(trained, 
     exported = mean_return(game, onnx_player(run / f"{behavior}.onnx"), 60 if name == "ball" else 500)
     assert min(in_training, exported) >= 0.95 * game.BEST_RETURN
     assert exported == pytest.approx(in_training, abs=0.03 * game.BEST_RETURN)
+    assert not advise(read_notes(run / "run_logs/journal.json"))
 
 
 @pytest.mark.xdist_group("trained")
@@ -65,6 +68,7 @@ def test_a_clone_of_a_recorded_ball_agent_earns_nine_tenths_of_its_return(traine
 
 def test_groups_are_learned_over_the_wire_and_shown_on_the_console(tmp_path):
     output = learn(tmp_path, "--env=builtin:sacrifice", "--seed=1")
+    assert "Advice" not in output
     assert float(re.findall(r"Mean Reward: [-.\d]+\. Mean Group Reward: (\d\.\d+)\. Training", output)[-1]) > 0.95
     assert (
         "Environment/Group Cumulative Reward_hist"

@@ -107,7 +107,7 @@ def test_the_trials_of_a_sweep_play_on_ray(tmp_path):
     learn(tmp_path, "sweep", config, "--env=builtin:archery", "--ray-address=local", "--trials=2", "--parallel=1")
     used = [path.read_text(encoding="utf-8") for path in tmp_path.glob("results/sweep/*/configuration.yaml")]
     assert len(used) == 2 and all("ray_address: 127.0.0.1:" in text for text in used)
-    assert "ray_address" not in (tmp_path / "results/sweep/best.yaml").read_text(encoding="utf-8")
+    assert "ray_address: local" in (tmp_path / "results/sweep/best.yaml").read_text(encoding="utf-8")
 
 
 def test_without_ray_the_flag_says_what_to_install_and_nothing_else_needs_it(tmp_path):

@@ -124,7 +124,7 @@ class RewardSignals:
                 logger.warning(
                     "The checkpoint has no %s reward of this kind, so what does not fit starts afresh.", name
                 )
-            elif name in self._optimizers:
+            elif name in self._optimizers and "optimizer" in saved:
                 self._optimizers[name].load_state_dict(saved["optimizer"])
 
     def _new_model(self, name: str) -> RewardSignal:

@@ -1,0 +1,45 @@
+"""`learn export CHECKPOINT -o FILE.onnx`"""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from trainers.cli.flags import add_import_flag, import_named_modules
+from trainers.errors import PlayCoachError
+
+logger = logging.getLogger(__name__)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("learn export", description="Write a model for Unity. No game is needed.")
+    parser.add_argument("checkpoint", metavar="CHECKPOINT", type=Path, help="a run folder or a .pt file")
+    parser.add_argument("-o", "--output", metavar="FILE.onnx", type=Path, required=True)
+    parser.add_argument("--behavior", metavar="NAME", help="the behavior to export, if the run has several")
+    parser.add_argument("--legacy", action="store_true", help="write the older format that the packages 1.x need")
+    parser.add_argument("--force", action="store_true", help="replace the file if it exists")
+    add_import_flag(parser)
+    return parser
+
+
+def export_command(arguments: Sequence[str]) -> int:
+    parser = _parser()
+    args = parser.parse_args(arguments)
+    if args.output.suffix.lower() != ".onnx":
+        parser.error("the name after -o must end in .onnx, or Unity will not import it")
+    if args.output.exists() and not args.force:
+        raise PlayCoachError(f"'{args.output}' already exists.\nFix: choose another name, or add --force.")
+    if args.checkpoint.suffix.lower() == ".onnx":
+        raise PlayCoachError(f"'{args.checkpoint}' is a model already.\nFix: give its .pt file, or the run's folder.")
+    from trainers.policy import export_onnx, load_policies_from_checkpoint
+
+    import_named_modules(args)
+    policies = load_policies_from_checkpoint(args.checkpoint, args.behavior)
+    if len(policies) > 1:
+        raise PlayCoachError(f"The run has the behaviors {list(policies)}.\nFix: choose one of them with --behavior.")
+    ((name, policy),) = policies.items()
+    export_onnx(policy, args.output, legacy=args.legacy)
+    logger.info("Exported %s to %s.", name, args.output)
+    return 0

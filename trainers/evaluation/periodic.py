@@ -1,0 +1,91 @@
+"""The `evaluation` block: a game of its own scores the policies while training goes on."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from trainers.algorithms.self_play import SelfPlay
+from trainers.errors import USER_ERRORS
+from trainers.evaluation.referee import Match, Referee, Side
+from trainers.policy.players import PolicyPlayer
+from trainers.results.behavior_record import BehaviorRecord
+from trainers.results.score import Played, Score
+from trainers.settings.run import EvaluationSettings
+from trainers.workers import WorkerSet
+
+logger = logging.getLogger(__name__)
+
+
+class PeriodicEvaluation:
+    """One at a time: if it takes longer than the interval, the next starts when it has ended."""
+
+    def __init__(self, referee: WorkerSet, settings: EvaluationSettings, seed: int) -> None:
+        self._referee, self._settings, self._seed = referee, settings, seed
+        self._scored_at: dict[str, int] = {}
+        self._under_way: dict[str, dict[str, Any]] = {}  # The checkpoint of each behavior that is being scored.
+
+    def advance(self, records: Mapping[str, BehaviorRecord], self_play: SelfPlay) -> None:
+        if self._under_way and self._referee.wait(0):
+            self._take_result(records)
+        every, last = self._settings.interval, self._scored_at
+        due = [
+            name
+            for name, r in records.items()
+            if r.is_learning and r.trainer.step // every > last.get(name, -1) // every
+        ]
+        if due and not self._under_way:
+            self._start(due, records, self_play)
+
+    def finish(
+        self, records: Mapping[str, BehaviorRecord], self_play: SelfPlay, should_stop: Callable[[], bool]
+    ) -> None:
+        """Score the final policies, unless the run was told to stop."""
+        has_started = False
+        while not should_stop() and (self._under_way or not has_started):
+            if not self._under_way:
+                has_started = True
+                self._start(
+                    [n for n, r in records.items() if r.learned_until != self._scored_at.get(n)], records, self_play
+                )
+            elif self._referee.wait(0.25):
+                self._take_result(records)
+
+    def _start(self, names: list[str], records: Mapping[str, BehaviorRecord], self_play: SelfPlay) -> None:
+        """Under self-play the opponents are the oldest of the pool, as an equal would always give a draw."""
+        if not names:
+            return
+        self._under_way = {name: records[name].state() | {"step": records[name].learned_until} for name in names}
+        self._scored_at |= {name: state["step"] for name, state in self._under_way.items()}
+        player = partial(
+            PolicyPlayer, source="The policy in the evaluation", deterministic=self._settings.deterministic
+        )
+        players = {name: player(record.trainer.policy) for name, record in records.items()}
+        rivals = {name: player(league.oldest()) for name, league in self_play.leagues.items()}
+        homes = {name: self_play.first_team_of(name) for name in names}
+        matches = []
+        for team in dict.fromkeys(homes.values()):
+            sides = [(name, False) for name in names if homes[name] == team]
+            seed = self._seed + max(self._scored_at.values())
+            matches.append(Match(players, sides, self._settings.episodes, seed, rivals, team))
+        self._referee.submit(0, partial(_play_all, matches))
+
+    def _take_result(self, records: Mapping[str, BehaviorRecord]) -> None:
+        states, self._under_way = self._under_way, {}
+        try:
+            played = self._referee.result(0)
+        except USER_ERRORS as error:
+            logger.warning("The evaluation failed: %s\nTraining goes on, and tries again at the next interval.", error)
+            self._referee.replace(0)
+            return
+        for name, state in states.items():
+            if episodes := played[name, False]:
+                records[name].add_evaluation(state, Score.of(episodes))
+            else:
+                logger.warning("No episode of %r ended in the game of the evaluation.", name)
+
+
+def _play_all(matches: list[Match], referee: Referee) -> dict[Side, list[Played]]:
+    return {side: episodes for match in matches for side, episodes in referee.play(match).items()}

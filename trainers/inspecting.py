@@ -1,0 +1,113 @@
+"""What a checkpoint, a model or a demonstration holds, in words. None of a user's code is imported."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envs.unity.demos import read_demonstration
+from trainers.errors import CheckpointError
+from trainers.policy.checkpoint import read_checkpoints
+from trainers.policy.mlagents_policy import stored_policy, trainer_type_of
+from trainers.policy.spec import NetworkSpec
+from trainers.policy.unity_model import UnityModel
+from trainers.results.score import Score
+
+Facts = dict[str, str]
+
+
+def describe(path: Path) -> list[Facts]:
+    """One for each behavior, in a run folder."""
+    kind = ".pt" if path.is_dir() else path.suffix.lower()
+    if not path.exists() or kind not in (".pt", ".onnx", ".demo"):
+        cause = f"'{path}' is of no kind that is known here" if path.exists() else f"There is no file '{path}'"
+        raise CheckpointError(f"{cause}.\nFix: give a .pt, .onnx or .demo file, or a run's folder.")
+    if kind == ".pt":
+        return [_checkpoint(state) for state in read_checkpoints(path).values()]
+    return [_model(path) if kind == ".onnx" else _demonstration(path)]
+
+
+def _checkpoint(state: Mapping[str, Any]) -> Facts:
+    is_ours = "policy" in state
+    origin = (
+        f"PlayCoach {state['playcoach_version']}, format {state['format_version']}" if is_ours else "mlagents-learn"
+    )
+    facts = {"checkpoint of": origin, "behavior": state["behavior"], "step": str(state["step"])}
+    try:
+        policy = stored_policy(state)
+    except CheckpointError as error:
+        return facts | {"trainer": trainer_type_of(state), "network": str(error)}
+    spec = NetworkSpec.from_config(policy["network"])
+    network = [f"the body {spec.body}" if spec.body else f"{spec.num_layers} x {spec.hidden_units} units"]
+    network += [f"{spec.vis_encode_type} encoder"] * bool(spec.of_rank(3) and not spec.body)
+    network += ["attention"] * bool(spec.of_rank(2) and not spec.body) + ["goal conditioning"] * bool(spec.goals)
+    network += [f"memory of {spec.memory_size}"] * bool(spec.memory_size) + ["normalized"] * bool(policy["filters"])
+    facts |= {
+        "trainer": policy["settings"]["trainer_type"],
+        "sensors": _shapes(spec.sensors),
+        "actions": _actions(spec.continuous, spec.branches),
+        "network": f"{', '.join(network)}; {sum(w.size for w in policy['weights'].values()):,} weights",
+    }
+    if is_ours:
+        facts["connectors"] = ", ".join(name for _, each in policy["connectors"].values() for name, _ in each)
+        facts["reward signals"] = ", ".join(policy["settings"]["reward_signals"])
+        facts["lessons"] = ", ".join(f"{name} {number}" for name, number in state.get("lessons", {}).items())
+        facts["ELO"] = f"{state['self_play']['elo']:.1f}" if "self_play" in state else ""
+        facts["best, with a"] = str(Score(*state["best"]["score"])) if "best" in state else ""
+    return facts
+
+
+def _model(path: Path) -> Facts:
+    import onnx
+
+    model, stored = UnityModel.read(path), onnx.load_from_string(path.read_bytes())
+    try:
+        found = model.run({name: np.zeros((1, *shape), np.float32) for name, shape in model.inputs.items()})
+    except Exception:  # onnxruntime's errors have no common base, and the rest can still be told.
+        found = {}
+    sizes = {name: value.astype(int).ravel().tolist() for name, value in found.items() if "actions" not in name}
+    version = sizes.get("version_number", [0])[0]
+    continuous, branches = (
+        sum(sizes.get("continuous_action_output_shape", ())),
+        sizes.get("discrete_action_output_shape", []),
+    )
+    return {
+        "model of": f"{stored.producer_name} {stored.producer_version}, opset {stored.opset_import[0].version}",
+        "for Unity package": {2: "1.x, and later ones without memory", 3: "2.0 and later"}.get(version, "unknown"),
+        "inputs": ", ".join(f"{name} {_shapes([shape])}" for name, shape in model.inputs.items()),
+        "outputs": ", ".join(model.outputs),
+        "actions": _actions(continuous, branches).replace(
+            "branches of sizes", "choices in all:" if version == 2 else "branches of sizes"
+        ),
+        "memory": str(sum(sizes.get("memory_size", ())) or ""),
+        "weights": f"{sum(int(np.prod(array.dims)) for array in stored.graph.initializer):,}",
+        "operators": ", ".join(sorted({node.op_type for node in stored.graph.node})),
+    }
+
+
+def _demonstration(path: Path) -> Facts:
+    demo = read_demonstration(path)
+    ends = np.flatnonzero(demo.steps.done)
+    mean = f", with a mean return of {demo.steps.reward[: ends[-1] + 1].sum() / len(ends):.3f}" if len(ends) else ""
+    return {
+        "demonstration": demo.name or path.stem,
+        "behavior": demo.behavior_key,
+        "sensors": _shapes([sensor.shape for sensor in demo.spec.observation_specs]),
+        "actions": _actions(*demo.spec.action_spec),
+        "records": f"{len(demo.steps)}, of which {int(demo.acted.sum())} are decisions to learn from",
+        "whole episodes": f"{len(ends)}{mean}",
+    }
+
+
+def _shapes(shapes: Sequence[Sequence[int]]) -> str:
+    return ", ".join("x".join(map(str, shape)) for shape in shapes)
+
+
+def _actions(continuous: int, branches: Sequence[int]) -> str:
+    kinds = [f"{continuous} continuous"] * bool(continuous) + [f"discrete branches of sizes {list(branches)}"] * any(
+        branches
+    )
+    return " and ".join(kinds)

@@ -1,0 +1,1 @@
+"""`learn report`: one page about runs, ours or mlagents-learn's."""

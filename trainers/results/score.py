@@ -1,0 +1,69 @@
+"""A mean return, and how far it can be trusted."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Played(NamedTuple):
+    """An episode. Its `reward` is the agent's own and its group's. Those of one `cluster` share their luck."""
+
+    reward: float
+    length: int
+    cluster: Hashable = None
+    was_cut: bool = False
+
+
+class Score(NamedTuple):
+    """`margin` is half the width of the 95% interval, and infinite if there is only one independent episode."""
+
+    episodes: int
+    mean_return: float
+    margin: float
+    mean_length: float
+
+    @classmethod
+    def of(cls, episodes: Sequence[Played]) -> Score:
+        count, mean = len(episodes), float(np.mean([episode.reward for episode in episodes]))
+        errors: Any = Counter()
+        for index, episode in enumerate(episodes):
+            errors[index if episode.cluster is None else (episode.cluster,)] += episode.reward - mean
+        freedom, squares = len(errors) - 1, sum(error**2 for error in errors.values())
+        margin = t_quantile(freedom) * math.sqrt(squares * (1 + 1 / freedom)) / count if freedom else math.inf
+        return cls(count, mean, margin, float(np.mean([episode.length for episode in episodes])))
+
+    @property
+    def low(self) -> float:
+        return self.mean_return - self.margin
+
+    @property
+    def high(self) -> float:
+        return self.mean_return + self.margin
+
+    def to_data(self) -> dict[str, Any]:
+        interval = [self.low, self.high] if math.isfinite(self.margin) else [None, None]
+        return {
+            "episodes": self.episodes,
+            "mean_return": self.mean_return,
+            "ci95": interval,
+            "mean_length": self.mean_length,
+        }
+
+    def __str__(self) -> str:
+        interval = f" (95%: {self.low:.3f} to {self.high:.3f})" if math.isfinite(self.margin) else ""
+        return f"mean return {self.mean_return:.3f}{interval} over {self.episodes} episode{'s' * (self.episodes > 1)}"
+
+
+@functools.lru_cache
+def t_quantile(freedom: int) -> float:
+    """Student's, at 97.5%. With t = sqrt(n) tan(a), the density of the angle a goes with cos(a) ** (n - 1)."""
+    n = min(freedom, 10_000)
+    edges = np.linspace(0, min(math.pi / 2, 10 / math.sqrt(n)), 2001)
+    mass = np.cumsum(np.cos((edges[:-1] + edges[1:]) / 2) ** (n - 1))
+    return math.sqrt(n) * math.tan(np.interp(0.95 * mass[-1], mass, edges[1:]))
