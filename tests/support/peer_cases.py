@@ -23,7 +23,7 @@ def _case(sensors, continuous=0, branches=(), goals=(), trainer="ppo", signals=(
 _LSTM = {"memory": {"memory_size": 6, "sequence_length": 4}}
 CASES = {
     "vector": _case([[5], [3]], 2, (3, 2), normalize=True, num_layers=3),
-    "simple": _case([[20, 24, 3], [2]], branches=(4,)),
+    "simple": _case([[20, 24, 3], [2]], 1, (4,)),
     "nature_cnn": _case([[36, 40, 1]], 1, vis_encode_type="nature_cnn"),
     "resnet": _case([[15, 17, 2]], 1, vis_encode_type="resnet"),
     "match3": _case([[5, 6, 2]], 1, vis_encode_type="match3"),

@@ -35,7 +35,8 @@ def onnx_player(path, prefix=""):
         if not len(ids):
             return None
         feed = {
-            f"obs_{i}": o[live].transpose(0, 3, 1, 2) / 255 if o.ndim == 4 else o[live] for i, o in enumerate(step.obs)
+            f"obs_{i}": o[live].transpose(0, 3, 1, 2) / (255 if o.dtype == np.uint8 else 1) if o.ndim == 4 else o[live]
+            for i, o in enumerate(step.obs)
         }
         if "action_masks" in shapes:
             feed["action_masks"] = (

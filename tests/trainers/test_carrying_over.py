@@ -161,7 +161,7 @@ def test_a_camera_needs_a_model_beside_it_or_the_game(tmp_path):
     with pytest.raises(CheckpointError, match=r"put one of that run's \.onnx files beside it"):
         load_policies_from_checkpoint(run)
     case = CASES["poca"]
-    with pytest.raises(CheckpointError, match="the weights body.images.1.convs.0.weight were for others"):
+    with pytest.raises(CheckpointError, match=r"the weights body\.images\.1\.convs\.0\.weight were for others"):
         other = spec_of(case | {"sensors": [[3], [20, 20, 3]]})
         run_inline(tmp_path, Noise({"B": other}), {"B": case["settings"]}, resume=True)
     run_inline(tmp_path, Noise({"B": spec_of(case)}), {"B": case["settings"] | {"max_steps": 40}}, resume=True)

@@ -119,7 +119,7 @@ def _out_of_scale(notes: BehaviorNotes) -> Iterator[Advice]:
 def _collapsed(notes: BehaviorNotes) -> Iterator[Advice]:
     """Entropy also falls when a task is solved, so there must be a sign that this one is not."""
     at = notes.collapsed_at
-    if at is None or at > notes.max_steps / 4 or notes.step < max(2 * at, _FEWEST_STEPS):
+    if at is None or at > notes.max_steps / 3 or notes.step < max(2 * at, _FEWEST_STEPS):
         return
     if (notes.usual_action_share or 0) >= _ALWAYS:
         sign = "the agent takes the same action whatever it sees"

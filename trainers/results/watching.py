@@ -106,7 +106,7 @@ class BehaviorWatch:
         notes, entropy = self.notes, float(columns[AgentBuffer.ENTROPY].mean())
         if notes.first_entropy is None or notes.entropy is None:
             notes.first_entropy = notes.entropy = entropy
-        notes.entropy += 0.3 * (entropy - notes.entropy)
+        notes.entropy += 0.5 * (entropy - notes.entropy)
         if self._spec.continuous:
             whole_fall = -math.log(_COLLAPSED) + (1 - _COLLAPSED) * sum(map(math.log, self._spec.branches))
         else:

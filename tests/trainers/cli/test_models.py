@@ -55,7 +55,9 @@ def test_models_of_every_kind_are_ranked_under_the_parameters_given(echo, learn_
 
 
 def test_in_a_game_of_two_teams_models_play_each_other_and_a_seed_repeats(learn_here, tmp_path):
-    settings = shipped("ppo/duel.yaml", max_steps=12_000, checkpoint_interval=500, keep_checkpoints=0)
+    settings = shipped(
+        "ppo/duel.yaml", max_steps=12_000, self_play__team_change=6000, checkpoint_interval=500, keep_checkpoints=0
+    )
     run, _ = run_inline(tmp_path, Duel(), {"Duel": settings})
     early = min((run / "Duel").glob("*.onnx"), key=lambda path: int(path.stem[5:]))
     arguments = ["eval", early, run / "Duel-best.onnx", "--env=builtin:duel", "--seed=3"]
