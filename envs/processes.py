@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import gc
 import json
 import subprocess
 import sys
@@ -54,3 +56,9 @@ def killed_afterwards(processes: Iterable[psutil.Process]) -> Iterator[None]:
 if __name__ == "__main__":
     sys.stdin.read()
     kill_identified(json.loads(sys.argv[1]))
+
+
+def collect_garbage_seldom() -> None:
+    """For our own processes. Searching the objects of large libraries for cycles slows both start and exit."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)

@@ -12,6 +12,7 @@ from envs.unity.demos import read_demonstration
 from trainers.errors import CheckpointError
 from trainers.policy.checkpoint import read_checkpoints
 from trainers.policy.mlagents_policy import stored_policy, trainer_type_of
+from trainers.policy.onnx_messages import ModelProto
 from trainers.policy.spec import NetworkSpec
 from trainers.policy.unity_model import UnityModel
 from trainers.results.score import Score
@@ -61,9 +62,7 @@ def _checkpoint(state: Mapping[str, Any]) -> Facts:
 
 
 def _model(path: Path) -> Facts:
-    import onnx
-
-    model, stored = UnityModel.read(path), onnx.load_from_string(path.read_bytes())
+    model, stored = UnityModel.read(path), ModelProto.FromString(path.read_bytes())
     try:
         found = model.run({name: np.zeros((1, *shape), np.float32) for name, shape in model.inputs.items()})
     except Exception:  # onnxruntime's errors have no common base, and the rest can still be told.

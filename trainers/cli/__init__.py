@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from envs.processes import collect_garbage_seldom
 from trainers.cli.console import start_logging
 from trainers.errors import USER_ERRORS
 
@@ -20,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     # Games and workers inherit this. Their arrays are small, and idle BLAS threads only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    collect_garbage_seldom()
     start_logging()
     name = arguments.pop(0) if arguments and arguments[0] in _SUBCOMMANDS else "train"
     try:

@@ -47,7 +47,7 @@ def export_onnx(policy: Policy, path: str | Path, *, legacy: bool = False) -> No
 
 
 def checked_model(policy: Policy, legacy: bool = False) -> bytes:
-    from trainers.policy.export_check import check_model  # onnx is slow to import, so only on demand.
+    from trainers.policy.export_check import check_model  # It loads onnxruntime, so only on demand.
 
     weights = policy.get_weights()
     if broken := [name for name, array in weights.items() if not np.isfinite(array).all()]:

@@ -11,12 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from trainers import __version__
+from trainers.policy.onnx_messages import AttributeProto, ModelProto, TensorProto
 
-FLOAT, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
+FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 _OPSET, _IR_VERSION = 9, 6
 
 
@@ -64,15 +63,16 @@ class Graph:
 
     def include(self, model: bytes, inputs: Mapping[str, Tensor], shape: Sequence[int]) -> Tensor:
         """The one output, of this shape, of another model that is fed with `inputs`."""
-        other, prefix = onnx.load_from_string(model).graph, f"included_{len(self._nodes)}_"
+        from onnx import numpy_helper
+
+        other, prefix = ModelProto.FromString(model).graph, f"included_{len(self._nodes)}_"
 
         def own(names: Iterable[str]) -> list[str]:
             return [inputs[name].name if name in inputs else name and prefix + name for name in names]
 
         self.arrays |= {prefix + array.name: numpy_helper.to_array(array) for array in other.initializer}
         for node in other.node:
-            attributes = {given.name: helper.get_attribute_value(given) for given in node.attribute}
-            self._nodes.append((node.op_type, own(node.input), own(node.output), attributes))
+            self._nodes.append((node.op_type, own(node.input), own(node.output), {a.name: a for a in node.attribute}))
         return Tensor(self, own([other.output[0].name])[0], tuple(shape))
 
     @property
@@ -122,26 +122,20 @@ class Graph:
         return self.op("Clip", x, min=max(float(lows[0]), -largest), max=min(float(highs[0]), largest))
 
     def to_bytes(self, arrays_are_inputs: bool = False) -> bytes:
-        nodes = [
-            helper.make_node(kind, sources, results, results[0], **{k: _attribute(v) for k, v in attributes.items()})
-            for kind, sources, results, attributes in self._nodes
-        ]
-        fed, held = (self.arrays, {}) if arrays_are_inputs else ({}, self.arrays)
+        model = ModelProto(ir_version=_IR_VERSION, producer_name="playcoach", producer_version=__version__)
+        model.opset_import.add(domain="", version=_OPSET)
+        graph, (fed, held) = model.graph, (self.arrays, {}) if arrays_are_inputs else ({}, self.arrays)
+        graph.name = "policy"
+        for kind, sources, results, attributes in self._nodes:
+            given = [_attribute(name, value) for name, value in sorted(attributes.items())]
+            graph.node.add(op_type=kind, name=results[0], input=sources, output=results, attribute=given)
         inputs = [*self._inputs, *((name, FLOAT, array.shape) for name, array in fed.items())]
-        graph = helper.make_graph(
-            nodes,
-            "policy",
-            [helper.make_tensor_value_info(*described) for described in inputs],
-            [helper.make_tensor_value_info(*described) for described in self._outputs],
-            [numpy_helper.from_array(array, name) for name, array in held.items()],
-        )
-        model = helper.make_model(
-            graph,
-            opset_imports=[helper.make_opsetid("", _OPSET)],
-            ir_version=_IR_VERSION,
-            producer_name="playcoach",
-            producer_version=__version__,
-        )
+        for listed, values in ((graph.input, inputs), (graph.output, self._outputs)):
+            for name, dtype, shape in values:
+                axes = [{"dim_param" if isinstance(size, str) else "dim_value": size} for size in shape]
+                listed.add(name=name, type={"tensor_type": {"elem_type": dtype, "shape": {"dim": axes}}})
+        for name, array in held.items():
+            graph.initializer.add(name=name, **_tensor(array))
         return bytes(model.SerializeToString())
 
     def _name_of(self, value: Any) -> str:
@@ -155,5 +149,19 @@ class Graph:
         return name
 
 
-def _attribute(value: Any) -> Any:
-    return numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+def _tensor(array: np.ndarray) -> dict[str, Any]:
+    dtype, layout = (INT64, "<i8") if array.dtype.kind in "iu" else (FLOAT, "<f4")
+    return {"dims": array.shape, "data_type": dtype, "raw_data": array.astype(layout, copy=False).tobytes()}
+
+
+def _attribute(name: str, value: Any) -> Any:
+    if isinstance(value, AttributeProto):
+        return value
+    if isinstance(value, np.ndarray):
+        return AttributeProto(name=name, type="TENSOR", t=_tensor(value))
+    if isinstance(value, str | bytes):
+        return AttributeProto(name=name, type="STRING", s=value.encode() if isinstance(value, str) else value)
+    kind = "FLOAT" if np.asarray(value).dtype.kind == "f" and np.size(value) else "INT"
+    if np.ndim(value):
+        return AttributeProto(name=name, type=f"{kind}S", **{f"{kind.lower()}s": np.asarray(value).tolist()})
+    return AttributeProto(name=name, type=kind, **{kind[0].lower(): float(value) if kind == "FLOAT" else int(value)})

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec
 
 from envs.brain import observation_spec
@@ -17,6 +18,7 @@ from trainers.connectors import ConnectorContext, get_action_connectors_from_con
 from trainers.errors import CheckpointError, SettingsError
 from trainers.policy.checkpoint import policy_state
 from trainers.policy.mlagents_names import renamed, take_normalizers
+from trainers.policy.onnx_messages import ModelProto
 from trainers.policy.policy import Policy
 from trainers.policy.runtime import acting_network
 from trainers.policy.spec import CONVOLUTIONS, NetworkSpec, Weights
@@ -137,11 +139,8 @@ def _in_models_beside(checkpoint: Path) -> Iterator[Sensors]:
 
 
 def _in_model(path: Path) -> Sensors | None:
-    import onnx
-    from google.protobuf.message import DecodeError
-
     try:
-        graph = onnx.load_from_string(path.read_bytes()).graph
+        graph = ModelProto.FromString(path.read_bytes()).graph
     except (OSError, DecodeError):
         return None
     shapes = {}

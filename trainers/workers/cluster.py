@@ -12,7 +12,6 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 from envs.processes import descendants, killed_afterwards
@@ -59,6 +58,8 @@ def connected(address: str) -> Iterator[str]:
 @contextlib.contextmanager
 def on_loopback_only() -> Iterator[None]:
     """Ray that is started meanwhile listens on loopback alone, and calls no other host."""
+    from unittest import mock
+
     # Ray reads these when it is imported, and in the processes that it starts.
     with mock.patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"):
         internals = import_ray()._private

@@ -19,7 +19,7 @@ from typing import Any
 
 import cloudpickle
 
-from envs.processes import descendants, kill_all
+from envs.processes import collect_garbage_seldom, descendants, kill_all
 from trainers.errors import WorkerError
 from trainers.workers.watchdog import Watchdog
 
@@ -150,6 +150,7 @@ class _Sender(logging.Handler):
 
 
 def _serve(pickled_factory: bytes, connection: Any, lifeline: Any, log_level: int) -> None:
+    collect_garbage_seldom()
     stopping, sender, worker, failure = threading.Event(), _Sender(connection), None, None
 
     def on_interrupt(*_: Any) -> None:

@@ -37,16 +37,16 @@ def last_step(run):
 
 class Turncoat(Echo):
     def pay(self, right):
-        return right if self.frames < 40 else -right
+        return right if self.frames < 64 else -right
 
 
 def test_in_a_run_that_collapses_late_the_best_model_is_good_and_a_resume_keeps_it(tmp_path):
-    run, _ = run_inline(tmp_path, Turncoat(), {"Echo": ECHO | {"max_steps": 5000}})
+    run, _ = run_inline(tmp_path, Turncoat(), {"Echo": ECHO | {"max_steps": 9000}})
     assert earns(run / "Echo-best.onnx") > 0.95 and earns(run / "Echo.onnx") < 0.3
     kept, game = (run / "Echo-best.onnx").read_bytes(), Turncoat()
     game.frames = 100
-    run_inline(tmp_path, game, {"Echo": ECHO | {"max_steps": 6000}}, resume=True)
-    assert (run / "Echo-best.onnx").read_bytes() == kept and best_of(run)["step"] < 1500
+    run_inline(tmp_path, game, {"Echo": ECHO | {"max_steps": 10_000}}, resume=True)
+    assert (run / "Echo-best.onnx").read_bytes() == kept and best_of(run)["step"] <= 2048
     run_inline(tmp_path, game, {"Echo": ECHO | {"max_steps": 20}}, force=True)
     assert not (run / "Echo-best.onnx").exists()
 
@@ -108,32 +108,40 @@ def test_under_self_play_it_goes_by_elo(tmp_path):
     run, logged = run_inline(
         tmp_path,
         Duel(),
-        {"Duel": shipped("ppo/duel.yaml", max_steps=8000, summary_freq=1000, self_play__team_change=4000)},
+        {"Duel": shipped("ppo/duel.yaml", max_steps=20_000, summary_freq=1000)},
     )
     best = best_of(run, "Duel")["best"]
-    assert best["rank"][1] == best["elo"] > np.median(logged["Duel", "Self-play/ELO"])
+    assert best["rank"][1] == best["elo"] > np.quantile(logged["Duel", "Self-play/ELO"], 0.8)
 
 
 def test_the_evaluation_has_its_own_game_parameters_and_curve_and_decides_what_is_best(tmp_path):
     code = """
+import pathlib, time
 from tests.support.games import serve
 from tests.support.toys import Echo
 
+is_exam, ready = "--exam" in sys.argv, pathlib.Path("ready")
+
 class Game(Echo):
     def pay(self, right):
-        paid = super().pay(right)
-        return paid if "--exam" in sys.argv or self.frames < 130 else 5 - paid
+        if is_exam:
+            ready.touch()
+            return super().pay(right)
+        while self.frames == 64 and not ready.exists():
+            time.sleep(0.05)
+        time.sleep(0.005 * (self.frames < 260))
+        return right if self.frames < 260 else 5 - right
 
 game = Game(agents=8)
 serve(lambda seed: game, [game.parameters])
 """
     evaluation = {"interval": 250, "episodes": 80, "env_args": ["--exam"], "environment_parameters": {"prize": 100}}
-    config = write_config(tmp_path, {"Echo": ECHO | {"max_steps": 5000}}, evaluation=evaluation)
+    config = write_config(tmp_path, {"Echo": ECHO | {"max_steps": 9000}}, evaluation=evaluation)
     output = learn(tmp_path, config, f"--env={fake_build(tmp_path, code)}", "--seed=1")
     run = tmp_path / "results/ppo"
     logged = scalars(run / "Echo")
     steps, scores = zip(*logged["Evaluation/Cumulative Reward"], strict=True)
-    assert steps[0] == 0 and steps[-1] == 5000 and list(steps) == sorted(set(steps)) and last_step(run) < 5100
+    assert steps[0] == 0 and steps[-1] == 9000 and list(steps) == sorted(set(steps)) and last_step(run) < 9100
     assert max(scores) > 95 and scores[-1] < 50 and 4.5 < logged["Environment/Cumulative Reward"][-1][1] <= 5
     assert earns(run / "Echo-best.onnx") > 0.9 and f"Echo at step {best_of(run)['step']}, in the evaluation" in output
 
