@@ -23,7 +23,8 @@ class Game(Protocol):
     """Steps are keyed by behavior key, and hold only the behaviors that have records.
 
     A key is in `behavior_specs` by the time its first record is returned. A game that is described
-    by Gymnasium spaces also has `behavior_spaces`, a dict from key to `BehaviorSpaces`.
+    by Gymnasium spaces also has `behavior_spaces`, a dict from key to `BehaviorSpaces`. One in another
+    process may have `send` and `seconds_waited`, as UnityGame has.
     """
 
     behavior_specs: dict[str, BehaviorSpec]

@@ -86,12 +86,12 @@ def _play(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], s
         # Imported only now, so that torch loads while the games start.
         from trainers.algorithms import trainer_class
         from trainers.algorithms.bc.dataset import IMAGE_ORDER
-        from trainers.algorithms.hardware import choose_device
+        from trainers.algorithms.hardware import choose_device, suits_gpu
         from trainers.algorithms.trainer import Learner
         from trainers.controller import Controller
         from trainers.results.behavior_record import BehaviorRecord
 
-        device = choose_device(options.torch_settings.device)
+        choose_device(options.torch_settings.device, suits_gpu=False)  # A wrong name is reported at once.
         records.callback(IMAGE_ORDER.reset, IMAGE_ORDER.set(options.env_settings.image_order))
 
         def add_behavior(name: str, spaces: BehaviorSpaces) -> BehaviorRecord:
@@ -99,6 +99,7 @@ def _play(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], s
             kind = Learner if options.checkpoint_settings.inference else trainer_class(settings.trainer_type)
             if not options.behaviors and not options.default_settings:
                 logger.warning("There are no settings for %r, so it gets the PPO defaults.", name)
+            device = choose_device(options.torch_settings.device, suits_gpu(spaces, settings))
             try:
                 trainer = kind(spaces, settings, [options.env_settings.seed, zlib.crc32(name.encode())], device)
             except (SettingsError, DemonstrationError) as error:

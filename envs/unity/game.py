@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import logging
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +19,7 @@ from mlagents_envs.exception import (
     UnityTimeOutException,
 )
 
-from envs.finite import require_finite
+from envs.finite import NonFiniteError, require_finite
 from envs.game import Steps
 from envs.unity import messages
 from envs.unity.actions import decode_action_spec, encode_actions
@@ -75,7 +76,7 @@ class UnityGame:
         self._decoders: dict[str, RecordDecoder] = {}
         self._process: GameProcess | None = None
         self._calls = 0
-        self._closed = False
+        self._closed = self._has_sent = False
         command = None if file_name is None else game_command(str(file_name))
         self._transport = _listen(command is None, base_port, worker_id, listen_host)
         self.port = self._transport.port
@@ -92,10 +93,21 @@ class UnityGame:
             raise
 
     def reset(self) -> Steps:
-        return self._exchange(messages.RESET, {})
+        if self._has_sent:
+            with contextlib.suppress(NonFiniteError):
+                self._read_steps()
+        self._send(messages.RESET, {})
+        return self._read_steps()
+
+    def send(self, actions: Mapping[str, ActionTuple]) -> None:
+        """Let the game start on these actions. The next `step` then only waits for their outcome."""
+        self._send(messages.STEP, actions)
+        self._transport.wait_until_sent()
 
     def step(self, actions: Mapping[str, ActionTuple]) -> Steps:
-        return self._exchange(messages.STEP, actions)
+        if not self._has_sent:
+            self._send(messages.STEP, actions)
+        return self._read_steps()
 
     def close(self) -> None:
         if self._closed:
@@ -130,7 +142,7 @@ class UnityGame:
         self._receive()
         logger.info("Connected to a game with ML-Agents package %s on port %d.", self.package_version, self.port)
 
-    def _exchange(self, command: int, actions: Mapping[str, ActionTuple]) -> Steps:
+    def _send(self, command: int, actions: Mapping[str, ActionTuple]) -> None:
         if self._closed:
             raise UnityEnvironmentException(f"{self._label} has been closed. Start a new one.")
         reply = messages.Message()
@@ -142,6 +154,10 @@ class UnityGame:
         for key, action in actions.items():
             step.behaviors.add(key=key, encoded_actions=encode_actions(action))
         self._transport.reply(reply.SerializeToString())
+        self._has_sent = True
+
+    def _read_steps(self) -> Steps:
+        self._has_sent = False
         output = self._receive()
         for brain in output.hello.brains:
             self._action_specs[brain.name] = decode_action_spec(brain)

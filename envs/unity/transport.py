@@ -34,6 +34,7 @@ CLOSING = messages.Message(header={"status": messages.STATUS_CLOSING}).Serialize
 _TAKEN = (errno.EADDRINUSE, errno.EACCES)
 # A call is also lost when its game dies while sending. That is then given time to be noticed, as it explains more.
 _LOST_CALL_SECONDS = 2.0
+_SENDING_SECONDS = 0.01
 
 
 class PortInUseError(UnityWorkerInUseException):
@@ -110,6 +111,7 @@ class Transport:
         self.port = port
         self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._sent = threading.Event()
         self._refusing = False
         self._arrived = False
         self._lost_at: float | None = None
@@ -145,6 +147,7 @@ class Transport:
             self._lost_at = time.monotonic()
             logger.warning("%s", self._lost_call())
         self._arrived = False
+        self._sent.set()
 
     def _lost_call(self) -> str:
         return (
@@ -163,7 +166,12 @@ class Transport:
             return None
 
     def reply(self, message: bytes) -> None:
+        self._sent.clear()
         self._replies.put(message)
+
+    def wait_until_sent(self) -> None:
+        """The handler's thread cannot send the reply while the caller keeps the interpreter busy."""
+        self._sent.wait(_SENDING_SECONDS)
 
     def refuse_calls(self) -> None:
         """Answer the waiting call, and all later ones, with the status that makes a player quit."""

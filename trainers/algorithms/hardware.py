@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 
+from envs.spaces import BehaviorSpaces, leaf_spaces
 from trainers.algorithms.trainer import Learner
 from trainers.errors import SettingsError
+from trainers.settings import TrainerSettings
 
 _AVAILABLE_THREADS = torch.get_num_threads()
 # Below this many multiplications in a minibatch, a further thread costs more than it saves.
 _WORK_PER_THREAD = 6_000_000
+# Below this many, a CPU is done in about the time that launching a GPU's kernels takes. An estimate.
+_WORK_FOR_A_GPU = 30_000_000
 
 
-def choose_device(name: str | None) -> torch.device:
+def choose_device(name: str | None, suits_gpu: bool = True) -> torch.device:
     if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if suits_gpu and torch.cuda.is_available() else "cpu")
     gpus = range(torch.cuda.device_count())
     usable = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in gpus)]
     if name not in usable:
@@ -23,6 +29,17 @@ def choose_device(name: str | None) -> torch.device:
             f"Fix: set --torch-device to {' or '.join(usable)}, or leave it out."
         )
     return torch.device(name)
+
+
+def suits_gpu(spaces: BehaviorSpaces, settings: TrainerSettings) -> bool:
+    """Images, entity buffers and a user's own body are taken to."""
+    shapes, network = [leaf.shape for leaf in leaf_spaces(spaces.observation)], settings.network_settings
+    if network.body or any(len(shape) > 1 for shape in shapes):
+        return True
+    width = network.hidden_units
+    per_row = width * (sum(map(math.prod, shapes)) + width * (network.num_layers - 1 + width * bool(spaces.goals)))
+    per_row += 2 * memory.memory_size * (width + memory.memory_size // 2) if (memory := network.memory) else 0
+    return per_row * settings.hyperparameters.batch_size >= _WORK_FOR_A_GPU
 
 
 def use_threads_for(trainer: Learner, busy_cores: int = 0) -> None:

@@ -225,10 +225,12 @@ class PPOTrainer(Trainer):
 
     def _learn(self, part: str, batch: AgentBuffer) -> dict[str, float]:
         given, optimizer, rate, seen = self.hyperparameters, self.optimizers[part], self.learning_rate, []
+        columns = self._on_device(batch).items()
         with undone_if_not_finite(optimizer.tensors, self.step):
             for _ in range(given.num_epoch):
-                for minibatch in batch.minibatches(given.batch_size, self._sequence_length, self.rng):
-                    loss, terms = self.loss(part, self._on_device(minibatch))
+                order = batch.minibatch_rows(given.batch_size, self._sequence_length, self.rng)
+                for rows in to_tensor(order, self.device):
+                    loss, terms = self.loss(part, {name: column.index_select(0, rows) for name, column in columns})
                     optimizer.step(optimizer.gradient(loss), rate)
                     seen.append(terms)
         schedules = {"Policy/Learning Rate": rate, "Policy/Epsilon": self.epsilon, "Policy/Beta": self.beta}

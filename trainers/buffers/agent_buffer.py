@@ -79,10 +79,16 @@ class AgentBuffer(SampleBatch):
     ) -> Iterator[Self]:
         """One shuffled pass, in minibatches of whole sequences. Rows that do not fill one are skipped,
         unless there would be no minibatch at all."""
+        for rows in self.minibatch_rows(batch_size, sequence_length, rng):
+            yield self[rows]
+
+    def minibatch_rows(
+        self, batch_size: int, sequence_length: int = 1, rng: np.random.Generator | None = None
+    ) -> np.ndarray:
+        """The same as indexes: [minibatches, rows]."""
         rows = self._shuffled_rows(sequence_length, rng)
         size = max(min(batch_size, len(rows)) // sequence_length, 1) * sequence_length
-        for start in range(0, len(rows) - size + 1, size):
-            yield self[rows[start : start + size]]
+        return rows[: len(rows) // size * size].reshape(-1, size)
 
     def padded_sequences(self, sequence_length: int, lengths: Sequence[int] | None = None) -> Self:
         """A copy in which each trajectory is padded with zeros, at its end, to whole sequences.

@@ -42,7 +42,9 @@ _FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
         ("--no-graphics", None, "run every game headless"),
         ("--no-graphics-monitor", None, "run every game but the first headless"),
     ],
-    "torch_settings": [("--torch-device", "D", "cpu, cuda or cuda:N (CUDA if there is one)")],
+    "torch_settings": [
+        ("--torch-device", "D", "cpu, cuda or cuda:N (CUDA if there is one, unless the network is small)")
+    ],
 }
 _OTHER_KEYS = {"--env": "env_path", "--torch-device": "device"}
 

@@ -31,7 +31,7 @@ def layer_norm(x: Tensor) -> Tensor:
 
 
 def _as_nchw(image: Tensor) -> Tensor:
-    return (image / 255 if image.dtype == torch.uint8 else image).permute(0, 3, 1, 2)
+    return (image.float().div_(255) if image.dtype == torch.uint8 else image).permute(0, 3, 1, 2)
 
 
 class ConvEncoder(nn.Module):

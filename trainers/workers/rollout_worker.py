@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from mlagents_envs.base_env import ActionTuple
 from mlagents_envs.exception import UnityException
 
@@ -21,11 +22,13 @@ from trainers.buffers import AgentBuffer, MultiAgentBatch
 from trainers.errors import PlayCoachError
 from trainers.filters import MeanStdFilter
 from trainers.policy import Policy
+from trainers.policy.policy import PolicyStep
 from trainers.policy.spec import Weights
 from trainers.settings.parameters import Constant, Sampler
 from trainers.trajectory import Trajectory
 from trainers.workers.base import Worker
 from trainers.workers.collector import TrajectoryCollector
+from trainers.workers.packing import pack, unpack
 from trainers.workers.spoiled import SpoiledEpisodes
 
 
@@ -42,6 +45,12 @@ class Rollout:
     dropped_episodes: Counter[str] = field(default_factory=Counter)  # For NaN or infinity, by behavior name.
     game_stats: GameStats = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"trajectories": pack(self.trajectories)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, trajectories=unpack(state["trajectories"]))
 
     @property
     def count(self) -> int:
@@ -120,7 +129,7 @@ class RolloutWorker(Worker):
         """
         if self._failure:
             raise self._failure
-        rollout = Rollout()
+        rollout, send = Rollout(), getattr(self.game, "send", None)
         started = now = time.perf_counter()
         in_game, waited_before = 0.0, getattr(self.game, "seconds_waited", None)
         while not rollout.met_quota and (now - started < seconds or not rollout.env_steps):
@@ -135,9 +144,14 @@ class RolloutWorker(Worker):
                 in_game += time.perf_counter() - now
             if not self._unanswered.keys() <= self.policies.keys() and not self._find_policies(rollout):
                 break
-            self._actions = {}
+            answers = {key: self._answer(key, step) for key, step in self._unanswered.items()}
+            self._actions = {key: each.actions for key, (each, _) in answers.items() if each.deciding is not None}
+            if send:  # The game then simulates while this step is stored.
+                in_game -= time.perf_counter()
+                send(self._actions)
+                in_game += time.perf_counter()
             for key, step in self._unanswered.items():
-                name = self._answer(key, step, rollout)
+                name = self._collect(key, step, *answers[key], rollout)
                 quota = quotas if isinstance(quotas, int) else quotas.get(name)
                 rollout.met_quota |= quota is not None and rollout.rows[name] >= max(quota, 1)
             self._unanswered = None
@@ -156,16 +170,19 @@ class RolloutWorker(Worker):
             self._not_finite = error
             return error.steps
 
-    def _answer(self, key: str, step: BatchedStepResult, rollout: Rollout) -> str:
-        """Gives the name under which `rollout.rows` counts this key."""
-        assert self._actions is not None
-        policy, spoiled, name = self.policies[key], self._spoiled[key], behavior_name(key)
+    def _answer(self, key: str, step: BatchedStepResult) -> tuple[PolicyStep, np.ndarray | None]:
+        """Also gives which records held NaN or infinity, if any did."""
         bad = zero_non_finite(step) if self._not_finite else None
         bad = bad if bad is not None and bad.any() else None
-        with _filters_frozen(policy, key in self._opponents or bad is not None):
-            answer = policy.act(step, self.worker_id)
+        with _filters_frozen(self.policies[key], key in self._opponents or bad is not None):
+            return self.policies[key].act(step, self.worker_id), bad
+
+    def _collect(
+        self, key: str, step: BatchedStepResult, answer: PolicyStep, bad: np.ndarray | None, rollout: Rollout
+    ) -> str:
+        """Gives the name under which `rollout.rows` counts this key."""
+        policy, spoiled, name = self.policies[key], self._spoiled[key], behavior_name(key)
         if answer.deciding is not None:
-            self._actions[key] = answer.actions
             rollout.decisions[key] += len(answer.deciding)
         if key in self._opponents:
             rollout.rows[key] = rollout.decisions[key]
