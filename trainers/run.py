@@ -39,8 +39,9 @@ def train(
     everyone = [*options.behaviors.values(), *filter(None, [options.default_settings])]
     for settings in everyone:
         check_connectors(settings)
-    # Read when torch loads. Its threads would spin while idle, and beside busy games that is ruinously slow.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # Read when torch loads. Idle threads that spin for longer than between two layers starve the games.
+        os.environ.update(OMP_WAIT_POLICY="PASSIVE", GOMP_SPINCOUNT=os.environ.get("GOMP_SPINCOUNT", "30000"))
     offline = _is_offline(options)
     if not offline:
         check_game(options)

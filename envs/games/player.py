@@ -67,6 +67,7 @@ class Player:
     def _count(self, actions: dict[str, ActionTuple]) -> None:
         if self._first_answer is None:
             self._first_answer = time.perf_counter()
+            logger.info("First action at %.3f.", time.time())
             return
         self.decisions += sum(len(action.continuous) for action in actions.values())
         self.seconds = time.perf_counter() - self._first_answer

@@ -68,7 +68,7 @@ class UnityGame:
             raise UnityEnvironmentException("The Editor is a single game, so worker_id must be 0.")
         self.behavior_specs: dict[str, BehaviorSpec] = {}
         self.package_version = ""
-        self.seconds_waited = 0.0  # For the game's messages. The rest of a step is encoding and decoding.
+        self.seconds_waited = 0.0  # For the game, and for gRPC. The rest of a step is encoding and decoding.
         self._label = "The Unity Editor" if file_name is None else f"The game '{file_name}'"
         self._timeout, self._image_order, self._float_images = timeout_wait, image_order, float_images
         self._router = SideChannelRouter(side_channels)
@@ -102,7 +102,9 @@ class UnityGame:
     def send(self, actions: Mapping[str, ActionTuple]) -> None:
         """Let the game start on these actions. The next `step` then only waits for their outcome."""
         self._send(messages.STEP, actions)
+        started = time.perf_counter()
         self._transport.wait_until_sent()
+        self.seconds_waited += time.perf_counter() - started
 
     def step(self, actions: Mapping[str, ActionTuple]) -> Steps:
         if not self._has_sent:

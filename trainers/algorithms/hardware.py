@@ -9,6 +9,7 @@ import torch
 from envs.spaces import BehaviorSpaces, leaf_spaces
 from trainers.algorithms.trainer import Learner
 from trainers.errors import SettingsError
+from trainers.policy.networks import Actor
 from trainers.settings import TrainerSettings
 
 _AVAILABLE_THREADS = torch.get_num_threads()
@@ -43,8 +44,11 @@ def suits_gpu(spaces: BehaviorSpaces, settings: TrainerSettings) -> bool:
 
 
 def use_threads_for(trainer: Learner, busy_cores: int = 0) -> None:
-    spec = trainer.actor.spec
-    per_row = sum(parameter.numel() for parameter in trainer.actor.parameters())
-    per_row += sum(200 * height * width for height, width, _ in (spec.sensors[i] for i in spec.of_rank(3)))
-    wanted = per_row * trainer.settings.hyperparameters.batch_size // _WORK_PER_THREAD
-    torch.set_num_threads(max(1, min(wanted, _AVAILABLE_THREADS - busy_cores)))
+    wanted = _work_per_row(trainer.actor) * trainer.settings.hyperparameters.batch_size // _WORK_PER_THREAD
+    if (threads := max(1, min(wanted, _AVAILABLE_THREADS - busy_cores))) != torch.get_num_threads():
+        torch.set_num_threads(threads)
+
+
+def _work_per_row(actor: Actor) -> int:
+    pixels = sum(math.prod(actor.spec.sensors[index][:2]) for index in actor.spec.of_rank(3))
+    return sum(parameter.numel() for parameter in actor.parameters()) + 200 * pixels

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -29,6 +30,7 @@ from trainers.settings.hyperparameters import SACHyperparameters
 from trainers.trajectory import Trajectory
 
 _STEPS_IN_AN_UPDATE = 200  # A longer burst is split, so that Ctrl+C and checkpoints do not wait for it.
+_STEPS_DURING_PLAY = 16  # The last of a burst, and at most half of it. The games get them a round later.
 _THREADED_LAG = 64
 
 
@@ -109,14 +111,14 @@ class SACTrainer(Trainer):
         if self.rows_until_update():
             return dict
         count, rate = self._paces["policy"].take(self.step, _STEPS_IN_AN_UPDATE), self.learning_rate
-        seen, stats = [], {"Policy/Learning Rate": rate}
-        tensors = [self._target_weights, *(t for optimizer in self.optimizers.values() for t in optimizer.tensors)]
-        with undone_if_not_finite(tensors, self.step):
-            for _ in range(count):
-                seen.append(self._learn(self.buffer.sample(self.hyperparameters.batch_size), rate))
-                stats |= self.demonstrator.teach()
-        self.policy.version += count
-        return lambda: stats | mean_of_each(seen) | self._coefficients() | self._train_signals()
+        later, seen = min(count // 2, _STEPS_DURING_PLAY), list[dict[str, Tensor]]()
+        stats = {"Policy/Learning Rate": rate} | self._take_steps(count - later, rate, seen)
+
+        def finish() -> dict[str, float]:
+            stats.update(self._take_steps(later, rate, seen))
+            return stats | mean_of_each(seen) | self._coefficients() | self._train_signals()
+
+        return finish
 
     def state_dict(self) -> dict[str, Any]:
         not_learned_from = max(self.step - self.settings.max_steps, 0)
@@ -188,6 +190,17 @@ class SACTrainer(Trainer):
         }
         totals = {"actor": policy_loss + entropy_loss, "critic": q1_loss + q2_loss + value_loss}
         return totals, {tag: term.detach() for tag, term in terms.items()}, errors[0].detach()
+
+    def _take_steps(self, count: int, rate: float, seen: list[dict[str, Tensor]]) -> dict[str, float]:
+        """Adds each step's terms to `seen`, and gives the statistics of cloning."""
+        tensors = [self._target_weights, *(t for optimizer in self.optimizers.values() for t in optimizer.tensors)]
+        stats: dict[str, float] = {}
+        with undone_if_not_finite(tensors, self.step) if count else contextlib.nullcontext():
+            for _ in range(count):
+                seen.append(self._learn(self.buffer.sample(self.hyperparameters.batch_size), rate))
+                stats = self.demonstrator.teach()
+        self.policy.version += count
+        return stats
 
     def _learn(self, batch: AgentBuffer, rate: float) -> dict[str, Tensor]:
         noise = self.rng.standard_normal((len(batch), self.actor.spec.continuous), np.float32)

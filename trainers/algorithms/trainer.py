@@ -105,7 +105,7 @@ class Trainer(Learner, ABC):
         return self.settings.hyperparameters.batch_size
 
     def start_update(self) -> Callable[[], dict[str, float]]:
-        """Do the part of `update` that changes the policy, and give the rest, to be called while the games play."""
+        """Do the part of `update` that the games must wait for, and give the rest, to be called while they play."""
         stats = self.update()
         return lambda: stats
 

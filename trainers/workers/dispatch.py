@@ -71,6 +71,7 @@ class Dispatcher:
         """`quotas` are for all workers together. With `repeatable`, where they end never depends on the clock."""
         told, count = self._told[index], len(self.workers)
         shares = {name: -(-rows // count) for name, rows in quotas.items()}
+        goes_on = repeatable and bool(told.quotas)  # The clock ended its last round, so new weights must wait.
         told.quotas = shares | told.quotas if repeatable else shares
         orders = Orders(told.quotas, seconds, not repeatable, world.version)
         if told.world is None or told.world[0] != world.version:
@@ -78,7 +79,8 @@ class Dispatcher:
         orders.reset = told.world is not None and told.world[1] != world.resets
         told.world = world.version, world.resets
         for key in [*told.weights, *told.waiting]:
-            self._add_role(orders, index, key, world.roles[key])
+            if not goes_on or key in told.waiting or world.roles[key].snapshot:
+                self._add_role(orders, index, key, world.roles[key])
         told.waiting = []
         self._submit(index, orders)
 
