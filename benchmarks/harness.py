@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
+import re
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,6 +42,18 @@ class Run(NamedTuple):
     behavior: str
     megabytes: float  # The peak resident memory of the trainer and its workers, without the game.
     seconds: float
+    launched_at: float  # As `time.time()`.
+    own_megabytes: float  # The same peak with each shared page counted once, if it was asked for.
+
+    @property
+    def game_log(self) -> str:
+        return (self.folder / "run_logs/Player-0.log").read_text(encoding="utf-8")
+
+    @property
+    def rate(self) -> float:
+        """Decisions per second as the game counts them, from its first answered step to its last."""
+        ((decisions, seconds),) = re.findall(r"Answered: (\d+) decisions in ([\d.]+) s", self.game_log)
+        return int(decisions) / float(seconds)
 
     @property
     def model(self) -> Path:
@@ -76,33 +91,53 @@ def shipped(path: str) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def training(
-    command: str, game: str, settings: dict[str, Any], seed: int, port: int, game_args: Sequence[str] = ()
+    command: str,
+    game: str,
+    settings: dict[str, Any],
+    seed: int,
+    port: int,
+    game_args: Sequence[str] = (),
+    *,
+    games: int = 1,
+    until: Callable[[str], bool] | None = None,
+    count_shared_once: bool = False,
 ) -> Iterator[Run]:
-    """Gives the finished run, whose folder is deleted afterwards."""
+    """Gives the finished run, whose folder is deleted afterwards. It gets Ctrl+C once `until(its output)`."""
     name = behavior_name(game_class(game).KEY)
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
+        folder, output = Path(temporary), Path(temporary, "output")
         (folder / "config.yaml").write_text(yaml.safe_dump({"behaviors": {name: settings}}), encoding="utf-8")
         flags = [f"--env={script('playcoach-game')}", f"--seed={seed}", f"--base-port={port}", "--torch-device=cpu"]
-        arguments = [command, "config.yaml", *flags, "--env-args", game, *game_args]
-        started, peak = time.monotonic(), 0.0
-        with (folder / "output").open("wb") as log:
-            process = psutil.Popen(arguments, cwd=folder, stdout=log, stderr=log)
+        arguments = [command, "config.yaml", *flags, f"--num-envs={games}", "--env-args", game, *game_args]
+        started, peak, has_interrupted = time.time(), np.zeros(2), False
+        with output.open("wb") as log:
+            environment = os.environ | {"PYTHONUNBUFFERED": "1"}
+            process = psutil.Popen(arguments, cwd=folder, env=environment, stdout=log, stderr=log)
             while process.poll() is None:
-                peak = max(peak, _megabytes(process))
+                peak = np.maximum(peak, _megabytes(process, count_shared_once))
+                if until and not has_interrupted and until(output.read_text(encoding="utf-8", errors="replace")):
+                    process.send_signal(signal.SIGINT if os.name == "posix" else signal.SIGTERM)
+                    has_interrupted = True
                 with contextlib.suppress(psutil.TimeoutExpired):
                     process.wait(0.5)
-        if process.returncode:
-            sys.exit(f"{command} failed:\n{(folder / 'output').read_text(encoding='utf-8', errors='replace')}")
-        yield Run(folder / "results/ppo", name, peak, time.monotonic() - started)
+        if process.returncode and not has_interrupted:
+            sys.exit(f"{command} failed:\n{output.read_text(encoding='utf-8', errors='replace')}")
+        yield Run(folder / "results/ppo", name, float(peak[0]), time.time() - started, started, float(peak[1]))
 
 
-def _megabytes(process: psutil.Process) -> float:
-    total = 0
+def _megabytes(process: psutil.Process, count_shared_once: bool) -> np.ndarray:
+    """(resident, proportional). The second is slow to get, and where there is none it is the unshared part."""
+    total = np.zeros(2)
     with contextlib.suppress(psutil.Error):
         for member in [process, *process.children(recursive=True)]:
-            total += 0 if "--mlagents-port" in member.cmdline() else member.memory_info().rss
+            if "--mlagents-port" not in member.cmdline():
+                held = member.memory_full_info() if count_shared_once else member.memory_info()
+                total += held.rss, getattr(held, "pss", getattr(held, "uss", 0))
     return total / 2**20
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "MISSED"
 
 
 def actor_of(model: Path) -> Actor:

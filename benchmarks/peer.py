@@ -10,14 +10,14 @@ code is 1 if a target is missed.
 from __future__ import annotations
 
 import contextlib
-import re
 import statistics
 import sys
 import time
 from typing import Any, NamedTuple
 
-from harness import OFFICIAL_BALL, OURS, PEER, parser_for, score, script, spread, training
+from harness import OFFICIAL_BALL, OURS, PEER, parser_for, score, script, spread, training, verdict
 
+from envs.game import idle_actions
 from envs.unity import UnityGame
 
 
@@ -36,6 +36,7 @@ class Result(NamedTuple):
     seconds: float
 
 
+_THREADED, _THREADED_SHARE = "ball-256", 0.7
 _SMALL_BUFFER = {"batch_size": 128, "buffer_size": 1024}
 WORKLOADS = {
     "ball-12": Workload("ball", 12, 50_000, 4.5, OFFICIAL_BALL),
@@ -102,27 +103,33 @@ WORKLOADS = {
 }
 
 
-def train(command: str, workload: Workload, seed: int, port: int) -> Result:
+def train(command: str, workload: Workload, seed: int, port: int, threaded: bool = False) -> Result:
     length = {"max_steps": workload.steps, "summary_freq": workload.steps // 5, "checkpoint_interval": 10**9}
-    settings = {"trainer_type": "ppo", **workload.settings, **length}
+    settings = {"trainer_type": "ppo", **workload.settings, **length, "threaded": threaded}
     with training(command, workload.game, settings, seed, port, [f"--agents={workload.agents}"]) as run:
-        game_log = (run.folder / "run_logs/Player-0.log").read_text(encoding="utf-8")
-        ((decisions, playing),) = re.findall(r"Answered: (\d+) decisions in ([\d.]+) s", game_log)
-        return Result(int(decisions) / float(playing), score(run.model, workload.game), run.megabytes, run.seconds)
+        return Result(run.rate, score(run.model, workload.game), run.megabytes, run.seconds)
 
 
-def rate_without_learning(workload: Workload, seconds: float = 5) -> float:
+def rate_without_learning(workload: Workload, seconds: float = 3) -> float:
     """Of a client that decodes every step and answers with zeros."""
-    with contextlib.closing(
-        UnityGame(f"builtin:{workload.game}", additional_args=[f"--agents={workload.agents}"])
-    ) as game:
-        ((key, _),) = game.reset().items()
-        actions = {key: game.behavior_specs[key].action_spec.empty_action(workload.agents)}
-        started, steps = time.perf_counter(), 0
+    arguments = [f"--agents={workload.agents}"]
+    with contextlib.closing(UnityGame(f"builtin:{workload.game}", additional_args=arguments)) as game:
+        steps, started, decisions = game.reset(), time.perf_counter(), 0
         while time.perf_counter() - started < seconds:
-            game.step(actions)
-            steps += 1
-        return steps * workload.agents / (time.perf_counter() - started)
+            actions = idle_actions(game, steps)
+            steps, decisions = game.step(actions), decisions + sum(len(a.continuous) for a in actions.values())
+        return decisions / (time.perf_counter() - started)
+
+
+def threaded_share(seeds: int, port: int) -> bool:
+    workload = WORKLOADS[_THREADED]
+    shares = [
+        train(script(OURS), workload, seed, port, threaded=True).rate / rate_without_learning(workload)
+        for seed in range(1, seeds + 1)
+    ]
+    is_met = statistics.median(shares) >= _THREADED_SHARE
+    print(f"  threaded: {spread(shares, 2)} of no learning, target {_THREADED_SHARE}: {verdict(is_met)}", flush=True)
+    return is_met
 
 
 def compare(name: str, peer: str, seeds: int, port: int) -> bool:
@@ -138,7 +145,7 @@ def compare(name: str, peer: str, seeds: int, port: int) -> bool:
     for label, runs in results.items():
         rates, returns, megabytes, seconds = map(list, zip(*runs, strict=True))
         print(
-            f"  {label:15} {spread(rates, 0)} decisions/s, final return {spread(returns, 1)}, "
+            f"  {label:15} {spread(rates, 0)} decisions/s, final return {spread(returns, 2)}, "
             f"peak memory {spread(megabytes, 0)} MiB, launch to exit {spread(seconds, 0)} s"
         )
     print(f"  {'no learning':15} {spread(ceilings, 0)} decisions/s")
@@ -146,9 +153,9 @@ def compare(name: str, peer: str, seeds: int, port: int) -> bool:
     ratios = [mine.rate / other.rate for mine, other in zip(ours, theirs, strict=True)]
     fast = statistics.median(ratios) >= workload.target
     learned = statistics.median(run.final_return for run in ours) >= min(run.final_return for run in theirs)
-    print(f"  ratio {spread(ratios, 1)}, target {workload.target}: {'met' if fast else 'MISSED'}")
+    print(f"  ratio {spread(ratios, 1)}, target {workload.target}: {verdict(fast)}")
     print(f"  return within or above the peer's range: {'yes' if learned else 'NO'}", flush=True)
-    return fast and learned
+    return (name != _THREADED or threaded_share(seeds, port)) and fast and learned
 
 
 def main() -> int:
