@@ -54,12 +54,13 @@ def main() -> int:
                 with training(script(OURS), "ball", settings, 1, args.base_port, [f"--agents={agents}"]) as run:
                     runs.append(run)
             time, memory = runs[1].seconds / runs[0].seconds, runs[1].megabytes / runs[0].megabytes
-            met &= max(time, memory) <= 10
-            print(
-                f"{name}: {runs[0].seconds:.1f} s to {runs[1].seconds:.1f} s ({time:.1f}x), {runs[0].megabytes:.0f} MiB "
-                f"to {runs[1].megabytes:.0f} MiB ({memory:.1f}x): {verdict(max(time, memory) <= 10)}",
-                flush=True,
+            seconds, held = (
+                " to ".join(f"{r.seconds:.1f}" for r in runs),
+                " to ".join(f"{r.megabytes:.0f}" for r in runs),
             )
+            is_met = max(time, memory) <= 10
+            met &= is_met
+            print(f"{name}: {seconds} s ({time:.1f}x), {held} MiB ({memory:.1f}x): {verdict(is_met)}", flush=True)
     return 0 if met else 1
 
 

@@ -83,9 +83,13 @@ def parser_for(description: str | None, with_peer: bool = True) -> argparse.Argu
     return parser
 
 
+def shipped_file(path: str) -> dict[str, Any]:
+    return dict(yaml.safe_load((ROOT / "config" / path).read_text(encoding="utf-8")))
+
+
 def shipped(path: str) -> dict[str, Any]:
     """The one behavior's settings in a file of config/."""
-    (settings,) = yaml.safe_load((ROOT / "config" / path).read_text(encoding="utf-8"))["behaviors"].values()
+    (settings,) = shipped_file(path)["behaviors"].values()
     return dict(settings)
 
 
@@ -98,6 +102,7 @@ def training(
     port: int,
     game_args: Sequence[str] = (),
     *,
+    top_level: dict[str, Any] | None = None,
     games: int = 1,
     until: Callable[[str], bool] | None = None,
     count_shared_once: bool = False,
@@ -106,7 +111,8 @@ def training(
     name = behavior_name(game_class(game).KEY)
     with tempfile.TemporaryDirectory() as temporary:
         folder, output = Path(temporary), Path(temporary, "output")
-        (folder / "config.yaml").write_text(yaml.safe_dump({"behaviors": {name: settings}}), encoding="utf-8")
+        config = yaml.safe_dump((top_level or {}) | {"behaviors": {name: settings}})
+        (folder / "config.yaml").write_text(config, encoding="utf-8")
         flags = [f"--env={script('playcoach-game')}", f"--seed={seed}", f"--base-port={port}", "--torch-device=cpu"]
         arguments = [command, "config.yaml", *flags, f"--num-envs={games}", "--env-args", game, *game_args]
         started, peak, has_interrupted = time.time(), np.zeros(2), False

@@ -15,20 +15,20 @@ import statistics
 import sys
 from typing import Any
 
-from harness import OFFICIAL_BALL, OURS, PEER, parser_for, score, script, shipped, spread, training, verdict
+from harness import OFFICIAL_BALL, OURS, PEER, parser_for, score, script, shipped_file, spread, training, verdict
 
 _SOLVED, _TIMES_SOONER, _FIRST_ACTION_SHARE = 95, 10, 0.5
 _OFFICIAL = {"trainer_type": "ppo", **OFFICIAL_BALL, "summary_freq": 12_000}
 
 
-def seconds_until(command: str, settings: dict[str, Any], seed: int, port: int) -> tuple[float, float]:
+def seconds_until(command: str, config: dict[str, Any], seed: int, port: int) -> tuple[float, float]:
     """(the first action, the solved game). Models are scored afterwards, so that scoring slows no run."""
 
     def is_surely_solved(output: str) -> bool:
         return any(float(mean) >= _SOLVED + 2 for mean in re.findall(r"Mean Reward: (\d+\.\d+)", output))
 
-    settings = settings | {"checkpoint_interval": 3000, "keep_checkpoints": 1000}
-    with training(command, "ball", settings, seed, port, until=is_surely_solved) as run:
+    settings = config["behaviors"]["3DBall"] | {"checkpoint_interval": 3000, "keep_checkpoints": 1000}
+    with training(command, "ball", settings, seed, port, top_level=config, until=is_surely_solved) as run:
         (first_action,) = re.findall(r"First action at (\d+\.\d+)", run.game_log)
         # A few episodes rule out most models.
         good = (m for m in run.checkpoints.values() if score(m, "ball", 30) > 80 and score(m, "ball", 300) >= _SOLVED)
@@ -37,11 +37,11 @@ def seconds_until(command: str, settings: dict[str, Any], seed: int, port: int) 
 
 
 def waits(commands: dict[str, str], seeds: int, port: int) -> bool:
-    settings = {PEER: _OFFICIAL, OURS: shipped("ppo/ball.yaml")}
+    configs = {PEER: {"behaviors": {"3DBall": _OFFICIAL}}, OURS: shipped_file("ppo/ball.yaml")}
     found: dict[str, list[tuple[float, float]]] = {label: [] for label in commands}
     for seed in range(1, seeds + 1):
         for label, command in commands.items():
-            found[label].append(seconds_until(command, settings[label], seed, port))
+            found[label].append(seconds_until(command, configs[label], seed, port))
             print(f"seed {seed}, {label}: {found[label][-1]}", file=sys.stderr, flush=True)
     medians = {}
     for label, runs in found.items():
@@ -49,11 +49,10 @@ def waits(commands: dict[str, str], seeds: int, port: int) -> bool:
         medians[label] = statistics.median(first), statistics.median(solved)
         print(f"{label}: first action after {spread(first, 2)} s, solved after {spread(solved, 1)} s")
     share, times = medians[OURS][0] / medians[PEER][0], medians[PEER][1] / medians[OURS][1]
-    print(
-        f"first action in {share:.2f} of the time, target {_FIRST_ACTION_SHARE}: {verdict(share <= _FIRST_ACTION_SHARE)}"
-    )
+    is_prompt = share <= _FIRST_ACTION_SHARE
+    print(f"first action: {share:.2f} of the time, target {_FIRST_ACTION_SHARE}: {verdict(is_prompt)}")
     print(f"solved {times:.1f} times sooner, target {_TIMES_SOONER}: {verdict(times >= _TIMES_SOONER)}", flush=True)
-    return share <= _FIRST_ACTION_SHARE and times >= _TIMES_SOONER
+    return is_prompt and times >= _TIMES_SOONER
 
 
 def memory(commands: dict[str, str], games: int, port: int) -> bool:

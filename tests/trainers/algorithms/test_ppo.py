@@ -5,14 +5,20 @@ import numpy as np
 import pytest
 import torch
 
+from envs.games import game_class
 from envs.games.archery import Archery
 from envs.games.memory import Memory
+from envs.spaces import BehaviorSpaces
 from tests.support.brains import behavior, network
+from tests.support.toys import ECHO, Echo
+from tests.support.training import changed, train
 from trainers.algorithms import PPOTrainer
 from trainers.algorithms.adam import FlatAdam
-from trainers.algorithms.maths import clipped_policy_loss, gae
+from trainers.algorithms.hardware import choose_device, suits_gpu
+from trainers.algorithms.maths import clipped_policy_loss, gae, policy_drift
 from trainers.errors import PlayCoachError
 from trainers.policy.checkpoint import decode_checkpoint, encode_checkpoint
+from trainers.settings import TrainerSettings
 from trainers.testing import create_mock_3dball_brain, simulate_rollout, simulate_trajectory
 from trainers.workers import RolloutWorker
 
@@ -193,3 +199,41 @@ def test_an_update_that_gives_nan_is_undone():
         trainer.update(buffer)
     np.testing.assert_equal(trainer.policy.get_weights(), before)
     assert np.isfinite(list(trainer.update(simulate_rollout(8, brain)).values())).all()
+
+
+def test_the_drift_of_a_policy_estimates_the_divergence_and_counts_clipped_ratios():
+    old, new = torch.distributions.Normal(0.0, 1.0), torch.distributions.Normal(0.2, 0.9)
+    actions = torch.from_numpy(np.random.default_rng(0).standard_normal((100_000, 2)))
+    change, real = new.log_prob(actions) - old.log_prob(actions), torch.arange(100_000) % 2 == 0
+    change[~real] = torch.nan
+    divergence, clipped = map(float, policy_drift(change, 0.2, real))
+    assert divergence == pytest.approx(2 * float(torch.distributions.kl_divergence(old, new)), rel=0.03)
+    assert clipped == pytest.approx(((change[real].exp() > 1.2) | (change[real].exp() < 0.8)).double().mean().item())
+
+
+def test_the_critic_comes_to_explain_the_returns_and_a_still_policy_does_not_drift():
+    _, _, learned = train(Echo(), changed(ECHO, max_steps=1500, hyperparameters__epsilon=0.05))
+    assert learned["Policy/Approx KL"] > 1e-4 and 0 < learned["Policy/Clip Fraction"] <= 1
+    game = Echo()
+    game.pay = lambda right: game.shown[:, 1]
+    assert train(game, changed(ECHO, max_steps=1500))[2]["Policy/Explained Variance"] > 0.9
+    _, _, still = train(game, changed(ECHO, max_steps=300, hyperparameters__learning_rate=0))
+    assert (
+        still["Policy/Approx KL"] < 1e-8
+        and still["Policy/Clip Fraction"] == 0
+        and still["Policy/Explained Variance"] < 0.9
+    )
+
+
+@pytest.mark.parametrize(
+    ("game", "settings", "device"),
+    [
+        ("ball", {}, "cpu"),
+        ("walker", {"network_settings": {"hidden_units": 256, "num_layers": 3}}, "cuda"),
+        ("grid", {}, "cuda"),
+    ],
+)
+def test_only_a_large_network_goes_to_a_gpu_unasked(monkeypatch, game, settings, device):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    suits = suits_gpu(BehaviorSpaces.of(game_class(game).SPEC), TrainerSettings.of(settings))
+    assert choose_device(None, suits).type == device

@@ -161,11 +161,13 @@ def test_a_resumed_run_has_its_ratings_its_pool_and_the_same_team_learning(tmp_p
     np.testing.assert_equal(read_checkpoint(run / "A/checkpoint.pt")["self_play"], before)
 
 
-def test_the_result_does_not_depend_on_where_the_clock_ends_a_round(tmp_path, monkeypatch):
+@pytest.mark.parametrize("sac", [None, {"batch_size": 16, "steps_per_update": 8}])
+def test_the_result_does_not_depend_on_where_the_clock_ends_a_round(tmp_path, monkeypatch, sac):
+    settings = SHORT | ({"trainer_type": "sac", "hyperparameters": sac} if sac else {})
     states = []
     for seconds in (0, 60):
         monkeypatch.setattr("trainers.controller.ROUND_SECONDS", seconds)
-        run, _ = run_inline(tmp_path, Duel(agents=6), {"Duel": SHORT}, run_id=str(seconds))
+        run, _ = run_inline(tmp_path, Duel(agents=6), {"Duel": settings}, run_id=str(seconds))
         states.append(read_checkpoint(run / "Duel/checkpoint.pt"))
     np.testing.assert_equal(*states)
 
