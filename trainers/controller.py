@@ -72,9 +72,11 @@ class Controller:
                 record.show_progress()
             if self._evaluation:
                 self._evaluation.advance(self._behaviors.records, self._behaviors.self_play)
+
+    def evaluate_last(self, should_stop: Callable[[], bool]) -> None:
         if self._evaluation:
             with self._timers.timing("wait_for_evaluation"):
-                self._evaluation.finish(self._behaviors.records, self._behaviors.self_play, self._should_stop)
+                self._evaluation.finish(self._behaviors.records, self._behaviors.self_play, should_stop)
 
     def _update(self, due: list[Record]) -> None:
         with self._timers.timing("update_policy", len(due)):

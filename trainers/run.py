@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
+import math
 import os
 import time
 import zlib
@@ -25,6 +26,10 @@ from trainers.workers.launch import check_game, start_workers
 __all__ = ["train"]
 
 logger = logging.getLogger(__name__)
+
+_SECONDS_TO_EVALUATE = 30  # After --max-time.
+
+Stop = Callable[[], bool]
 
 
 def train(
@@ -47,17 +52,18 @@ def train(
         check_game(options)
         if options.evaluation and not options.checkpoint_settings.inference:
             check_game(options.for_evaluation())
-    if seconds := options.checkpoint_settings.max_time:
-        should_stop = _or_after(seconds, should_stop)
+    deadline = time.monotonic() + (options.checkpoint_settings.max_time or math.inf)
+    stop = _or_at(deadline, should_stop)
     with RunFolder(options) as run, contextlib.ExitStack() as stack:
         extensions = [stack.enter_context(contextlib.closing(writer)) for writer in extension_writers(options)]
-        (_clone if offline else _play)(options, run, [*writers, *extensions], should_stop)
+        if offline:
+            _clone(options, run, [*writers, *extensions], stop)
+        else:
+            _play(options, run, [*writers, *extensions], stop, _or_at(deadline + _SECONDS_TO_EVALUATE, should_stop))
     return run.path
 
 
-def _or_after(seconds: float, should_stop: Callable[[], bool]) -> Callable[[], bool]:
-    deadline = time.monotonic() + seconds
-
+def _or_at(deadline: float, should_stop: Stop) -> Stop:
     @functools.cache
     def announce() -> bool:
         logger.info("The time of --max-time is up. Stopping and saving.")
@@ -77,7 +83,9 @@ def _is_offline(options: RunOptions) -> bool:
     return all(cloned) and not options.checkpoint_settings.inference
 
 
-def _play(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Callable[[], bool]) -> None:
+def _play(
+    options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Stop, stop_evaluating: Stop
+) -> None:
     met: list[str] = []
     with (
         start_workers(options, run.logs) as workers,
@@ -110,7 +118,9 @@ def _play(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], s
             met.append(name)
             return record
 
-        Controller(workers, options, add_behavior, run, stop, referee).run()
+        controller = Controller(workers, options, add_behavior, run, stop, referee)
+        controller.run()
+        controller.evaluate_last(stop_evaluating)
     if met and (absent := [name for name in options.behaviors if name not in met]):
         logger.warning("These behaviors have settings, but never appeared in the game: %s.", ", ".join(absent))
 
@@ -126,7 +136,7 @@ def _start_referee(options: RunOptions, logs: Path) -> contextlib.AbstractContex
     )
 
 
-def _clone(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Callable[[], bool]) -> None:
+def _clone(options: RunOptions, run: RunFolder, writers: Sequence[StatsWriter], stop: Stop) -> None:
     from trainers.offline import clone_behaviors
 
     clone_behaviors(options, run, writers, stop)

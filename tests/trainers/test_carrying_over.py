@@ -178,3 +178,10 @@ def test_sac_takes_its_entropy_coefficients_from_the_timers(tmp_path):
     trainer = new_trainer(spec_of(case), case["settings"])
     trainer.load_state_dict(state_for(trainer, read_checkpoint(run / "B/checkpoint.pt")))
     assert trainer.critic.log_alpha.exp().tolist() == pytest.approx([0.02, 0.3])
+
+
+def test_force_backs_up_its_curves_too(their_run, tmp_path):
+    (their_run / "B/events.out.tfevents.1.host").write_bytes(b"curves")
+    before = files_of(their_run)
+    run_vector(tmp_path, mode={"force": True}, checkpoint_interval=16)
+    assert before.items() <= (files_of(their_run) | files_of(their_run / "run_logs/mlagents-learn")).items()

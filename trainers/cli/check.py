@@ -6,11 +6,10 @@ import argparse
 import contextlib
 import json
 import logging
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from trainers.cli.console import printable, start_logging
+from trainers.cli.console import output_to_stderr, printable, start_logging
 from trainers.cli.options import add_run_arguments, settle_mode, sources_of
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ def check_command(arguments: Sequence[str]) -> int:
         parser.error("give --env or --editor, not both")
     if not (args.config or has_build or args.editor):
         parser.error("give a settings file, or --env")
-    with contextlib.redirect_stdout(sys.stderr) if args.json else contextlib.nullcontext():
+    with output_to_stderr() if args.json else contextlib.nullcontext():
         options = _check(args, has_build or args.editor)
     if args.json:
         print(json.dumps(options.to_data(), indent=2))

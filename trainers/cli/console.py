@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import logging
+import os
 import re
 import sys
+from collections.abc import Iterator
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -33,3 +36,18 @@ def start_logging(level: int = logging.INFO) -> None:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_Console()], False
         logger.setLevel(level)
+
+
+@contextlib.contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """Sends standard output to standard error, also that of libraries, and of processes that start meanwhile."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -6,12 +6,11 @@ import argparse
 import contextlib
 import json
 import logging
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainers.cli.console import printable, start_logging
+from trainers.cli.console import output_to_stderr, printable, start_logging
 from trainers.cli.flags import add_game_flags, add_import_flag, import_named_modules, overrides_of
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ def eval_command(arguments: Sequence[str]) -> int:
         parser.error("--episodes and --max-episode-steps must be at least 1")
     if args.debug:
         start_logging(logging.DEBUG)
-    with contextlib.redirect_stdout(sys.stderr) if args.json else contextlib.nullcontext():
+    with output_to_stderr() if args.json else contextlib.nullcontext():
         ranking = _evaluate(args)
     if args.json:
         data = {label: {name: result.to_data() for name, result in own.items()} for label, own in ranking.items()}

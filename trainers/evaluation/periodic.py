@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from trainers.algorithms.self_play import SelfPlay
-from trainers.errors import USER_ERRORS
+from trainers.errors import USER_ERRORS, PlayCoachError
 from trainers.evaluation.referee import Match, Referee, Side
 from trainers.policy.players import PolicyPlayer
 from trainers.results.behavior_record import BehaviorRecord
@@ -25,6 +25,7 @@ class PeriodicEvaluation:
     def __init__(self, referee: WorkerSet, settings: EvaluationSettings, seed: int) -> None:
         self._referee, self._settings, self._seed = referee, settings, seed
         self._scored_at: dict[str, int] = {}
+        self._has_worked = False
         self._under_way: dict[str, dict[str, Any]] = {}  # The checkpoint of each behavior that is being scored.
 
     def advance(self, records: Mapping[str, BehaviorRecord], self_play: SelfPlay) -> None:
@@ -42,7 +43,7 @@ class PeriodicEvaluation:
     def finish(
         self, records: Mapping[str, BehaviorRecord], self_play: SelfPlay, should_stop: Callable[[], bool]
     ) -> None:
-        """Score the final policies, unless the run was told to stop."""
+        """Score the final policies, unless `should_stop()` first."""
         has_started = False
         while not should_stop() and (self._under_way or not has_started):
             if not self._under_way:
@@ -77,9 +78,12 @@ class PeriodicEvaluation:
         try:
             played = self._referee.result(0)
         except USER_ERRORS as error:
+            if not self._has_worked:  # It would only fail again, and leave the run without a best model.
+                raise PlayCoachError(f"The game of the evaluation does not run. {error}") from error
             logger.warning("The evaluation failed: %s\nTraining goes on, and tries again at the next interval.", error)
             self._referee.replace(0)
             return
+        self._has_worked = True
         for name, state in states.items():
             if episodes := played[name, False]:
                 records[name].add_evaluation(state, Score.of(episodes))

@@ -58,7 +58,7 @@ class Referee:
             actions = idle_actions(self.game, steps)
             for key, step in steps.items():
                 if key not in cast:
-                    cast[key] = _cast(match, tallies, key)
+                    cast[key] = _cast(match._replace(seed=match.seed + now), tallies, key)
                 player, tally = cast[key]
                 if tally:
                     tally.add(key, step, now)
@@ -72,7 +72,12 @@ class Referee:
             if self._says_how_far and time.monotonic() - told_at > _SECONDS_BETWEEN_NEWS:
                 told_at, fewest = time.monotonic(), min(len(tally.episodes) for tally in tallies.values())
                 logger.info("%d of %d episodes have ended, after %d steps.", fewest, match.episodes, now)
-            steps = self.game.step(actions)
+            if any(tally.is_busy(now) for tally in tallies.values()):
+                steps = self.game.step(actions)
+            else:  # Only episodes that were cut are in the way.
+                steps, cast = self.game.reset(), {}
+                for tally in tallies.values():
+                    tally.after_reset(now)
         return {side: tally.episodes for side, tally in tallies.items()}
 
     def close(self) -> None:

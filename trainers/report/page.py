@@ -33,7 +33,9 @@ _FIRST_TAGS = (REWARD, GROUP_REWARD, EVALUATED[0], ELO, HELD_OUT_LOSS, "Environm
 _MOST_EVENTS = 50
 _SEED = "env_settings.seed"
 # These change nothing that is learned.
-_BOOKKEEPING = re.compile(r"checkpoint_settings\.(?!initialize_from)|env_settings\.(seed|base_port)$|debug$")
+_BOOKKEEPING = re.compile(
+    r"checkpoint_settings\.(?!initialize_from)|env_settings\.(seed|base_port)$|debug$|.*sampler_parameters\.seed$"
+)
 
 
 class Group(NamedTuple):

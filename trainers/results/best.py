@@ -18,7 +18,7 @@ from trainers.settings import RunOptions, TrainerSettings
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_WRITES = 30
+_SECONDS_BETWEEN_WRITES, _SHARE_TO_SCORE = 30, 0.8
 
 
 class Standing(NamedTuple):
@@ -39,23 +39,32 @@ class BestModel:
         folder = run.behavior_folder(name)
         self._checkpoint, self._model = folder / f"{folder.name}-best.pt", run.path / f"{folder.name}-best.onnx"
         self._conditions = _conditions(run.options, settings)
-        self._best: Mapping[str, Any] = self._stored() if run.options.checkpoint_settings.resume else {}
+        stored = self._stored() if run.options.checkpoint_settings.resume else {}
+        self._best: Mapping[str, Any] = stored if stored.get("conditions") == self._conditions else {}
+        self._outdated_step: int | None = None if self._best else stored.get("step")
         self._unwritten: Mapping[str, Any] | None = None
-        self._written_at, self._improved_at = time.monotonic(), step
+        self._written_at = time.monotonic()
+        self._improved_at = self._scored_at = step
         self.stop_reason: str | None = None
 
     def offer(self, state: Mapping[str, Any], score: Score, standing: Standing, elo: float | None) -> None:
         rank, step = [standing.stage, score.low if elo is None else elo], state["step"]
+        self._scored_at = max(step, self._scored_at)
         if not self._best or rank > self._best["rank"]:
-            self._improved_at = max(step, self._improved_at)
+            self.note_progress(step)
         if not self._best or rank >= self._best["rank"]:
             self._best = {"rank": rank, "conditions": self._conditions, "step": step, "elo": elo, "score": list(score)}
             self._unwritten = state
-        target, patience = self._settings.stop_at_reward, self._settings.stop_after_no_improvement
-        if target is not None and standing.is_last and score.mean_return >= target:
-            self.stop_reason = f"it has reached stop_at_reward ({target:g}), with a {score}"
-        elif patience and not standing.moves_on_by_itself and step - self._improved_at >= patience:
+        patience = self._settings.stop_after_no_improvement
+        if patience and not standing.moves_on_by_itself and step - self._improved_at >= patience:
             self.stop_reason = f"it has not improved since step {self._improved_at} (stop_after_no_improvement)"
+
+    def note_progress(self, step: int) -> None:
+        self._improved_at = max(step, self._improved_at)
+
+    def compare_with_target(self, score: Score) -> None:
+        if (target := self._settings.stop_at_reward) is not None and score.mean_return >= target:
+            self.stop_reason = f"it has reached stop_at_reward ({target:g}), with a {score}"
 
     @property
     def is_due(self) -> bool:
@@ -65,12 +74,14 @@ class BestModel:
         self._written_at, state = time.monotonic(), self._unwritten
         if state is None:
             return
+        if self._outdated_step is not None:
+            self._keep_outdated()
         write_atomically(self._checkpoint, encode_checkpoint({**state, "best": self._best}))
         if self._has_model:
             write_atomically(self._model, checked_model(policy_from_state(state["policy"])))
         self._unwritten = None
 
-    def conclude(self, played: bool) -> None:
+    def conclude(self, played: bool, step: int) -> None:
         self.write()
         if self._best:
             elo = "" if self._best["elo"] is None else f"an ELO of {self._best['elo']:.1f} and "
@@ -79,6 +90,10 @@ class BestModel:
                 *(self._name, self._model if self._has_model else self._checkpoint),
                 *(self._best["step"], elo, Score(*self._best["score"])),
             )
+            if played and self._scored_at < _SHARE_TO_SCORE * step:
+                logger.info(
+                    "Nothing after step %d was scored, so compare the final model with learn eval.", self._scored_at
+                )
         elif played:
             logger.info("Too few episodes of %s were scored to name a best model.", self._name)
             if self._run.options.checkpoint_settings.force and self._has_model:
@@ -97,19 +112,22 @@ class BestModel:
         except CheckpointError:
             logger.warning("%s is damaged, so the next model that is scored becomes the best.", self._checkpoint)
             return {}
-        if best.get("conditions") != self._conditions:
-            logger.info(
-                "%s was scored under other conditions, so the next model that is scored replaces it.", self._checkpoint
-            )
-            return {}
         return dict(best)
+
+    def _keep_outdated(self) -> None:
+        for path in (self._checkpoint, self._model) if self._has_model else (self._checkpoint,):
+            if path.exists():
+                kept = path.with_stem(f"{path.stem}-{self._outdated_step}-earlier")
+                write_atomically(kept, path.read_bytes())
+                logger.info("%s was scored under other conditions, and is kept as %s.", path, kept)
+        self._outdated_step = None
 
 
 def _conditions(options: RunOptions, settings: TrainerSettings) -> str:
     """What must be the same for two scores to compare."""
-    scoring = options.for_evaluation() if options.evaluation else options
-    parameters = scoring.model_dump(mode="json", include={"environment_parameters"})
-    measure = "ELO" if settings.self_play else "evaluation" if options.evaluation else "training"
-    return json.dumps(
-        [measure, parameters, bool(options.evaluation and options.evaluation.deterministic)], sort_keys=True
-    )
+    parameters = options.environment_parameters
+    how: Any = "ELO" if settings.self_play else "training"
+    if (own := options.evaluation) and not settings.self_play:
+        parameters, how = parameters | own.environment_parameters, [own.deterministic, own.env_path, own.env_args]
+    values = {name: [str(lesson.value) for lesson in each.curriculum] for name, each in parameters.items()}
+    return json.dumps([how, values], sort_keys=True)

@@ -14,11 +14,12 @@ _BLOCKS_IN_A_RUN, _MOST_STEPS_IN_A_BLOCK = 50, 10_000
 
 
 class Judge:
-    """Under self-play it is always the ELO of training, since a return depends on the opponent."""
+    """Under self-play the best model always goes by the ELO of training, since a return depends on the opponent."""
 
     def __init__(self, trainer: Learner, best: BestModel, state_of: Callable[[], State], is_evaluated: bool) -> None:
         self.best, self._trainer, self._state_of = best, trainer, state_of
         settings = trainer.settings
+        self._is_evaluated = is_evaluated
         self._follows_training = not is_evaluated or bool(settings.self_play)
         self._play = RecentPlay(
             settings.best_episodes, min(settings.max_steps // _BLOCKS_IN_A_RUN, _MOST_STEPS_IN_A_BLOCK)
@@ -45,16 +46,21 @@ class Judge:
             self._play.forget_running()
         if standing.stage != self._standing.stage:
             self._play.start_over()
+            self.best.note_progress(self._trainer.step)
         self._standing, self._resets = standing, resets
 
     def add_evaluation(self, state: State, score: Score) -> None:
-        if not self._follows_training:  # Its task is the same in every lesson.
-            self.best.offer(state, score, self._standing._replace(stage=0, is_last=True), None)
+        if state["policy"]["version"]:  # An untrained policy is only the start of the curve.
+            if not self._follows_training:  # Its task is the same in every lesson.
+                self.best.offer(state, score, self._standing._replace(stage=0), None)
+            self.best.compare_with_target(score)
 
     def conclude(self) -> None:
         self._judge(is_last=True)
-        self.best.conclude(self._has_played)
+        self.best.conclude(self._has_played, min(self._trainer.step, self._trainer.settings.max_steps))
 
     def _judge(self, is_last: bool = False) -> None:
         for state, score in self._play.scored(self._trainer.policy.version, self._state_of, is_last):
             self.best.offer(state, score, self._standing, self._elo)
+            if self._standing.is_last and not self._is_evaluated:
+                self.best.compare_with_target(score)

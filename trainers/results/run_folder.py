@@ -54,7 +54,7 @@ class RunFolder:
             ) from error
         try:
             if not settings.inference:
-                back_up(self.path)
+                back_up(self.path, with_events=settings.force and not settings.resume)
         except BaseException:
             self._lock.release()
             raise

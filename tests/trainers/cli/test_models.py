@@ -1,7 +1,10 @@
 """`learn eval`, `learn export` and `learn inspect`."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -9,6 +12,7 @@ import onnxruntime
 import pytest
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec
 
+from envs.adapters import open_adapter
 from envs.brain import observation_spec
 from envs.games.duel import Duel
 from tests.support.games import Noise
@@ -144,3 +148,12 @@ def test_inspect_describes_real_files(learn_here, shared_data):
     files = [*shared_data.rglob("*.onnx"), *shared_data.rglob("*.pt"), shared_data / "demos/visual-chw-hybrid.demo"]
     text = learn_here("inspect", *files).out
     assert text.count("    actions ") == len(files) and "unknown" not in text
+
+
+def test_what_an_environment_prints_stays_out_of_the_json(tmp_path):
+    run, _ = run_inline(tmp_path, open_adapter("gym:CartPole-v1", 0, 1, ()), {"CartPole-v1": {"max_steps": 10}})
+    (tmp_path / "noisy.py").write_text("print('Hello from a library')", encoding="utf-8")
+    command = [sys.executable, "-m", "trainers.cli", "eval", run, "--env=gym:noisy:CartPole-v1", "--json"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8", check=True)
+    assert json.loads(result.stdout)["CartPole-v1"]["episodes"] == 100 and "Hello" in result.stderr

@@ -1,5 +1,7 @@
 """Which episodes count, and the interval around their mean."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -66,7 +68,11 @@ def test_an_agent_that_starts_again_a_few_steps_later_is_waited_for(new_ids):
 def test_endless_episodes_are_cut_and_a_behavior_that_leaves_is_given_up():
     game = Lottery()
     game.by_seat = True
-    assert {(e.length, e.was_cut) for e in counted(game, 8, most_episode_steps=20)} == {(2, False), (20, True)}
+    for most in (20, 150):
+        found = Counter((e.length, e.was_cut) for e in counted(game, 24, most_episode_steps=most))
+        assert found == {(2, False): 12, (most, True): 12}
+    game.restart = lambda agents: game.is_long.fill(True)
+    assert [episode.length for episode in counted(game, 20, most_episode_steps=150)] == [150] * 20
     tally = Tally(5, 30)
     tally.add("A", records((0, 0, False)), 0)
     assert not tally.is_complete(30) and tally.is_complete(31) and not tally.episodes

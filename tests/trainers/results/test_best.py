@@ -146,11 +146,34 @@ serve(lambda seed: game, [game.parameters])
     assert earns(run / "Echo-best.onnx") > 0.9 and f"Echo at step {best_of(run)['step']}, in the evaluation" in output
 
 
-def test_an_evaluation_that_fails_does_not_end_the_run(tmp_path):
-    evaluation = {"env_args": ["--no-such-flag"], "interval": 10**9}
-    config = write_config(tmp_path, {"Duel": shipped("ppo/duel.yaml", max_steps=2000)}, evaluation=evaluation)
-    output = learn(tmp_path, config, "--env=builtin:duel")
-    assert "The evaluation failed: The game 'builtin:duel' exited" in output and "Copied" in output
+def test_an_evaluation_that_never_runs_is_an_error_and_one_that_crashes_later_is_not(tmp_path):
+    settings = {"Duel": shipped("ppo/duel.yaml", max_steps=3000)}
+    config = write_config(tmp_path, settings, evaluation={"env_path": "gym:NoSuchGame-v0"})
+    assert "The game of the evaluation does not run" in learn(tmp_path, config, "--env=builtin:duel", code=1)
+    code = """
+from envs.games.duel import Duel
+from tests.support.games import serve
+
+class Game(Duel):
+    def reset(self):
+        self.reset = lambda: sys.exit(3)
+        return super().reset()
+
+serve(Game)
+"""
+    config = write_config(tmp_path, settings, evaluation={"env_path": str(fake_build(tmp_path, code))})
+    output = learn(tmp_path, config, "--env=builtin:duel", "--force")
+    assert "Duel at step 0, in the evaluation" in output and "The evaluation failed" in output and "Copied" in output
+
+
+def test_a_best_model_of_other_conditions_is_kept_beside_the_new_one(tmp_path):
+    for prize, steps in [(2, 600), (1, 1200)]:
+        config = write_config(tmp_path, {"Echo": ECHO | {"max_steps": steps}}, environment_parameters={"prize": prize})
+        run, _ = run_inline(tmp_path, Echo(), config, resume=prize == 1)
+        if prize == 2:
+            step, first = best_of(run)["step"], (run / "Echo-best.onnx").read_bytes()
+    assert (run / f"Echo-best-{step}-earlier.onnx").read_bytes() == first and best_of(run)["step"] > 600
+    assert read_checkpoint(run / f"Echo/Echo-best-{step}-earlier.pt")["step"] == step
 
 
 def test_max_time_ends_a_run_cleanly(tmp_path, caplog):
