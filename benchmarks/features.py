@@ -12,9 +12,22 @@ import statistics
 import sys
 from typing import Any, NamedTuple
 
-from harness import OURS, Run, actor_of, maze_demonstration, parser_for, score, script, shipped, spread, training
+from harness import (
+    OURS,
+    Run,
+    actor_of,
+    maze_demonstration,
+    parser_for,
+    score,
+    script,
+    shipped,
+    spread,
+    training,
+    verdict,
+)
 
 _SOLVED, _FAILED = 0.9, 0.1
+_MORE_SEEDS_IN_THE_MAZE = 4  # A run there ends at 0 or 1, and one lucky episode can decide which.
 
 
 class Case(NamedTuple):
@@ -55,13 +68,15 @@ def main() -> int:
     with maze_demonstration(args.base_port) as demo:
         for case in cases(demo):
             scores = []
-            for seed in range(1, args.seeds + 1):
+            for seed in range(1, args.seeds * (_MORE_SEEDS_IN_THE_MAZE if case.game == "maze" else 1) + 1):
                 settings = case.settings | {"keep_checkpoints": 0}
                 with training(script(OURS), case.game, settings, seed, args.base_port) as run:
                     scores.append(final_score(run, case.game))
             holds = case.least <= round(statistics.median(scores), 6) <= case.most
             met &= holds
-            print(f"{case.game}, {case.name}: {spread(scores, 2)}{'' if holds else ' MISSED'}", flush=True)
+            within = sum(case.least <= round(each, 6) <= case.most for each in scores)
+            found = f"{spread(scores, 2)}, {within} of {len(scores)} seeds within the bound"
+            print(f"{case.game}, {case.name}: {found}: {verdict(holds)}", flush=True)
     return 0 if met else 1
 
 

@@ -11,12 +11,13 @@ from tests.support.playing import onnx_player
 from tests.support.running import ROOT, learn
 from trainers.policy import load_policies_from_checkpoint
 from trainers.policy.checkpoint import read_checkpoint
+from trainers.results.notes import read_notes
 
-pytestmark = pytest.mark.parametrize(
-    "stored", sorted((ROOT / "tests/data").glob("format-*")), ids=lambda path: path.name
-)
+DATA = ROOT / "tests/data"
+each_format = pytest.mark.parametrize("stored", sorted(DATA.glob("format-*")), ids=lambda path: path.name)
 
 
+@each_format
 def test_a_stored_policy_still_acts_like_the_model_that_was_exported_with_it(stored):
     policy, model = (
         load_policies_from_checkpoint(stored)["Archery"],
@@ -32,6 +33,7 @@ def test_a_stored_policy_still_acts_like_the_model_that_was_exported_with_it(sto
     assert read_demonstration(stored / "archery.demo").acted.sum() == 10
 
 
+@each_format
 def test_a_stored_run_resumes_whole(stored, tmp_path):
     shutil.copytree(stored, tmp_path / "results/ppo")
     output = learn(tmp_path, "results/ppo/configuration.yaml", "--resume", "--strict")
@@ -40,3 +42,14 @@ def test_a_stored_run_resumes_whole(stored, tmp_path):
     np.testing.assert_equal(
         [after[part] for part in ("critic", "optimizers")], [before[part] for part in ("critic", "optimizers")]
     )
+
+
+def test_a_stored_run_of_sac_with_self_play_resumes_with_its_buffer_pool_journal_and_best_model(tmp_path, learn_here):
+    stored = DATA / "sac-2"
+    run = shutil.copytree(stored, tmp_path / "results/ppo")
+    output = learn_here("results/ppo/configuration.yaml", "--resume", "--strict").out
+    before, after = (read_checkpoint(folder / "Duel/checkpoint.pt") for folder in (stored, run))
+    parts = ["step", "critic", "optimizers", "signals", "buffer", "lessons", "self_play"]
+    np.testing.assert_equal([after[part] for part in parts], [before[part] for part in parts])
+    assert "WARNING" not in output and "steps of experience from" in output and "The best model of Duel" in output
+    assert [launch.resumed for launch in read_notes(run / "run_logs/journal.json").launches] == [False, True]

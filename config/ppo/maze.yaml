@@ -1,4 +1,4 @@
-# builtin:maze, explored by curiosity. The best return is 1; without the curiosity block it stays 0.
+# builtin:maze, explored by curiosity. The best return is 1; without the curiosity block most seeds stay at 0.
 behaviors:
   Maze:
     trainer_type: ppo

@@ -133,7 +133,8 @@ def _collapsed(notes: BehaviorNotes) -> Iterator[Advice]:
         f"Entropy collapsed early, from {notes.first_entropy:.2f} at first to {notes.entropy:.2f}. It has been that "
         f"low since step {at:,} of {notes.max_steps:,}, and {sign}.",
         "unless that is the best way to play, start a new run with a higher "
-        f"{'init_entcoef' if notes.trainer_type == 'sac' else 'beta'} or a lower learning_rate, and check that no easy action pays more than trying.",
+        f"{'init_entcoef' if notes.trainer_type == 'sac' else 'beta'} or a lower learning_rate, and check that no "
+        "easy action pays more than trying.",
     )
 
 

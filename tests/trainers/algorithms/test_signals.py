@@ -28,7 +28,7 @@ def solved(episodes):
     return recent(episodes) > 0.95
 
 
-def test_plain_ppo_never_finds_the_end_of_the_maze():
+def test_plain_ppo_does_not_find_the_end_of_the_maze():
     assert recent(train(Maze(), shipped("ppo/maze.yaml", reward_signals__curiosity=None))[1]) < 0.02
 
 
