@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parent
 HOME = ROOT / ".venv"
 SCRIPTS = HOME / ("Scripts" if os.name == "nt" else "bin")
 TORCH = "torch==2.13.0"  # The release that the tests and the figures in the docs are from.
-SHORTCUTS = {"test": ["pytest", "--numprocesses=2", "--dist=loadgroup"]}
+SHORTCUTS = {"test": ["pytest", "--numprocesses=3", "--dist=loadgroup"]}
 
 
 def set_up() -> None:
