@@ -36,8 +36,8 @@ class BestModel:
 
     def __init__(self, name: str, settings: TrainerSettings, step: int, run: RunFolder, exports: bool) -> None:
         self._name, self._settings, self._run, self._exports = name, settings, run, exports
-        folder = run.behavior_folder(name)
-        self._checkpoint, self._model = folder / f"{folder.name}-best.pt", run.path / f"{folder.name}-best.onnx"
+        stem = run.behavior_folder(name).name
+        self._checkpoint, self._model = run.path / f"{stem}-best.pt", run.path / f"{stem}-best.onnx"
         self._conditions = _conditions(run.options, settings)
         stored = self._stored() if run.options.checkpoint_settings.resume else {}
         self._best: Mapping[str, Any] = stored if stored.get("conditions") == self._conditions else {}

@@ -75,7 +75,8 @@ class RunFolder:
             self._begun = True
             mode = self.options.checkpoint_settings
             if mode.force and not (mode.resume or mode.inference):
-                self.status["metadata"] = {"replaced": list(map(self._identity, self.path.glob("*/*.pt")))}
+                found = [*self.path.glob("*.pt"), *self.path.glob("*/*.pt")]
+                self.status["metadata"] = {"replaced": list(map(self._identity, found))}
                 self.write_status()
             folder = self.logs if mode.inference else self.path
             write_atomically(folder / "configuration.yaml", self.options.to_yaml())

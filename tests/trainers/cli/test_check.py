@@ -150,8 +150,8 @@ environment_parameters:
 def editor(monkeypatch, free_port):
     """A scene with these agents, in which the last behavior comes late."""
     monkeypatch.setattr("envs.unity.game.EDITOR_PORT", free_port)
-    monkeypatch.setattr("trainers.checking.game._FEWEST_STEPS", 2)
-    monkeypatch.setattr("trainers.checking.game._MOST_STEPS", 5)
+    monkeypatch.setattr("envs.game._FEWEST_STEPS", 2)
+    monkeypatch.setattr("envs.game._MOST_STEPS", 5)
 
     def play(agents):
         brains = [brain(key, 1, [3]) for key in agents]

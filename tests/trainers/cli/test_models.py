@@ -89,7 +89,7 @@ def test_a_users_connector_needs_to_be_imported_and_then_reaches_the_workers(lea
 
 
 def test_an_export_is_the_model_that_the_run_wrote_and_replaces_nothing_unasked(echo, learn_here, tmp_path):
-    learn_here("export", echo / "Echo/Echo-best.pt", "-o", "new/a.onnx")
+    learn_here("export", echo / "Echo-best.pt", "-o", "new/a.onnx")
     assert (tmp_path / "new/a.onnx").read_bytes() == (echo / "Echo-best.onnx").read_bytes()
     assert "already exists" in learn_here("export", echo, "-o", "new/a.onnx", code=1).err
     learn_here("export", echo, "-o", "new/a.onnx", "--force")

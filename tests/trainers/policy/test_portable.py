@@ -121,9 +121,13 @@ def test_a_damaged_or_newer_checkpoint_is_named(tmp_path):
             load_policies_from_checkpoint(path)
 
 
-def test_a_checkpoint_of_mlagents_learn_is_named(shared_data):
-    with pytest.raises(CheckpointError, match="mlagents-learn"):
-        load_policies_from_checkpoint(shared_data / "checkpoints/Seeker")
+def test_a_torch_file_of_something_else_is_named(tmp_path):
+    torch.save({"weights": torch.zeros(2)}, tmp_path / "other.pt")
+    with pytest.raises(CheckpointError, match="neither PlayCoach nor mlagents-learn"):
+        load_policies_from_checkpoint(tmp_path / "other.pt")
+    torch.save({"Policy": {"layer.weight": torch.zeros(2)}, "global_step": {}}, tmp_path / "old.pt")
+    with pytest.raises(CheckpointError, match="whose network is not known here"):
+        load_policies_from_checkpoint(tmp_path / "old.pt")
 
 
 def test_the_mask_in_a_dict_observation_is_obeyed():

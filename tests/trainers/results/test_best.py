@@ -28,7 +28,7 @@ def earns(model):
 
 
 def best_of(run, name="Echo"):
-    return read_checkpoint(run / f"{name}/{name}-best.pt")
+    return read_checkpoint(run / f"{name}-best.pt")
 
 
 def last_step(run):
@@ -173,7 +173,7 @@ def test_a_best_model_of_other_conditions_is_kept_beside_the_new_one(tmp_path):
         if prize == 2:
             step, first = best_of(run)["step"], (run / "Echo-best.onnx").read_bytes()
     assert (run / f"Echo-best-{step}-earlier.onnx").read_bytes() == first and best_of(run)["step"] > 600
-    assert read_checkpoint(run / f"Echo/Echo-best-{step}-earlier.pt")["step"] == step
+    assert read_checkpoint(run / f"Echo-best-{step}-earlier.pt")["step"] == step
 
 
 def test_max_time_ends_a_run_cleanly(tmp_path, caplog):
