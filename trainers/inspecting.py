@@ -57,7 +57,7 @@ def _checkpoint(state: Mapping[str, Any]) -> Facts:
         facts["reward signals"] = ", ".join(policy["settings"]["reward_signals"])
         facts["lessons"] = ", ".join(f"{name} {number}" for name, number in state.get("lessons", {}).items())
         facts["ELO"] = f"{state['self_play']['elo']:.1f}" if "self_play" in state else ""
-        facts["best, with a"] = str(Score(*state["best"]["score"])) if "best" in state else ""
+        facts["best, by its"] = str(Score(*state["best"]["score"])) if "best" in state else ""
     return facts
 
 

@@ -18,7 +18,7 @@ from trainers.settings import RunOptions, TrainerSettings
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_WRITES, _SHARE_TO_SCORE = 30, 0.8
+_SECONDS_BETWEEN_WRITES, _SHARE_TO_SCORE = 30, 0.75
 
 
 class Standing(NamedTuple):

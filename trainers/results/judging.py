@@ -10,7 +10,7 @@ from trainers.results.recent_play import RecentPlay, State
 from trainers.results.score import Played, Score
 from trainers.trajectory import Episode
 
-_BLOCKS_IN_A_RUN, _MOST_STEPS_IN_A_BLOCK = 50, 10_000
+_CANDIDATES_IN_A_RUN, _MOST_STEPS_BETWEEN = 50, 10_000
 
 
 class Judge:
@@ -22,7 +22,7 @@ class Judge:
         self._is_evaluated = is_evaluated
         self._follows_training = not is_evaluated or bool(settings.self_play)
         self._play = RecentPlay(
-            settings.best_episodes, min(settings.max_steps // _BLOCKS_IN_A_RUN, _MOST_STEPS_IN_A_BLOCK)
+            settings.best_episodes, min(settings.max_steps // _CANDIDATES_IN_A_RUN, _MOST_STEPS_BETWEEN)
         )
         self._standing, self._resets = Standing(), 0
         self._elo: float | None = None
@@ -41,7 +41,7 @@ class Judge:
         self._elo = elo
         if not self._has_played or standing.stage == self._standing.stage:
             self._standing = standing
-        self._judge()
+        self._judge(is_last=standing.stage != self._standing.stage)
         if resets != self._resets:
             self._play.forget_running()
         if standing.stage != self._standing.stage:
@@ -59,7 +59,7 @@ class Judge:
         self._judge(is_last=True)
         self.best.conclude(self._has_played, min(self._trainer.step, self._trainer.settings.max_steps))
 
-    def _judge(self, is_last: bool = False) -> None:
+    def _judge(self, is_last: bool) -> None:
         for state, score in self._play.scored(self._trainer.policy.version, self._state_of, is_last):
             self.best.offer(state, score, self._standing, self._elo)
             if self._standing.is_last and not self._is_evaluated:

@@ -133,7 +133,7 @@ class TrainerSettings(Section):
     max_steps: Count = 500_000
     stop_at_reward: Float | None = None
     stop_after_no_improvement: Count | None = None
-    best_episodes: Annotated[Int, Field(ge=2)] = 50
+    best_episodes: Annotated[Int, Field(ge=2)] = 30
     time_horizon: Count = 64
     summary_freq: Count = 50_000
     threaded: bool = False

@@ -46,6 +46,8 @@ def test_a_built_in_game_is_learned_and_its_model_alone_earns_the_same(trained, 
     exported = mean_return(game, onnx_player(run / f"{behavior}.onnx"), 60 if name == "ball" else 500)
     assert min(in_training, exported) >= 0.95 * game.BEST_RETURN
     assert exported == pytest.approx(in_training, abs=0.03 * game.BEST_RETURN)
+    best = mean_return(game, onnx_player(run / f"{behavior}-best.onnx"), 24 if name == "ball" else 200)
+    assert best >= 0.9 * game.BEST_RETURN
     assert not advise(read_notes(run / "run_logs/journal.json"))
 
 

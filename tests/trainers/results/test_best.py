@@ -15,6 +15,8 @@ from tests.support.training import changed, shipped
 from trainers.algorithms import PPOTrainer, SACTrainer
 from trainers.errors import SettingsError
 from trainers.policy.checkpoint import read_checkpoint
+from trainers.results.recent_play import RecentPlay
+from trainers.results.score import Played
 from trainers.settings import load_options
 
 SAC = {
@@ -195,3 +197,20 @@ def test_what_cannot_work_is_refused():
             load_options(None, {"checkpoint_settings": {"max_time": text}})
     with pytest.raises(SettingsError, match="the Editor is only one"):
         load_options(None, {"evaluation": {"episodes": 5}}).for_evaluation()
+
+
+def test_with_few_long_episodes_and_a_late_lesson_the_best_is_still_a_trained_model():
+    """As the ball's: 12 agents whose episodes grow to 1000 steps by step 30,000, and a lesson at step 57,600."""
+    play, ages, found = RecentPlay(30, 2000), np.zeros(12, int), []
+    for step in range(12, 60_000, 12):
+        play.add_decisions(12, step // 2000)
+        ages += 1
+        for agent in np.flatnonzero(ages >= min(20 + (step / 30_000) ** 4 * 1000, 1000) - np.arange(12)):
+            play.add_episode(Played(ages[agent] / 10, ages[agent]))
+            ages[agent] = 0
+        if step % 240 == 0:
+            found += play.scored(step // 2000, {"step": step}.copy, is_last=step == 57_600)
+            if step == 57_600:
+                play.start_over()
+    state, score = max(found, key=lambda each: each[1].low)
+    assert state["step"] > 30_000 and score.mean_return > 80
