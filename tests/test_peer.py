@@ -13,10 +13,13 @@ import numpy as np
 import pytest
 import yaml
 
+from envs.brain import behavior_name
 from envs.games import game_class
 from envs.unity.demos import read_demonstration
+from tests.support.demos import maze_demo
 from tests.support.playing import mean_return, onnx_player
-from tests.support.running import ROOT, learn, mean_rewards, write_config
+from tests.support.running import ROOT, learn, mean_rewards, scalars, write_config
+from tests.support.training import shipped
 from trainers.algorithms import PPOTrainer
 from trainers.policy.mlagents_names import renamed
 from trainers.policy.networks import get_weights, set_weights
@@ -25,7 +28,7 @@ from trainers.workers import RolloutWorker
 
 PEER = os.environ.get("PLAYCOACH_PEER")
 pytestmark = pytest.mark.skipif(not PEER, reason="PLAYCOACH_PEER does not name an mlagents-learn command")
-STEPS = {"ball": 36_000, "walker": 48_000, "grid": 12_000, "memory": 15_000, "archery": 12_000}
+STEPS = {"ball": 36_000, "walker": 48_000, "grid": 12_000, "memory": 15_000, "archery": 12_000, "pick": 20_000}
 
 
 def peer(folder, game, settings, port):
@@ -38,17 +41,18 @@ def peer(folder, game, settings, port):
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_the_peer_learns_a_built_in_game_and_reads_a_recording_of_its_model(tmp_path, free_port, name):
+def test_the_peer_learns_a_game_we_resume_its_run_and_it_reads_a_recording(tmp_path, free_port, name):
     settings = yaml.safe_load(load_options(preset_path(name)).to_yaml())
     ((behavior, own),) = settings["behaviors"].items()
     own.update(max_steps=STEPS[name], summary_freq=STEPS[name] // 4)
     own["hyperparameters"]["learning_rate_schedule"] = "constant"
     rewards = mean_rewards(peer(tmp_path, name, settings, free_port))
     game, model = game_class(name)(), tmp_path / f"results/ppo/{behavior}.onnx"
-    assert rewards[-1] > rewards[0] and mean_return(game, onnx_player(model), 100) > 0.6 * game.BEST_RETURN
-    own["max_steps"], own["summary_freq"] = STEPS[name] * 5 // 4, STEPS[name] // 8
-    resumed = learn(tmp_path, write_config(tmp_path, {behavior: own}), f"--env=builtin:{name}", "--resume", "--seed=2")
-    assert mean_rewards(resumed)[-1] > rewards[-1] - 0.1 * game.BEST_RETURN and "WARNING" not in resumed
+    before = mean_return(game, onnx_player(model), 100)
+    assert rewards[-1] > rewards[0] and before > 0.6 * game.BEST_RETURN
+    own["max_steps"] = STEPS[name] * 5 // 4
+    resumed = learn(tmp_path, write_config(tmp_path, **settings), f"--env=builtin:{name}", "--resume", "--seed=2")
+    assert mean_return(game, onnx_player(model), 100) > before - 0.1 * game.BEST_RETURN and "WARNING" not in resumed
     model = tmp_path / f"results/ppo/run_logs/mlagents-learn/{behavior}.onnx"
     learn(tmp_path, "record", model, f"--env=builtin:{name}", "-o", "a.demo", "--max-steps=300", "--episodes=99")
     assert read_demonstration(tmp_path / "a.demo").acted.sum() > 200
@@ -56,6 +60,29 @@ def test_the_peer_learns_a_built_in_game_and_reads_a_recording_of_its_model(tmp_
     own["summary_freq"], own["hyperparameters"]["buffer_size"] = 500, 512
     peer(tmp_path, name, settings, free_port)
     assert "Losses.PretrainingLoss" in (tmp_path / "results/ppo/run_logs/timers.json").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "steps", "tag"),
+    [
+        ("ball", "sac/ball.yaml", 8000, None),
+        ("sacrifice", "poca/sacrifice.yaml", 10_000, "Losses/Value Loss"),
+        ("maze", "imitation/maze.yaml", 6000, "Losses/GAIL Loss"),
+    ],
+)
+def test_critics_and_reward_models_carry_over(tmp_path, free_port, name, path, steps, tag):
+    maze_demo(tmp_path)
+    behavior, own = behavior_name(game_class(name).KEY), shipped(path, max_steps=steps, summary_freq=steps // 5)
+    peer(tmp_path, name, {"behaviors": {behavior: own}}, free_port)
+    model = tmp_path / f"results/ppo/{behavior}.onnx"
+    before = mean_return(game_class(name)(), onnx_player(model), 50)
+    config = write_config(tmp_path, {behavior: own | {"max_steps": 2 * steps}})
+    assert "WARNING" not in learn(tmp_path, config, f"--env=builtin:{name}", "--resume", "--seed=2")
+    assert mean_return(game_class(name)(), onnx_player(model), 50) >= before - 0.1 * game_class(name).BEST_RETURN
+    if tag:
+        logged = scalars(tmp_path / "results/ppo" / behavior)[tag]
+        theirs, ours = ([value for step, value in logged if (step > steps) == later] for later in (False, True))
+        assert ours[0] < 1.5 * theirs[-1]
 
 
 def in_our_names(weights):

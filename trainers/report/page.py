@@ -173,9 +173,18 @@ def _marks(name: str, groups: Sequence[Group], axis: str) -> Iterator[Mark]:
 def _differences(groups: Sequence[Group]) -> str:
     known = [group for group in groups if group.settings]
     keys = dict.fromkeys(key for group in known for key in group.settings)
-    rows = [[key, *(group.settings.get(key, "not set") for group in known)] for key in keys]
-    rows = [list(map(escape, row)) for row in rows if len(set(row[1:])) > 1]
+    rows = []
+    for key in keys:
+        values = [_setting(group, key) for group in known]
+        if len(set(values) - {""}) > 1:
+            rows.append(list(map(escape, [key, *values])))
     return f"<h2>Settings that differ</h2>{_table(['Setting', *(group.key for group in known)], rows)}" if rows else ""
+
+
+def _setting(group: Group, key: str) -> str:
+    """Empty for a behavior that the group does not have."""
+    is_its = not key.startswith("behaviors.") or key.startswith(tuple(f"behaviors.{n}." for n in group.runs[0].curves))
+    return group.settings.get(key, "not set") if is_its else ""
 
 
 def _time(runs: Sequence[Run]) -> str:

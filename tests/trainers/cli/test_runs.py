@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.running import Launch, fake_build, learn, scalars, until, write_config
 from trainers.policy.checkpoint import read_checkpoint
+from trainers.report.runs import read_runs
 from trainers.run import train
 from trainers.settings import load_options
 
@@ -81,6 +82,8 @@ def test_what_a_run_leaves(first_run):
     logged = scalars(run / "3DBall")
     tags = logged.pop(None).Tags()
     assert set(logged) == {
+        *(f"Policy/{name}" for name in ("Approx KL", "Clip Fraction", "Explained Variance")),
+        "Environment/Steps Per Second",
         *(f"Environment/{tag}" for tag in ("Cumulative Reward", "Episode Length")),
         *(f"Losses/{tag} Loss" for tag in ("Policy", "Value")),
         *(
@@ -209,6 +212,8 @@ def test_a_crashed_game_is_restarted_within_the_limits_and_the_run_is_saved(tmp_
     assert re.search(
         r"exited with code 7 while playing(.|\n)*NullReferenceException(.|\n)*Starting game 0 again", output
     )
+    ((kind, step, text),) = read_runs([tmp_path / "results"])[0].events("3DBall")
+    assert kind == "restart" and 2000 < step <= 2400 and "exited with code 7" in text
     assert ("--restarts-rate-limit-n=1" in output) == bool(code)
     assert state(tmp_path)["step"] > (4000 if code else 5999) and (tmp_path / "results/ppo/3DBall.onnx").exists()
 
