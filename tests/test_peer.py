@@ -51,9 +51,14 @@ def test_the_peer_learns_a_game_we_resume_its_run_and_it_reads_a_recording(tmp_p
     before = mean_return(game, onnx_player(model), 100)
     assert rewards[-1] > rewards[0] and before > 0.6 * game.BEST_RETURN
     own["max_steps"] = STEPS[name] * 5 // 4
-    resumed = learn(tmp_path, write_config(tmp_path, **settings), f"--env=builtin:{name}", "--resume", "--seed=2")
-    assert mean_return(game, onnx_player(model), 100) > before - 0.1 * game.BEST_RETURN and "WARNING" not in resumed
-    model = tmp_path / f"results/ppo/run_logs/mlagents-learn/{behavior}.onnx"
+    # At a constant rate, either trainer's policy wanders once a game is solved. So one seed says little.
+    config, after = write_config(tmp_path, **settings), []
+    for seed in "234":
+        shutil.copytree(tmp_path / "results/ppo", tmp_path / "results" / seed)
+        flags = [f"--env=builtin:{name}", "--resume", f"--seed={seed}", f"--run-id={seed}"]
+        assert "WARNING" not in learn(tmp_path, config, *flags)
+        after.append(mean_return(game, onnx_player(tmp_path / f"results/{seed}/{behavior}.onnx"), 100))
+    assert np.median(after) > before - 0.1 * game.BEST_RETURN
     learn(tmp_path, "record", model, f"--env=builtin:{name}", "-o", "a.demo", "--max-steps=300", "--episodes=99")
     assert read_demonstration(tmp_path / "a.demo").acted.sum() > 200
     own.update(max_steps=3000, behavioral_cloning={"demo_path": "a.demo"})
