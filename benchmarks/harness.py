@@ -116,6 +116,7 @@ def training(
         flags = [f"--env={script('playcoach-game')}", f"--seed={seed}", f"--base-port={port}", "--torch-device=cpu"]
         arguments = [command, "config.yaml", *flags, f"--num-envs={games}", "--env-args", game, *game_args]
         started, peak, has_interrupted = time.time(), np.zeros(2), False
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job would pass on "ignore".
         with output.open("wb") as log:
             environment = os.environ | {"PYTHONUNBUFFERED": "1"}
             process = psutil.Popen(arguments, cwd=folder, env=environment, stdout=log, stderr=log)
