@@ -32,7 +32,9 @@ def seconds_until(command: str, config: dict[str, Any], seed: int, port: int) ->
         (first_action,) = re.findall(r"First action at (\d+\.\d+)", run.game_log)
         # A few episodes rule out most models.
         good = (m for m in run.checkpoints.values() if score(m, "ball", 30) > 80 and score(m, "ball", 300) >= _SOLVED)
-        solved = next((model.stat().st_mtime for model in good), math.inf)
+        # A run that was stopped too soon counts in mlagents-learn's favour.
+        unsolved = math.inf if command == script(OURS) else run.launched_at + run.seconds
+        solved = next((model.stat().st_mtime for model in good), unsolved)
         return float(first_action) - run.launched_at, solved - run.launched_at
 
 
