@@ -16,6 +16,7 @@ from envs.brain import team_of
 from envs.game import Behavior, survey
 from trainers.errors import CheckpointError, PlayCoachError
 from trainers.evaluation.referee import MOST_EPISODE_STEPS, Lineup, Match, Referee, Side, make_referee
+from trainers.policy.checkpoint import behavior_in
 from trainers.policy.players import Model
 from trainers.results.score import Played, Score
 from trainers.settings import RunOptions
@@ -98,8 +99,9 @@ def _lineups(models: Sequence[Model], behaviors: Mapping[str, Behavior], chosen:
 def _parts(model: Model, behaviors: Mapping[str, Behavior], chosen: str | None) -> dict[str, str]:
     """The model's own name for each behavior of the game that it plays."""
     parts = {name: name for name in model.names if name in behaviors and chosen in (None, name)}
-    if model.path.suffix.lower() == ".onnx" and model.path.stem in behaviors and not chosen:
-        parts = {model.path.stem: model.names[0]}  # A behavior's name may itself end in a number.
+    if not parts and model.path.suffix.lower() == ".onnx":
+        name = behavior_in(model.path)
+        parts = {name: model.names[0]} if name in behaviors and chosen in (None, name) else {}
     if not parts and len(model.names) == 1 and (chosen in behaviors if chosen else len(behaviors) == 1):
         parts = {chosen or next(iter(behaviors)): model.names[0]}
     if not parts:

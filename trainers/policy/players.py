@@ -11,7 +11,7 @@ from mlagents_envs.base_env import ActionSpec, ActionTuple
 from envs.brain import BatchedStepResult
 from envs.spaces import BehaviorSpaces, action_spec_of, leaf_spaces
 from trainers.errors import CheckpointError, ConnectorError
-from trainers.policy.checkpoint import behavior_in, policy_from_state, read_checkpoints
+from trainers.policy.checkpoint import policy_from_state, read_checkpoints
 from trainers.policy.mlagents_policy import Sensors, stored_policy
 from trainers.policy.policy import Policy
 from trainers.policy.runtime import acting_network
@@ -63,7 +63,7 @@ class Model:
         self.path, self._deterministic = path, deterministic
         self._onnx = UnityModel.read(path, deterministic) if path.suffix.lower() == ".onnx" else None
         self._checkpoints = {} if self._onnx else read_checkpoints(path)
-        self.names = list(self._checkpoints) or [behavior_in(path)]
+        self.names = list(self._checkpoints) or [path.stem]
 
     def player(self, name: str, in_game: BehaviorSpaces | None = None) -> Player:
         """`in_game` helps where a checkpoint of mlagents-learn does not tell its sensors."""
