@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import sys
 
-from harness import OURS, PEER, parser_for, script, training
+from harness import OURS, PEER, parser_for, script, training, verdict
 
 _BUFFER, _BRIEF = 20_000, 500
 
@@ -32,7 +32,7 @@ def main() -> int:
         held[label] = peak_megabytes(command, _BUFFER, args.base_port) - peak_megabytes(command, _BRIEF, args.base_port)
         print(f"{label}: {held[label]:,.0f} MiB for {_BUFFER - _BRIEF:,} steps", flush=True)
     share = held[OURS] / held[PEER]
-    print(f"share {share:.3f}, target 0.25: {'met' if share <= 0.25 else 'MISSED'}")
+    print(f"share {share:.3f}, target 0.25: {verdict(share <= 0.25)}")
     return 0 if share <= 0.25 else 1
 
 

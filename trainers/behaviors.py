@@ -57,7 +57,11 @@ class Behaviors:
         for key in sorted(self._keys):
             trainer = self.records[behavior_name(key)].trainer
             roles[key] = Role(trainer.policy, trainer.step, self.self_play.snapshot_for(key))
-        return World(roles, lessons.curriculum.values, lessons.version, lessons.resets + self.self_play.changes)
+        return World(roles, lessons.curriculum.values, lessons.version, self._resets)
+
+    @property
+    def _resets(self) -> int:
+        return self._lessons.resets + self.self_play.changes
 
     def due(self) -> list[Record]:
         return [record for record in self.learning.values() if not record.trainer.rows_until_update()]
@@ -125,8 +129,7 @@ class Behaviors:
         self._lessons.check(self.records)
         standing, leagues = self._lessons.standing, self.self_play.leagues
         for name, record in self.learning.items():
-            resets = self._lessons.resets + self.self_play.changes
-            record.judge.advance(standing, resets, leagues[name].elo if name in leagues else None)
+            record.judge.advance(standing, self._resets, leagues[name].elo if name in leagues else None)
             record.stop_if_told()
         self.self_play.advance(self.learning)
 
@@ -162,7 +165,7 @@ class Behaviors:
                 if record.is_resumed and not saved and isinstance(elo, float):  # All that mlagents-learn keeps.
                     self.self_play.leagues[name].elo = self.self_play.leagues[name].pool[0].elo = elo
             if record.is_learning:
-                record.judge.advance(self._lessons.standing, self._lessons.resets + self.self_play.changes, None)
+                record.judge.advance(self._lessons.standing, self._resets, None)
         trainer = self.records[name].trainer
         if (known := trainer.policy.spaces) != spaces:
             raise PlayCoachError(

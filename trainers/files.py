@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from trainers.errors import WriteError
+from trainers.errors import PlayCoachError, WriteError
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|^\.|[. ]$')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|run_logs|configuration\.yaml", re.IGNORECASE)
@@ -60,3 +60,8 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
     except OSError as error:
         logging.getLogger(__name__).warning("%s could not be deleted: %s.", path, error.strerror)
+
+
+def require_unused(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise PlayCoachError(f"'{path}' already exists.\nFix: choose another name, or add --force.")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from trainers.cli.flags import add_import_flag, import_named_modules
 from trainers.errors import PlayCoachError
+from trainers.files import require_unused
 
 logger = logging.getLogger(__name__)
 
@@ -29,8 +30,7 @@ def export_command(arguments: Sequence[str]) -> int:
     args = parser.parse_args(arguments)
     if args.output.suffix.lower() != ".onnx":
         parser.error("the name after -o must end in .onnx, or Unity will not import it")
-    if args.output.exists() and not args.force:
-        raise PlayCoachError(f"'{args.output}' already exists.\nFix: choose another name, or add --force.")
+    require_unused(args.output, args.force)
     if args.checkpoint.suffix.lower() == ".onnx":
         raise PlayCoachError(f"'{args.checkpoint}' is a model already.\nFix: give its .pt file, or the run's folder.")
     from trainers.policy import export_onnx, load_policies_from_checkpoint

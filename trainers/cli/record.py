@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trainers.cli.flags import add_game_flags, add_import_flag, import_named_modules, overrides_of
 from trainers.cli.signals import StopRequest
-from trainers.errors import PlayCoachError
+from trainers.files import require_unused
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -33,8 +33,7 @@ def record_command(arguments: Sequence[str]) -> int:
     args = parser.parse_args(arguments)
     if min(args.episodes, args.max_steps) < 1:
         parser.error("--episodes and --max-steps must be at least 1")
-    if args.output.exists() and not args.force:
-        raise PlayCoachError(f"'{args.output}' already exists.\nFix: choose another name, or add --force.")
+    require_unused(args.output, args.force)
     from trainers.recording import Recorder, load_actors, record
     from trainers.settings import load_options
     from trainers.workers.launch import check_game, open_game

@@ -44,14 +44,15 @@ class PeriodicEvaluation:
         self, records: Mapping[str, BehaviorRecord], self_play: SelfPlay, should_stop: Callable[[], bool]
     ) -> None:
         """Score the final policies, unless `should_stop()` first."""
-        has_started = False
-        while not should_stop() and (self._under_way or not has_started):
-            if not self._under_way:
-                has_started = True
-                self._start(
-                    [n for n, r in records.items() if r.learned_until != self._scored_at.get(n)], records, self_play
-                )
-            elif self._referee.wait(0.25):
+        self._wait(records, should_stop)
+        if not should_stop():
+            unscored = [name for name, record in records.items() if record.learned_until != self._scored_at.get(name)]
+            self._start(unscored, records, self_play)
+            self._wait(records, should_stop)
+
+    def _wait(self, records: Mapping[str, BehaviorRecord], should_stop: Callable[[], bool]) -> None:
+        while self._under_way and not should_stop():
+            if self._referee.wait(0.25):
                 self._take_result(records)
 
     def _start(self, names: list[str], records: Mapping[str, BehaviorRecord], self_play: SelfPlay) -> None:
