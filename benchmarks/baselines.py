@@ -60,7 +60,7 @@ def main() -> None:
         for seed in args.seeds:
             settings = settings_of(args.kind, task, _STEPS_FOR_A_PACE[args.kind] if args.pace else args.steps)
             top_level = task.file if args.kind == "tuned" else None
-            arguments = typical_game(task, script("playcoach-game"))[0] if args.pace else task.arguments()
+            arguments = typical_game(task)[0] if args.pace else task.arguments()
             with training(command, task.game, settings, seed, args.base_port, arguments, top_level=top_level) as run:
                 measured: dict[str, Any] = (
                     {"pace": round(run.rate)} if args.pace else {"curve": Curve.of(run)._replace(seconds=[])}

@@ -39,7 +39,7 @@ def measure(task: Task, seed: int, port: int) -> dict[str, Any]:
     """A built-in game gets its own file, of which auto keeps what describes the task."""
     own = next(iter(task.file.get("behaviors", {"": {}}).values()))
     settings = own | {"trainer_type": "auto", "max_steps": task.steps, "summary_freq": task.steps // 100}
-    arguments, without = typical_game(task, script("playcoach-game"))
+    arguments, without = typical_game(task)
     with training(script(OURS), task.game, settings, seed, port, arguments, top_level=task.file) as run:
         measured = {"pace": run.rate, "pace_without_learning": without, "curve": Curve.of(run)}
         # Under self-play the mean return is always 0, so the model meets a scripted rival.

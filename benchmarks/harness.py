@@ -25,7 +25,9 @@ import yaml
 from mlagents_envs.base_env import ActionSpec, ActionTuple
 
 from envs.brain import BatchedStepResult, behavior_name
+from envs.game import idle_actions
 from envs.games import game_class
+from envs.unity import UnityGame
 from trainers.recording import Actor, load_actors
 
 ROOT = Path(__file__).parents[1]
@@ -142,6 +144,16 @@ def _megabytes(process: psutil.Process, count_shared_once: bool) -> np.ndarray:
                 held = member.memory_full_info() if count_shared_once else member.memory_info()
                 total += held.rss, getattr(held, "pss", getattr(held, "uss", 0))
     return total / 2**20
+
+
+def rate_without_learning(name: str, game_args: Sequence[str], seconds: float = 3) -> float:
+    """Decisions a second, with a client that decodes every step and answers with zeros."""
+    with contextlib.closing(UnityGame(script("playcoach-game"), additional_args=[name, *game_args])) as game:
+        steps, started, decisions = game.reset(), time.perf_counter(), 0
+        while time.perf_counter() - started < seconds:
+            actions = idle_actions(game, steps)
+            steps, decisions = game.step(actions), decisions + sum(len(a.continuous) for a in actions.values())
+        return decisions / (time.perf_counter() - started)
 
 
 def verdict(is_met: bool) -> str:

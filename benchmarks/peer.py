@@ -9,16 +9,23 @@ code is 1 if a target is missed.
 
 from __future__ import annotations
 
-import contextlib
 import statistics
 import sys
-import time
 from typing import Any, NamedTuple
 
-from harness import OFFICIAL_BALL, OURS, PEER, difference, parser_for, score, script, spread, training, verdict
-
-from envs.game import idle_actions
-from envs.unity import UnityGame
+from harness import (
+    OFFICIAL_BALL,
+    OURS,
+    PEER,
+    difference,
+    parser_for,
+    rate_without_learning,
+    score,
+    script,
+    spread,
+    training,
+    verdict,
+)
 
 
 class Workload(NamedTuple):
@@ -27,6 +34,10 @@ class Workload(NamedTuple):
     steps: int
     target: float
     settings: dict[str, Any]
+
+    @property
+    def arguments(self) -> list[str]:
+        return [f"--agents={self.agents}"]
 
 
 class Result(NamedTuple):
@@ -107,25 +118,15 @@ WORKLOADS = {
 def train(command: str, workload: Workload, seed: int, port: int, threaded: bool = False) -> Result:
     length = {"max_steps": workload.steps, "summary_freq": workload.steps // 5, "checkpoint_interval": 10**9}
     settings = {"trainer_type": "ppo", **workload.settings, **length, "threaded": threaded}
-    with training(command, workload.game, settings, seed, port, [f"--agents={workload.agents}"]) as run:
+    with training(command, workload.game, settings, seed, port, workload.arguments) as run:
         return Result(run.rate, score(run.model, workload.game, _EPISODES), run.megabytes, run.seconds)
-
-
-def rate_without_learning(workload: Workload, seconds: float = 3) -> float:
-    """Of a client that decodes every step and answers with zeros."""
-    arguments = [f"--agents={workload.agents}"]
-    with contextlib.closing(UnityGame(f"builtin:{workload.game}", additional_args=arguments)) as game:
-        steps, started, decisions = game.reset(), time.perf_counter(), 0
-        while time.perf_counter() - started < seconds:
-            actions = idle_actions(game, steps)
-            steps, decisions = game.step(actions), decisions + sum(len(a.continuous) for a in actions.values())
-        return decisions / (time.perf_counter() - started)
 
 
 def threaded_share(seeds: int, port: int) -> bool:
     workload = WORKLOADS[_THREADED]
     shares = [
-        train(script(OURS), workload, seed, port, threaded=True).rate / rate_without_learning(workload)
+        train(script(OURS), workload, seed, port, threaded=True).rate
+        / rate_without_learning(workload.game, workload.arguments)
         for seed in range(1, seeds + 1)
     ]
     is_met = statistics.median(shares) >= _THREADED_SHARE
@@ -141,7 +142,7 @@ def compare(name: str, peer: str, seeds: int, port: int) -> bool:
         for label, command in commands.items():
             results[label].append(train(command, workload, seed, port))
             print(f"{name}, seed {seed}, {label}: {results[label][-1]}", file=sys.stderr, flush=True)
-        ceilings.append(rate_without_learning(workload))
+        ceilings.append(rate_without_learning(workload.game, workload.arguments))
     print(f"\n{name}: {workload.steps:,} steps; median (range) of {seeds} seeds")
     for label, runs in results.items():
         rates, finals, megabytes, seconds = map(list, zip(*runs, strict=True))

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import time
 from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
-from harness import Run
+from harness import Run, rate_without_learning
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from envs.game import idle_actions
 from envs.games import GAMES, game_class
-from envs.unity import UnityGame
 from trainers.settings import preset_path
 
 STEPS_A_SECOND = 900  # Of the typical game, with no learning.
@@ -93,20 +89,10 @@ class Curve(NamedTuple):
         return next((index for index, mean in enumerate(self.smoothed()) if mean >= wanted), None)
 
 
-def typical_game(task: Task, command: str) -> tuple[list[str], float]:
+def typical_game(task: Task) -> tuple[list[str], float]:
     """(the arguments that give the game the typical pace, its measured pace). Sleeping and the wire take time too."""
     deciding = task.agents / 2 if task.game == "archery" else task.agents  # An archer decides in one step of two.
     wanted_ms = 1000 * deciding / STEPS_A_SECOND
-    overhead_ms = 1000 * deciding / _pace_without_learning(task, command, wanted_ms) - wanted_ms
-    step_ms = max(wanted_ms - overhead_ms, 0)
-    return task.arguments(step_ms), _pace_without_learning(task, command, step_ms)
-
-
-def _pace_without_learning(task: Task, command: str, step_ms: float, seconds: float = 2) -> float:
-    """Decisions a second, with a client that answers every step with zeros."""
-    with contextlib.closing(UnityGame(command, additional_args=[task.game, *task.arguments(step_ms)])) as game:
-        steps, started, decisions = game.reset(), time.perf_counter(), 0
-        while time.perf_counter() - started < seconds:
-            actions = idle_actions(game, steps)
-            steps, decisions = game.step(actions), decisions + sum(len(a.continuous) for a in actions.values())
-        return decisions / (time.perf_counter() - started)
+    overhead_ms = 1000 * deciding / rate_without_learning(task.game, task.arguments(wanted_ms)) - wanted_ms
+    arguments = task.arguments(max(wanted_ms - overhead_ms, 0))
+    return arguments, rate_without_learning(task.game, arguments)

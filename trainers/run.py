@@ -68,7 +68,7 @@ def train_on(
             "This machine has room for %d games, so auto starts that many. --num-envs sets another number.", games
         )
         options.env_settings.num_envs = games
-    everyone = [*options.behaviors.values(), *filter(None, [options.default_settings])]
+    everyone = options.all_settings()
     for settings in everyone:
         check_connectors(settings)
         _import_bodies(settings)

@@ -73,17 +73,17 @@ class Replay(TrajectoryReplay):
         self._start_empty()
 
     def add_trajectory(self, trajectory: Trajectory) -> None:
-        piece, batch = trajectory.to_agentbuffer(), TrajectoryBatch.of([trajectory])
+        rows, batch = trajectory.to_agentbuffer(), TrajectoryBatch.of([trajectory])
         if not len(self):
             require_room(self, self.ring.capacity, trajectory.bytes_per_step)
         kept = [AgentBuffer.ACTIONS_PRE, AgentBuffer.DONES, AgentBuffer.ACTIONS]
         columns = {name: batch.column(name) for name in kept} | {AgentBuffer.REWARDS: paid_by_game(batch)}
         if self._spec.branches:
-            open_to_all = np.zeros((len(piece), sum(self._spec.branches)), bool)
-            columns[AgentBuffer.ACTION_MASK] = piece.get(AgentBuffer.ACTION_MASK, open_to_all)
+            open_to_all = np.zeros((len(rows), sum(self._spec.branches)), bool)
+            columns[AgentBuffer.ACTION_MASK] = rows.get(AgentBuffer.ACTION_MASK, open_to_all)
         if self._spec.memory_size:
             columns[AgentBuffer.MEMORY] = recorded_memory(batch, self._spec.memory_size)
-        self.add(piece, columns)
+        self.add(rows, columns)
 
     def prioritize(self, batch: AgentBuffer, errors: np.ndarray) -> None:
         """A sequence is as urgent as its largest error."""

@@ -17,7 +17,7 @@ _MOST_GAMES = 8  # More would leave the trainer too few updates for each step.
 def games_to_start(options: RunOptions) -> int:
     """As many as the cores and the memory pay for, if that is left to auto."""
     env = options.env_settings
-    everyone = [*options.behaviors.values(), *filter(None, [options.default_settings])]
+    everyone = options.all_settings()
     is_build = env.env_path and not (env.env_path.startswith(BUILTIN_PREFIX) or is_adapter_path(env.env_path))
     is_decided = "num_envs" in env.model_fields_set or env.ray_address or options.checkpoint_settings.inference
     if is_decided or not (is_build and everyone and all(map(_follows_the_clock, everyone))):

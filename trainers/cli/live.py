@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
 def _read_options(args: argparse.Namespace) -> RunOptions:
     """A file that is also used for builds may name one, and a mode. Neither applies to a Play."""
     options = options_from(args)
-    if any(each and each.trainer_type == "bc" for each in (options.default_settings, *options.behaviors.values())):
+    if any(each.trainer_type == "bc" for each in options.all_settings()):
         raise SettingsError("trainer_type bc learns with no game.\nFix: give this file to learn, without 'live'.")
     env, mode = options.env_settings, options.checkpoint_settings
     env.env_path, env.num_envs, env.ray_address = None, 1, None

@@ -186,6 +186,10 @@ class RunOptions(Section):
 
     _source: str = PrivateAttr("the settings")
 
+    def all_settings(self) -> list[TrainerSettings]:
+        """Those of each named behavior, and the defaults if there are any."""
+        return [*self.behaviors.values(), *filter(None, [self.default_settings])]
+
     def settings_for(self, behavior: str) -> TrainerSettings:
         if behavior not in self.behaviors and self.default_settings is None and self.behaviors:
             raise SettingsError(

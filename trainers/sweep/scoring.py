@@ -23,7 +23,7 @@ def summarise_every_stage(options: RunOptions) -> None:
     """How often a run is summarised changes nothing that it learns."""
     if not options.behaviors:
         options.default_settings = options.settings_for("")
-    for settings in filter(None, [*options.behaviors.values(), options.default_settings]):
+    for settings in options.all_settings():
         settings.summary_freq = max(1, min(settings.summary_freq, settings.max_steps // STAGES))
 
 
