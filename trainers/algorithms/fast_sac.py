@@ -34,8 +34,10 @@ _CRITICS, _POLICY_DELAY = 2, 2
 _MINIBATCHES_IN_A_SAMPLE = 16  # Drawing from the buffer costs by the call more than by the row.
 _LOG_STD_RANGE = (-5.0, 1.0)
 # These are in units of scaled returns. The highest alpha lets entropy fall below its target where it costs much.
-_LOG_ALPHA_RANGE, _ALPHA_RATE = (math.log(1e-4), math.log(0.005)), 0.005
-_EARLY_ALPHA, _EARLY_STEPS = 0.1, 2500
+_LEAST_ALPHA, _MOST_ALPHA, _ALPHA_RATE = 1e-6, 0.002, 0.005
+# Exploration starts wide, and narrows by a factor of e in so many gradient steps.
+_EARLY_ALPHA, _EARLY_STEPS = 0.3, 1000
+_EARLY_DISCRETE_ALPHA, _EARLY_ENTROPY_SHARE, _EARLY_DISCRETE_STEPS = 0.1, 0.7, 3000
 _CROSS_ENTROPY_WEIGHT = 0.0005
 _STEPS_TO_SLOW_DOWN, _LEAST_RATE_SHARE = 30_000, 0.2
 
@@ -62,7 +64,7 @@ class TwinCritic(nn.Module):
         inputs = sum(size for (size,) in spec.sensors) + spec.continuous
         self.q = QEnsemble(_CRITICS, inputs, [hidden_units] * 2, 1 + sum(spec.branches))
         self.target = copy.deepcopy(self.q)
-        self.register_buffer("log_alpha", torch.full([2], _LOG_ALPHA_RANGE[1]))
+        self.register_buffer("log_alpha", torch.tensor([_EARLY_ALPHA, _MOST_ALPHA]).log())
 
 
 class FastSACTrainer(OffPolicyTrainer):
@@ -95,12 +97,9 @@ class FastSACTrainer(OffPolicyTrainer):
 
     @property
     def learning_rate(self) -> float:
-        return super().learning_rate * self._annealing
-
-    @property
-    def _annealing(self) -> float:
-        """The factor on the learning rate and the noise. It calms a good policy, and needs no `max_steps`."""
-        return max(1 / math.sqrt(1 + self.gradient_steps / _STEPS_TO_SLOW_DOWN), _LEAST_RATE_SHARE)
+        """It falls with the gradient steps, which calms a good policy and needs no `max_steps`."""
+        share = 1 / math.sqrt(1 + self.gradient_steps / _STEPS_TO_SLOW_DOWN)
+        return super().learning_rate * max(share, _LEAST_RATE_SHARE)
 
     def make_critic(self, signals: list[str]) -> TwinCritic:
         return TwinCritic(self.actor.spec, self.hyperparameters.critic_hidden_units)
@@ -114,13 +113,14 @@ class FastSACTrainer(OffPolicyTrainer):
     def process_trajectory(self, trajectory: Trajectory) -> None:
         super().process_trajectory(trajectory)
         rewards = paid_by_game(TrajectoryBatch.of([trajectory]))
-        self.returns.add(trajectory.agent_id, rewards, trajectory.starts_episode, trajectory.episode is not None)
         self.returns.has_terminated |= trajectory.done_reached
+        self.returns.add(trajectory.agent_id, rewards, trajectory.starts_episode, trajectory.episode is not None)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def take_steps(self, count: int, learning_rate: float) -> tuple[list[Terms], Stats]:
         history = []
         for start in range(0, count, _MINIBATCHES_IN_A_SAMPLE):
+            lowest, highest = self._log_alpha_range()
             for batch in self.minibatches(min(count - start, _MINIBATCHES_IN_A_SAMPLE)):
                 gradient, errors = self.critic_gradient(batch)
                 self.optimizers["critic"].step(gradient, learning_rate)
@@ -128,9 +128,7 @@ class FastSACTrainer(OffPolicyTrainer):
                 if self.gradient_steps % _POLICY_DELAY == 0:
                     gradient, excess_entropies = self.actor_gradient(batch)
                     self.optimizers["actor"].step(gradient, learning_rate)
-                    self.critic.log_alpha.sub_(excess_entropies.clamp(-1, 1), alpha=_ALPHA_RATE).clamp_(
-                        *_LOG_ALPHA_RANGE
-                    )
+                    self.critic.log_alpha.sub_(excess_entropies.clamp(-1, 1), alpha=_ALPHA_RATE).clamp_(lowest, highest)
                     self.update_targets()
             history.append({"Losses/Q1 Loss": errors[0].square().mean(), "Losses/Q2 Loss": errors[1].square().mean()})
         return history, {}
@@ -156,14 +154,12 @@ class FastSACTrainer(OffPolicyTrainer):
     def actor_gradient(self, batch: Minibatch) -> tuple[Tensor, Tensor]:
         """(the gradient of the policy's loss, how far its two entropies are above their targets).
 
-        The loss is alpha * log-probability - Q: of a fresh sample for continuous actions, and its mean over the
-        choices for each branch. The latter has no gradient once the policy is sure, so a little of the
-        cross-entropy to softmax(Q / alpha) is added.
+        The loss is alpha * log-probability - Q, where Q is the critics' mean: of a fresh sample for continuous
+        actions, and its mean over the choices for each branch. The latter has no gradient once the policy is sure,
+        so a little of the cross-entropy to softmax(Q / alpha) is added.
         """
         spec, given, size = self.actor.spec, self.hyperparameters, self.actor.spec.continuous
         alpha, discrete_alpha = self.critic.log_alpha.exp()
-        # Without this, the first safe choice wins before any better one is found, such as standing still.
-        discrete_alpha = discrete_alpha + _EARLY_ALPHA * math.exp(-self.gradient_steps / _EARLY_STEPS)
         outputs, trace = self._dense_actor.run(batch.obs)
         inputs, d_outputs, excess = batch.obs, [], torch.zeros_like(self.critic.log_alpha)
         if size:
@@ -172,9 +168,7 @@ class FastSACTrainer(OffPolicyTrainer):
         values, layers = self.critic.q.run(inputs)
         probabilities = self._probabilities(outputs[:, 2 * size :], batch.forbidden)
         if size:
-            q = _expected_q(values, probabilities)
-            is_lower = q[0] < q[1]
-            d_values = torch.stack([is_lower, ~is_lower]).float()[:, None]
+            d_values = torch.full_like(values[:, :1], 1 / _CRITICS)
             if spec.branches:
                 d_values = torch.cat([d_values, d_values * probabilities.T], 1)
             d_action = self.critic.q.input_gradient(d_values, layers, size)
@@ -185,9 +179,7 @@ class FastSACTrainer(OffPolicyTrainer):
             beyond = outputs[:, size : 2 * size] - log_std
             d_outputs += [d_mean, d_log_std.masked_fill_(d_log_std * beyond < 0, 0)]
             # A Gaussian of the deviation that a sample has after the tanh would have this entropy, less a constant.
-            excess[0] = 2 * (
-                (log_std + (slope + 1e-6).log()).mean() - math.log(given.target_deviation * self._annealing)
-            )
+            excess[0] = 2 * ((log_std + (slope + 1e-6).log()).mean() - math.log(given.target_deviation))
         if spec.branches:
             advantages = values[:, 1:].mean(0).T
             weighted = probabilities * advantages + discrete_alpha * torch.special.entr(probabilities)
@@ -196,7 +188,9 @@ class FastSACTrainer(OffPolicyTrainer):
             d_outputs.append(probabilities * totals - weighted + _CROSS_ENTROPY_WEIGHT * (probabilities - best))
             entropy = torch.special.entr(probabilities).sum(1).mean()
             most = sum(map(math.log, spec.branches)) or 1
-            excess[1] = 5 * (entropy / most - given.target_entropy_share)
+            # Without this, the first safe choice wins before any better one is found, such as standing still.
+            early = _EARLY_ENTROPY_SHARE * math.exp(-self.gradient_steps / _EARLY_DISCRETE_STEPS)
+            excess[1] = 5 * (entropy / most - given.target_entropy_share - early)
         gradient, views = self._gradients["actor"]
         self._dense_actor.backward(torch.cat(d_outputs, 1) / len(outputs), trace, views)
         return gradient, excess
@@ -206,7 +200,7 @@ class FastSACTrainer(OffPolicyTrainer):
         rows = count * given.batch_size
         # An end is often the late result of a mistake, which longer returns trace back sooner.
         n_step = given.n_step if self.returns.has_terminated else given.n_step_without_ends
-        batch = self.buffer.sample_n_step(rows, n_step, self.returns.gamma)
+        batch = self.buffer.sample_n_step(rows, n_step, self.returns.gamma, given.recency)
         obs, next_obs = (np.hstack(self.policy.standardise(s), dtype=np.float32) for s in (batch.obs, batch.next_obs))
         actions = batch[AgentBuffer.ACTIONS_PRE]
         taken = np.zeros((rows, 1 + sum(spec.branches)), np.float32)
@@ -253,6 +247,17 @@ class FastSACTrainer(OffPolicyTrainer):
         super().load_state_dict(state)
         self.returns.load_state_dict(state.get("returns", {}))
         self.gradient_steps = state.get("gradient_steps", 0)
+
+    def _log_alpha_range(self) -> Tensor:
+        """[lowest and highest, continuous and discrete]
+
+        An actor that trusts an untrained critic pushes its actions to their ends, and fills the buffer with whatever
+        habit that leads to, such as running on its back. So the continuous alpha has a floor, which starts high.
+        """
+        floor = max(_EARLY_ALPHA * math.exp(-self.gradient_steps / _EARLY_STEPS), _LEAST_ALPHA)
+        discrete_ceiling = _EARLY_DISCRETE_ALPHA * math.exp(-self.gradient_steps / _EARLY_DISCRETE_STEPS)
+        bounds = [[floor, _LEAST_ALPHA], [max(floor, _MOST_ALPHA), max(discrete_ceiling, _MOST_ALPHA)]]
+        return torch.tensor(bounds, device=self.device).log()
 
     def _probabilities(self, logits: Tensor, forbidden: Tensor) -> Tensor:
         """[N, sum of branches]"""

@@ -12,7 +12,8 @@ import numpy as np
 from trainers.filters import Moments
 
 _LARGEST_SCALED_RETURN = 5
-_HORIZONS_IN_AN_EPISODE, _LEAST_GAMMA = 2, 0.5
+_HORIZON_IN_EPISODES, _HORIZON_IN_ENDLESS_EPISODES, _LEAST_HORIZON = 2, 0.5, 2
+_FIRST_HORIZON, _STEPS_TO_SEE_ONE_FURTHER = 100, 250
 _MOST_AGENTS = 100_000  # Agents can leave without ending their episode.
 
 
@@ -28,10 +29,17 @@ class ReturnStatistics:
 
     @property
     def gamma(self) -> float:
-        """Looking further ahead than an episode lasts only adds noise."""
+        """The horizon, 1 / (1 - gamma), is limited by the episodes and by the experience so far.
+
+        Looking further than an episode lasts mostly adds noise. But if the game can end one, looking less far is a
+        trap: an agent that fails early would see no gain in lasting longer. A far horizon prevents rare failures, and
+        slows the start.
+        """
         if not self._adaptive_gamma:
             return self._gamma
-        return min(self._gamma, max(1 - _HORIZONS_IN_AN_EPISODE / self._longest, _LEAST_GAMMA))
+        by_experience = max(_FIRST_HORIZON, self._moments.n / _STEPS_TO_SEE_ONE_FURTHER)
+        by_episodes = self._longest * (_HORIZON_IN_EPISODES if self.has_terminated else _HORIZON_IN_ENDLESS_EPISODES)
+        return min(self._gamma, 1 - 1 / max(min(by_episodes, by_experience), _LEAST_HORIZON))
 
     @property
     def scale(self) -> float:

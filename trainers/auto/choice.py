@@ -54,7 +54,8 @@ def choose(behavior: Behavior, given: TrainerSettings) -> Choice:
         "network_settings.goal_conditioning_type": ("none", "a goal is one more observation"),
     }
     if "extrinsic" in given.reward_signals:
-        chosen["reward_signals.extrinsic.gamma"] = 0.99, "it is lowered by itself where episodes are short"
+        gamma = 0.995 if trainer_type == "fast_sac" else 0.99
+        chosen["reward_signals.extrinsic.gamma"] = gamma, "the highest; it is lower while episodes or the run are short"
     if given.summary_freq == TrainerSettings().summary_freq:
         chosen["summary_freq"] = _SUMMARY_FREQ, ""
     chosen |= _off_policy(behavior, given) if trainer_type == "fast_sac" else _on_policy(behavior, given, trainer_type)

@@ -75,14 +75,16 @@ class TrajectoryReplay:
             batch[AgentBuffer.MASKS] = (offsets < runs).ravel()
         return AgentBuffer(batch)
 
-    def sample_n_step(self, count: int, steps: int, gamma: float) -> AgentBuffer:
+    def sample_n_step(self, count: int, steps: int, gamma: float, recency: float = 1) -> AgentBuffer:
         """Single rows, each joined with up to `steps` - 1 that follow it in its episode.
 
         `rewards` is their discounted sum. The next observation and action mask are those after the last of them,
-        and `discounts` is the factor on what comes then: 0 if the episode has terminated.
+        and `discounts` is the factor on what comes then: 0 if the episode has terminated. A row's age, as a share of
+        the buffer, is a uniform number to the power of `recency`.
         """
         held, capacity = self.ring.columns, self.ring.capacity
-        rows, _ = self.ring.draw(count)
+        ages = (len(self) * self.ring.rng.random(count) ** recency).astype(np.int64)
+        rows = (self._added - 1 - ages) % capacity
         last, rewards, discounts = rows, held[AgentBuffer.REWARDS][rows], np.full(count, gamma, np.float32)
         for _ in range(steps - 1):
             ahead = held[_AHEAD][last]

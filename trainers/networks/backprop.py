@@ -18,6 +18,7 @@ from torch.nn import functional as F
 from trainers.networks.actor import Actor
 
 _layer_norm_backward = torch.ops.aten.native_layer_norm_backward.default
+_relu_backward = torch.ops.aten.threshold_backward.default
 _silu_backward = torch.ops.aten.silu_backward.default
 _ONLY_INPUT = [True, False, False]
 
@@ -80,7 +81,7 @@ class QEnsemble(nn.Module):
             else:
                 d_outputs = torch.bmm(d_values.mT, self.head_weight)
             _, z, mean, inverse_std, outputs = layers[index]
-            d_outputs.mul_(outputs.sign())
+            d_outputs = _relu_backward(d_outputs, outputs, 0)
             d_z, _, _ = _layer_norm_backward(d_outputs, z, z.shape[-1:], mean, inverse_std, None, None, _ONLY_INPUT)
             found.insert(0, d_z)
         return found

@@ -58,10 +58,11 @@ class FastOnPolicyHyperparameters(OnPolicyHyperparameters):
     buffer_size: Count = setting(1024, "An update comes once more steps than this are gathered")
     learning_rate: NonNegative = setting(1e-3, "The critic's learning rate, and the highest of the actor")
     learning_rate_schedule: Schedule = setting("constant", "Whether the learning rate falls until max_steps")
+    beta: NonNegative = setting(1e-3, "The weight of the entropy bonus")
     lambd: Fraction = setting(0.9, "The lambda of generalised advantage estimation")
     num_epoch: Count = setting(10, "Passes over the buffer; with threaded, as few as 2 if the next buffer is full")
-    target_kl: Positive = setting(0.03, "How far an update should move the policy; the actor's rate adapts to it")
-    adaptive_gamma: bool = setting(True, "Lower gamma where episodes are too short for it")
+    target_kl: Positive = setting(0.02, "How far an update should move the policy; the actor's rate adapts to it")
+    adaptive_gamma: bool = setting(True, "Lower gamma while the episodes, or the run so far, are too short for it")
 
 
 class FastPPOHyperparameters(FastOnPolicyHyperparameters, PPOHyperparameters):
@@ -108,12 +109,13 @@ class FastSACHyperparameters(OffPolicyHyperparameters):
     buffer_init_steps: Natural = setting(1000, "Steps before learning starts")
     steps_per_update: Positive = setting(2.0, "Agent steps for each gradient step; it may be a fraction")
     tau: Fraction = setting(0.02, "How far the target network moves in every second gradient step")
-    n_step: Count = setting(6, "Rewards that are summed before a critic's estimate takes over")
+    n_step: Count = setting(3, "Rewards that are summed before a critic's estimate takes over")
     n_step_without_ends: Count = setting(2, "The same, while only Max Step has ended episodes")
+    recency: Annotated[Positive, Field(ge=1)] = setting(2.0, "How much replay prefers new steps; 1 draws all alike")
     critic_hidden_units: Count = setting(128, "The width of the critics' two layers")
-    target_deviation: Positive = setting(0.12, "The most noise on a continuous action of -1 to 1; it falls with time")
+    target_deviation: Positive = setting(0.12, "The most noise on a continuous action of -1 to 1, after the start")
     target_entropy_share: Fraction = setting(0.15, "The most entropy to keep in choices, as a share of a random one's")
-    adaptive_gamma: bool = setting(True, "Lower gamma where episodes are too short for it")
+    adaptive_gamma: bool = setting(True, "Lower gamma while the episodes, or the run so far, are too short for it")
 
 
 class BCHyperparameters(Hyperparameters):

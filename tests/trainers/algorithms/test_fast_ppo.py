@@ -65,6 +65,15 @@ def test_with_nothing_left_to_learn_it_stops_moving():
     assert trainer.update()["Policy/Learning Rate"] < 1e-5
 
 
+@pytest.mark.parametrize(("interrupted", "horizon"), [(True, 10), (False, 40)])
+def test_it_looks_beyond_the_longest_episode_only_if_the_game_ends_episodes(interrupted, horizon):
+    trainer = FastPPOTrainer(SPEC, {"hyperparameters": {"batch_size": 8, "buffer_size": 16, "num_epoch": 1}})
+    trajectory = simulate_trajectory(20, SPEC)
+    trajectory.columns["dones"][-1], trajectory.columns["max_step"][-1] = not interrupted, interrupted
+    trainer.process_trajectory(trajectory)
+    assert trainer.update()["Policy/Gamma"] == pytest.approx(1 - 1 / horizon)
+
+
 def test_auto_learns_what_only_a_group_is_paid_for():
     settings = {"trainer_type": "auto", "hyperparameters": {"updates_per_step": 0.03}, "max_steps": 20_000}
     trainer, episodes, _ = train(

@@ -35,7 +35,7 @@ def trainer_and_batch(kind):
 
     for parameter in trainer.critic.parameters():
         parameter.data += 0.3 * normal(*parameter.shape)
-    trainer.gradient_steps = 10**6  # Past the early bonus on the choices' entropy.
+    trainer.gradient_steps = 10**6  # Past the early exploration.
     trainer.critic.log_alpha[:] = torch.tensor([-1.0, -2.0])
     obs, forbidden = normal(16, 6), normal(2, 16, sum(branches)) > 0.7
     forbidden[:, :, [branch.start for branch in trainer.actor.spec.branch_slices]] = False
@@ -58,7 +58,7 @@ def plain_q(ensemble, inputs):
 
 
 def plain_policy(trainer, ensemble, obs, forbidden, noise):
-    """(the smaller Q of a sample, all outputs, the sample's log-probability, the log-probabilities of each branch)"""
+    """(each critic's Q of a sample, all outputs, the sample's log-probability, the log-probabilities of each branch)"""
     heads, branches = trainer.actor([obs[:, :4], obs[:, 4:]], None), trainer.actor.spec.branches
     inputs, log_prob, log_ps = obs, 0, []
     if heads.mean is not None:
@@ -71,7 +71,7 @@ def plain_policy(trainer, ensemble, obs, forbidden, noise):
     if branches:
         log_ps = [each.log_softmax(1) for each in heads.logits.masked_fill(forbidden, -1e8).split(branches, 1)]
         q = q + (outputs[:, :, 1:] * torch.cat(log_ps, 1).exp().detach()).sum(2)
-    return q.amin(0), outputs, log_prob, log_ps
+    return q, outputs, log_prob, log_ps
 
 
 @each_kind
@@ -79,7 +79,7 @@ def test_the_critics_gradient_is_that_of_the_squared_error(kind):
     trainer, batch = trainer_and_batch(kind)
     next_q = plain_policy(trainer, trainer.critic.target, batch.next_obs, batch.next_forbidden, batch.noise[:, 0])[0]
     q = (plain_q(trainer.critic.q, batch.obs_and_action) * batch.taken).sum(2)
-    loss = 0.5 * (q - (batch.rewards + batch.discounts * next_q).detach()).square().mean(1).sum()
+    loss = 0.5 * (q - (batch.rewards + batch.discounts * next_q.amin(0)).detach()).square().mean(1).sum()
     with torch.no_grad():
         found, _ = trainer.critic_gradient(batch)
     torch.testing.assert_close(found, trainer.optimizers["critic"].gradient(loss), rtol=1e-3, atol=1e-5)
@@ -94,7 +94,7 @@ def test_the_actors_gradient_is_that_of_its_loss(kind):
     q, outputs, log_prob, log_ps = plain_policy(
         trainer, trainer.critic.q, batch.obs, batch.forbidden, batch.noise[:, 1]
     )
-    loss = math.exp(-1) * log_prob - q
+    loss = math.exp(-1) * log_prob - q.mean(0)
     advantages = outputs[:, :, 1:].mean(0).detach()
     for log_p, branch in zip(log_ps, trainer.actor.spec.branch_slices, strict=True):
         best = (advantages / math.exp(-2)).masked_fill(batch.forbidden, -1e8)[:, branch].softmax(1)
@@ -113,6 +113,37 @@ def test_a_deviation_beyond_its_range_is_led_back_and_never_further_out():
         trainer.actor_gradient(batch)
     low, *high = trainer._gradients["actor"][1][trainer.actor.log_std_head.bias].tolist()
     assert low < 0 < min(high)
+
+
+def test_while_the_critic_is_untrained_alpha_stays_high_though_the_noise_is_above_its_target():
+    trainer, spec = new_trainer("continuous", steps_per_update=1)
+    trajectory, rng = simulate_trajectory(300, spec), np.random.default_rng(0)
+    trajectory.columns["actions_pre"] = rng.normal(size=(300, 3)).astype(np.float32)
+    trajectory.columns["rewards"] = trajectory.columns["actions_pre"][:, 0].copy()
+    trainer.process_trajectory(trajectory)
+    while not trainer.rows_until_update():
+        trainer.update()
+    assert trainer.statistics()["Policy/Continuous Entropy Coeff"] == pytest.approx(0.3 * math.exp(-0.3), rel=0.02)
+
+
+@pytest.mark.parametrize(("steps", "rises"), [(0, True), (10**6, False)])
+def test_choices_are_kept_nearly_random_only_at_first(steps, rises):
+    trainer, batch = trainer_and_batch("discrete")
+    trainer.actor.logits.weight.data.zero_()
+    trainer.actor.logits.bias.data[:] = torch.tensor([2.0, 0, 0, 2, 0])  # Under 60% of a random policy's entropy.
+    trainer.gradient_steps = steps
+    with torch.no_grad():
+        _, (_, excess) = trainer.actor_gradient(batch)
+    assert (excess < 0) == rises
+
+
+def test_late_in_a_run_no_alpha_stays_high():
+    trainer, spec = new_trainer("hybrid")
+    trainer.critic.log_alpha.zero_()
+    trainer.gradient_steps = 10**6
+    trainer.process_trajectory(simulate_trajectory(30, spec))
+    trainer.update()
+    assert trainer.critic.log_alpha.exp().max() < 0.00201
 
 
 def test_threaded_it_lets_a_fast_game_play_on_until_the_least_ratio_is_reached():
@@ -147,7 +178,7 @@ def test_a_restored_trainer_takes_the_very_same_steps(kind, tmp_path):
     np.testing.assert_equal(first.state_dict(), second.state_dict())
 
 
-@pytest.mark.parametrize(("interrupted", "steps"), [(True, 2), (False, 6)])
+@pytest.mark.parametrize(("interrupted", "steps"), [(True, 2), (False, 3)])
 def test_returns_are_longer_once_the_game_has_ended_an_episode(interrupted, steps):
     trainer, spec = new_trainer("continuous", adaptive_gamma=False)
     trajectory = simulate_trajectory(200, spec)

@@ -24,9 +24,21 @@ def test_no_reward_is_not_scaled_and_a_rare_one_does_not_become_huge():
     assert 3 / statistics.scale == pytest.approx(5)
 
 
-def test_gamma_grows_with_the_longest_episode_even_one_that_never_ends_up_to_the_setting():
+@pytest.mark.parametrize(("has_terminated", "horizons"), [(False, [2, 5, 20, 100]), (True, [2, 20, 80, 100])])
+def test_gamma_grows_with_the_longest_episode_and_looks_beyond_it_if_the_game_ends_episodes(has_terminated, horizons):
     statistics, gammas = ReturnStatistics(0.99, adaptive_gamma=True), []
+    statistics.has_terminated = has_terminated
     for length in (1, 9, 30, 1000):
         statistics.add("a", np.ones(length), length == 1, False)
         gammas.append(statistics.gamma)
-    assert gammas == pytest.approx([0.5, 0.8, 0.95, 0.99])
+    assert gammas == pytest.approx([1 - 1 / horizon for horizon in horizons])
+
+
+def test_a_horizon_beyond_100_steps_comes_only_with_experience_and_is_restored():
+    statistics, gammas = ReturnStatistics(0.995, adaptive_gamma=True), []
+    for length in (25_000, 12_500, 50_000):
+        statistics.add("a", np.ones(length), True, True)
+        restored = ReturnStatistics(0.995, adaptive_gamma=True)
+        restored.load_state_dict(statistics.state_dict())
+        gammas.append(restored.gamma)
+    assert gammas == pytest.approx([0.99, 1 - 1 / 150, 0.995])

@@ -89,3 +89,14 @@ def test_n_step_samples_follow_an_agent_across_cuts_and_stop_where_its_steps_do(
         assert batch["discounts"][row] == (0 if path[-1] in terminal else 0.5 ** len(path))
         assert batch["next_obs_0"][row, 0] == after
         assert batch["next_action_mask"][row, 0] == (after in truth and after % 2)
+
+
+@pytest.mark.parametrize(("recency", "share"), [(1, 0.25), (2, 0.5)])
+def test_recency_sets_how_many_samples_come_from_the_newest_quarter_of_a_ring_that_has_wrapped(recency, share):
+    replay = TrajectoryReplay(ReplayBuffer(100, seed=0))
+    for start in range(0, 130, 10):
+        added = piece(np.arange(start, start + 11)[:, None], "agent", "done")
+        replay.add(added, {"dones": added["dones"], "rewards": np.zeros(10, np.float32)})
+    seen = replay.sample_n_step(10_000, 1, 0.9, recency)["obs_0"][:, 0]
+    assert set(seen.tolist()) == set(range(30, 130))
+    assert (seen >= 105).mean() == pytest.approx(share, abs=0.02)
