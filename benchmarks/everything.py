@@ -15,6 +15,7 @@ from harness import parser_for
 
 _NEEDS_PEER = {
     "good_agent": False,
+    "fast_game": False,
     "peer": True,
     "waiting": True,
     "growth": False,

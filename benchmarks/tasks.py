@@ -20,7 +20,9 @@ class Task(NamedTuple):
     game: str
     agents: int
     steps: int
-    target: float | None  # None for a built-in game, which has its tuned file to compare with, or a held-out task.
+    target: (
+        float | None
+    )  # None for a built-in game, which has its tuned file to compare with, or one that is only reported.
 
     @property
     def file(self) -> dict[str, Any]:
@@ -41,9 +43,10 @@ TASKS = {
     "Hopper": Task("gym:Hopper-v5", 10, 200_000, 2500),
     "LunarLander": Task("gym:LunarLander-v3", 10, 200_000, 200),
     "CartPole": Task("gym:CartPole-v1", 1, 30_000, 475),
+    "Acrobot": Task("gym:Acrobot-v1", 10, 60_000, None),
     # These two had no part in choosing auto's settings.
     "Walker2d": Task("gym:Walker2d-v5", 10, 200_000, None),
-    "Acrobot": Task("gym:Acrobot-v1", 10, 60_000, None),
+    "InvertedDoublePendulum": Task("gym:InvertedDoublePendulum-v5", 10, 60_000, None),
     **{game: _built_in(game) for game in GAMES},
 }
 

@@ -18,17 +18,19 @@ from typing import Any
 from harness import OFFICIAL_BALL, OURS, PEER, parser_for, score, script, shipped_file, spread, training, verdict
 
 _SOLVED, _TIMES_SOONER, _FIRST_ACTION_SHARE = 95, 10, 0.5
-_OFFICIAL = {"trainer_type": "ppo", **OFFICIAL_BALL, "summary_freq": 12_000}
+OFFICIAL = {"trainer_type": "ppo", **OFFICIAL_BALL, "summary_freq": 12_000}
 
 
-def seconds_until(command: str, config: dict[str, Any], seed: int, port: int) -> tuple[float, float]:
+def seconds_until(command: str, config: dict[str, Any], seed: int, port: int, agents: int = 12) -> tuple[float, float]:
     """(the first action, the solved game). Models are scored afterwards, so that scoring slows no run."""
 
     def is_surely_solved(output: str) -> bool:
         return any(float(mean) >= _SOLVED + 2 for mean in re.findall(r"Mean Reward: (\d+\.\d+)", output))
 
-    settings = config["behaviors"]["3DBall"] | {"checkpoint_interval": 3000, "keep_checkpoints": 1000}
-    with training(command, "ball", settings, seed, port, top_level=config, until=is_surely_solved) as run:
+    settings = config["behaviors"]["3DBall"] | {"checkpoint_interval": max(3000, 50 * agents), "keep_checkpoints": 1000}
+    with training(
+        command, "ball", settings, seed, port, [f"--agents={agents}"], top_level=config, until=is_surely_solved
+    ) as run:
         (first_action,) = re.findall(r"First action at (\d+\.\d+)", run.game_log)
         # A few episodes rule out most models.
         good = (m for m in run.checkpoints.values() if score(m, "ball", 30) > 80 and score(m, "ball", 300) >= _SOLVED)
@@ -39,7 +41,7 @@ def seconds_until(command: str, config: dict[str, Any], seed: int, port: int) ->
 
 
 def waits(commands: dict[str, str], seeds: int, port: int) -> bool:
-    configs = {PEER: {"behaviors": {"3DBall": _OFFICIAL}}, OURS: shipped_file("ppo/ball.yaml")}
+    configs = {PEER: {"behaviors": {"3DBall": OFFICIAL}}, OURS: shipped_file("ppo/ball.yaml")}
     found: dict[str, list[tuple[float, float]]] = {label: [] for label in commands}
     for seed in range(1, seeds + 1):
         for label, command in commands.items():
@@ -60,7 +62,7 @@ def waits(commands: dict[str, str], seeds: int, port: int) -> bool:
 def memory(commands: dict[str, str], games: int, port: int) -> bool:
     peaks = {}
     for label, command in commands.items():
-        settings = _OFFICIAL | {"max_steps": 14_000}
+        settings = OFFICIAL | {"max_steps": 14_000}
         with training(command, "ball", settings, 1, port, games=games, count_shared_once=True) as run:
             peaks[label] = run.megabytes, run.own_megabytes
         print(f"{games} games, {label}: {peaks[label][0]:,.0f} MiB resident, {peaks[label][1]:,.0f} MiB proportional")
