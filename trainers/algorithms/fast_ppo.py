@@ -69,9 +69,9 @@ class FastPPOTrainer(PPOTrainer):
         rewards = trajectories.columns[SIGNAL_REWARDS]
         each = np.split(rewards.sum(axis=1), trajectories.lengths.cumsum()[:-1])
         ended = trajectories.last(AgentBuffer.DONES, AgentBuffer.MAX_STEP)
-        self.returns.has_terminated |= bool(trajectories.last(AgentBuffer.DONES).any())
-        for attributes, paid, has_ended in zip(trajectories.attributes, each, ended, strict=True):
-            self.returns.add(attributes["agent_id"], paid, attributes["starts_episode"], has_ended)
+        dones = trajectories.last(AgentBuffer.DONES).tolist()
+        for attributes, paid, has_ended, done in zip(trajectories.attributes, each, ended, dones, strict=True):
+            self.returns.add(attributes["agent_id"], paid, attributes["starts_episode"], has_ended, done)
         trajectories.columns[SIGNAL_REWARDS] = rewards / np.float32(self.returns.scale)
         self.signals.gammas[self.signals.main_column] = self.returns.gamma
         batch, stats = super().prepare(trajectories)

@@ -113,8 +113,8 @@ class FastSACTrainer(OffPolicyTrainer):
     def process_trajectory(self, trajectory: Trajectory) -> None:
         super().process_trajectory(trajectory)
         rewards = paid_by_game(TrajectoryBatch.of([trajectory]))
-        self.returns.has_terminated |= trajectory.done_reached
-        self.returns.add(trajectory.agent_id, rewards, trajectory.starts_episode, trajectory.episode is not None)
+        has_ended = trajectory.episode is not None
+        self.returns.add(trajectory.agent_id, rewards, trajectory.starts_episode, has_ended, trajectory.done_reached)
 
     @torch.inference_mode()
     def take_steps(self, count: int, learning_rate: float) -> tuple[list[Terms], Stats]:
@@ -198,8 +198,8 @@ class FastSACTrainer(OffPolicyTrainer):
     def minibatches(self, count: int) -> list[Minibatch]:
         given, spec = self.hyperparameters, self.actor.spec
         rows = count * given.batch_size
-        # An end is often the late result of a mistake, which longer returns trace back sooner.
-        n_step = given.n_step if self.returns.has_terminated else given.n_step_without_ends
+        # An early end is often the late result of a mistake, which longer returns trace back sooner.
+        n_step = given.n_step if self.returns.ends_early else given.n_step_without_ends
         batch = self.buffer.sample_n_step(rows, n_step, self.returns.gamma, given.recency)
         obs, next_obs = (np.hstack(self.policy.standardise(s), dtype=np.float32) for s in (batch.obs, batch.next_obs))
         actions = batch[AgentBuffer.ACTIONS_PRE]

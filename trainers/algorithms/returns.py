@@ -12,7 +12,7 @@ import numpy as np
 from trainers.filters import Moments
 
 _LARGEST_SCALED_RETURN = 5
-_HORIZON_IN_EPISODES, _HORIZON_IN_ENDLESS_EPISODES, _LEAST_HORIZON = 2, 0.5, 2
+_HORIZON_IN_EPISODES, _HORIZON_IN_FIXED_EPISODES, _LEAST_HORIZON = 2, 0.5, 2
 _FIRST_HORIZON, _STEPS_TO_SEE_ONE_FURTHER = 100, 250
 _MOST_AGENTS = 100_000  # Agents can leave without ending their episode.
 
@@ -24,21 +24,21 @@ class ReturnStatistics:
         self._gamma, self._adaptive_gamma = gamma, adaptive_gamma
         self._moments = Moments.of(np.empty(0))
         self._largest, self._longest = 0.0, 1
-        self.has_terminated = False  # Whether the game, and not Max Step, has ended an episode.
+        self.ends_early = False  # Whether the game, and not Max Step, has ended an episode sooner than another.
         self._open: dict[str | None, tuple[float, int]] = {}  # (return, length) by agent.
 
     @property
     def gamma(self) -> float:
         """The horizon, 1 / (1 - gamma), is limited by the episodes and by the experience so far.
 
-        Looking further than an episode lasts mostly adds noise. But if the game can end one, looking less far is a
-        trap: an agent that fails early would see no gain in lasting longer. A far horizon prevents rare failures, and
+        Looking further than an episode lasts mostly adds noise. But if one can end early, looking less far is a trap:
+        an agent that fails at once would see no gain in lasting longer. A far horizon prevents rare failures, and
         slows the start.
         """
         if not self._adaptive_gamma:
             return self._gamma
         by_experience = max(_FIRST_HORIZON, self._moments.n / _STEPS_TO_SEE_ONE_FURTHER)
-        by_episodes = self._longest * (_HORIZON_IN_EPISODES if self.has_terminated else _HORIZON_IN_ENDLESS_EPISODES)
+        by_episodes = self._longest * (_HORIZON_IN_EPISODES if self.ends_early else _HORIZON_IN_FIXED_EPISODES)
         return min(self._gamma, 1 - 1 / max(min(by_episodes, by_experience), _LEAST_HORIZON))
 
     @property
@@ -47,11 +47,14 @@ class ReturnStatistics:
         deviation = math.sqrt(self._moments.squares / max(self._moments.n, 1))
         return max(deviation, self._largest / _LARGEST_SCALED_RETURN) or 1.0
 
-    def add(self, agent: str | None, rewards: np.ndarray, starts_episode: bool, ends_episode: bool) -> None:
+    def add(
+        self, agent: str | None, rewards: np.ndarray, starts_episode: bool, ends_episode: bool, terminated: bool = False
+    ) -> None:
         """`rewards` are those of one trajectory."""
         before = self._open.pop(agent, None)
         earlier, length = (0.0, 0) if starts_episode or before is None else before
         length += len(rewards)
+        self.ends_early |= terminated and length < self._longest
         self._longest = max(self._longest, length)
         gamma = self.gamma
         returns = list(accumulate(rewards.tolist(), lambda total, reward: gamma * total + reward, initial=earlier))[1:]
@@ -68,7 +71,7 @@ class ReturnStatistics:
     def state_dict(self) -> dict[str, Any]:
         count, mean, squares = self._moments
         moments = {"count": count, "mean": float(mean), "squares": float(squares)}
-        return moments | {"largest": self._largest, "longest": self._longest, "terminated": self.has_terminated}
+        return moments | {"largest": self._largest, "longest": self._longest, "terminated": self.ends_early}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The checkpoint of another trainer has no such state."""
@@ -76,4 +79,4 @@ class ReturnStatistics:
             return
         self._moments = Moments(state["count"], np.array(state["mean"]), np.array(state["squares"]))
         self._largest, self._longest = state["largest"], state["longest"]
-        self.has_terminated = state.get("terminated", False)
+        self.ends_early = state.get("terminated", False)

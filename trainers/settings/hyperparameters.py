@@ -110,7 +110,7 @@ class FastSACHyperparameters(OffPolicyHyperparameters):
     steps_per_update: Positive = setting(2.0, "Agent steps for each gradient step; it may be a fraction")
     tau: Fraction = setting(0.02, "How far the target network moves in every second gradient step")
     n_step: Count = setting(3, "Rewards that are summed before a critic's estimate takes over")
-    n_step_without_ends: Count = setting(2, "The same, while only Max Step has ended episodes")
+    n_step_without_ends: Count = setting(2, "The same, while the game has ended no episode early")
     recency: Annotated[Positive, Field(ge=1)] = setting(2.0, "How much replay prefers new steps; 1 draws all alike")
     critic_hidden_units: Count = setting(128, "The width of the critics' two layers")
     target_deviation: Positive = setting(0.12, "The most noise on a continuous action of -1 to 1, after the start")

@@ -66,11 +66,12 @@ def test_with_nothing_left_to_learn_it_stops_moving():
 
 
 @pytest.mark.parametrize(("interrupted", "horizon"), [(True, 10), (False, 40)])
-def test_it_looks_beyond_the_longest_episode_only_if_the_game_ends_episodes(interrupted, horizon):
+def test_it_looks_beyond_the_longest_episode_only_if_the_game_ends_episodes_early(interrupted, horizon):
     trainer = FastPPOTrainer(SPEC, {"hyperparameters": {"batch_size": 8, "buffer_size": 16, "num_epoch": 1}})
-    trajectory = simulate_trajectory(20, SPEC)
-    trajectory.columns["dones"][-1], trajectory.columns["max_step"][-1] = not interrupted, interrupted
-    trainer.process_trajectory(trajectory)
+    for length in (20, 10):
+        trajectory = simulate_trajectory(length, SPEC)
+        trajectory.columns["dones"][-1], trajectory.columns["max_step"][-1] = not interrupted, interrupted
+        trainer.process_trajectory(trajectory)
     assert trainer.update()["Policy/Gamma"] == pytest.approx(1 - 1 / horizon)
 
 

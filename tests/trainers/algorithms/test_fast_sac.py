@@ -179,11 +179,12 @@ def test_a_restored_trainer_takes_the_very_same_steps(kind, tmp_path):
 
 
 @pytest.mark.parametrize(("interrupted", "steps"), [(True, 2), (False, 3)])
-def test_returns_are_longer_once_the_game_has_ended_an_episode(interrupted, steps):
+def test_returns_are_longer_once_the_game_has_ended_an_episode_early(interrupted, steps):
     trainer, spec = new_trainer("continuous", adaptive_gamma=False)
-    trajectory = simulate_trajectory(200, spec)
-    trajectory.columns["dones"][-1], trajectory.columns["max_step"][-1] = not interrupted, interrupted
-    trainer.process_trajectory(trajectory)
+    for length in (200, 100):
+        trajectory = simulate_trajectory(length, spec)
+        trajectory.columns["dones"][-1], trajectory.columns["max_step"][-1] = not interrupted, interrupted
+        trainer.process_trajectory(trajectory)
     assert trainer.minibatches(1)[0].discounts.median() == pytest.approx(0.99**steps)
 
 

@@ -24,10 +24,10 @@ def test_no_reward_is_not_scaled_and_a_rare_one_does_not_become_huge():
     assert 3 / statistics.scale == pytest.approx(5)
 
 
-@pytest.mark.parametrize(("has_terminated", "horizons"), [(False, [2, 5, 20, 100]), (True, [2, 20, 80, 100])])
-def test_gamma_grows_with_the_longest_episode_and_looks_beyond_it_if_the_game_ends_episodes(has_terminated, horizons):
+@pytest.mark.parametrize(("ends_early", "horizons"), [(False, [2, 5, 20, 100]), (True, [2, 20, 80, 100])])
+def test_gamma_grows_with_the_longest_episode_and_looks_beyond_it_if_episodes_end_early(ends_early, horizons):
     statistics, gammas = ReturnStatistics(0.99, adaptive_gamma=True), []
-    statistics.has_terminated = has_terminated
+    statistics.ends_early = ends_early
     for length in (1, 9, 30, 1000):
         statistics.add("a", np.ones(length), length == 1, False)
         gammas.append(statistics.gamma)
@@ -42,3 +42,16 @@ def test_a_horizon_beyond_100_steps_comes_only_with_experience_and_is_restored()
         restored.load_state_dict(statistics.state_dict())
         gammas.append(restored.gamma)
     assert gammas == pytest.approx([0.99, 1 - 1 / 150, 0.995])
+
+
+@pytest.mark.parametrize(
+    ("lengths", "terminated", "ends_early"),
+    [([5, 5, 5], True, False), ([5, 3], False, False), ([5, 3], True, True), ([3, 5, 3], True, True)],
+)
+def test_episodes_end_early_if_the_game_ends_one_sooner_than_another(lengths, terminated, ends_early):
+    statistics, restored = (ReturnStatistics(0.99, adaptive_gamma=True) for _ in range(2))
+    for length in lengths:
+        statistics.add("a", np.ones(2), True, False)
+        statistics.add("a", np.ones(length - 2), False, True, terminated)
+    restored.load_state_dict(statistics.state_dict())
+    assert statistics.ends_early is restored.ends_early is ends_early
