@@ -60,8 +60,12 @@ def test_it_picks_by_the_kind_of_game_and_keeps_the_task(found, task, expected):
     given = TrainerSettings.of(auto(max_steps=1234, **task))
     chosen = choose(found, given)
     assert (chosen.settings.trainer_type, chosen.settings.max_steps, chosen.ignored) == (expected, 1234, [])
-    for key in ("self_play", "behavioral_cloning", "reward_signals"):
+    for key in ("self_play", "behavioral_cloning"):
         assert getattr(chosen.settings, key) == getattr(given, key)
+    signals = given.model_dump()["reward_signals"]
+    if expected == "fast_sac":
+        signals["extrinsic"]["gamma"] = 0.995
+    assert chosen.settings.model_dump()["reward_signals"] == signals
     assert chosen.settings.network_settings.memory == given.network_settings.memory
 
 
@@ -96,6 +100,15 @@ def test_a_space_of_gymnasium_counts_as_the_network_will_see_it(space, trainer_t
     chosen = choose(Behavior(spaces.to_behavior_spec(), spaces, ["A"]), TrainerSettings.of(auto())).settings
     assert (chosen.trainer_type, chosen.network_settings.vis_encode_type) == (trainer_type, encoder)
     assert chosen.hyperparameters.buffer_size == buffer_size
+
+
+@pytest.mark.parametrize(
+    ("updates_per_step", "memory", "passes"),
+    [(None, None, 10), (None, {}, 4), (1, None, 10), (1, {}, 4), (0.01, {}, 2)],
+)
+def test_an_lstm_gets_fewer_passes_over_a_buffer(updates_per_step, memory, passes):
+    given = TrainerSettings.of(auto(updates_per_step, self_play={}, network_settings={"memory": memory}))
+    assert choose(seen(VECTOR), given).settings.hyperparameters.num_epoch == passes
 
 
 def test_changing_the_type_in_a_tuned_file_is_enough_and_it_names_what_it_ignores(tmp_path):

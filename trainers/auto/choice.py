@@ -31,6 +31,7 @@ _DECIDED = (
 _MOST_ACTIONS_FOR_Q = 20  # Beyond this many, a small critic cannot tell what each continuous action adds.
 _REPLAY_BYTES, _MOST_REPLAY_STEPS = 2**29, 500_000
 _SUMMARY_FREQ = 5000
+_MOST_EPOCHS, _MOST_EPOCHS_WITH_MEMORY = 10, 4
 
 
 class Choice(NamedTuple):
@@ -170,8 +171,13 @@ def _on_policy(behavior: Behavior, given: TrainerSettings, trainer_type: str) ->
     }
     if is_costly and trainer_type == "fast_ppo":
         chosen["hyperparameters.shared_critic"] = True, "images and entities are encoded only once"
+    most = _MOST_EPOCHS
+    if given.network_settings.memory:
+        most = _MOST_EPOCHS_WITH_MEMORY
+        chosen["hyperparameters.num_epoch"] = most, "more passes over a buffer can make an LSTM forget what it knew"
     if fixed := getattr(given.hyperparameters, "updates_per_step", None):
-        chosen["hyperparameters.num_epoch"] = min(math.ceil(fixed * batch_size), 10), "from updates_per_step, up to 10"
+        epochs = min(math.ceil(fixed * batch_size), most)
+        chosen["hyperparameters.num_epoch"] = epochs, f"from updates_per_step, up to {most}"
     return chosen
 
 
