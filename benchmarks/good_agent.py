@@ -51,20 +51,20 @@ def entries(name: str, kind: str) -> list[dict[str, Any]]:
 
 
 def baseline(name: str, kind: str) -> Baseline | None:
-    """The seed with the median final return. Its pace is that of a task with as many agents."""
-    paces = [
-        entry["pace"]
+    """The seed with the median final return. Its pace is that of the task with the nearest number of agents."""
+    paces = {
+        entry["agents"]: entry["pace"]
         for entry in baselines.read(baselines.FILE)
         if (entry["kind"], entry["trainer"]) == (f"{kind} pace", PEER)
-        and (entry["agents"] > 1) == (TASKS[name].agents > 1)
-    ]
+    }
     found = entries(name, kind)
     found = [entry for entry in found if entry["trainer"] == PEER] or found
     if not (found and paces):
         return None
     entry = sorted(found, key=lambda each: Curve(*each["curve"]).final(each["steps"]))[len(found) // 2]
     curve = Curve(*entry["curve"])
-    timed = curve._replace(seconds=[step / statistics.median(paces) for step in curve.steps])
+    pace = paces[min(paces, key=lambda agents: abs(math.log(agents / TASKS[name].agents)))]
+    timed = curve._replace(seconds=[step / pace for step in curve.steps])
     return Baseline(timed, curve.final(entry["steps"]), f"{kind} of {entry['trainer']}, {entry['steps']:,} steps")
 
 
@@ -89,6 +89,8 @@ def report(name: str, runs: list[dict[str, Any]]) -> tuple[bool, float | None]:
     print(f"{name}, {len(runs)} seeds: return {spread(finals, digits)}, {goal}")
     pace = spread([run["pace"] for run in runs], 0)
     print(f"    {pace} steps/s, {spread(shares, 2)} of no learning: {verdict(kept_pace)}")
+    waits = [1000 * task.deciding * (1 / run["pace"] - 1 / run["pace_without_learning"]) for run in runs]
+    print(f"    the game waits {spread(waits, 2)} ms more in each frame")
     others = [found for kind in ("ppo", "sac") if (found := baseline(name, kind))]
     ratios = {}
     for other in others:

@@ -20,14 +20,18 @@ class Task(NamedTuple):
     game: str
     agents: int
     steps: int
-    target: (
-        float | None
-    )  # None for a built-in game, which has its tuned file to compare with, or one that is only reported.
+    target: float | None  # None if it has a tuned file to compare with, or is only reported.
+    pace: float = STEPS_A_SECOND
 
     @property
     def file(self) -> dict[str, Any]:
         """A built-in game's tuned file."""
         return dict(yaml.safe_load(preset_path(self.game).read_text(encoding="utf-8"))) if self.game in GAMES else {}
+
+    @property
+    def deciding(self) -> float:
+        """Agents in one frame. An archer decides in one frame of two."""
+        return self.agents / 2 if self.game == "archery" else self.agents
 
     def arguments(self, step_ms: float = 0) -> list[str]:
         return [f"--agents={self.agents}", f"--step-ms={step_ms}"]
@@ -43,7 +47,8 @@ TASKS = {
     "Hopper": Task("gym:Hopper-v5", 10, 200_000, 2500),
     "LunarLander": Task("gym:LunarLander-v3", 10, 200_000, 200),
     "CartPole": Task("gym:CartPole-v1", 1, 30_000, 475),
-    "Acrobot": Task("gym:Acrobot-v1", 10, 60_000, None),
+    # A frame of 4.5 ms: three real games of four take longer.
+    "CartPole-slow": Task("gym:CartPole-v1", 1, 30_000, 475, pace=1000 / 4.5),
     # These two had no part in choosing auto's settings.
     "Walker2d": Task("gym:Walker2d-v5", 10, 200_000, None),
     "InvertedDoublePendulum": Task("gym:InvertedDoublePendulum-v5", 10, 60_000, None),
@@ -93,9 +98,8 @@ class Curve(NamedTuple):
 
 
 def typical_game(task: Task) -> tuple[list[str], float]:
-    """(the arguments that give the game the typical pace, its measured pace). Sleeping and the wire take time too."""
-    deciding = task.agents / 2 if task.game == "archery" else task.agents  # An archer decides in one step of two.
-    wanted_ms = 1000 * deciding / STEPS_A_SECOND
-    overhead_ms = 1000 * deciding / rate_without_learning(task.game, task.arguments(wanted_ms)) - wanted_ms
+    """(the arguments that give the game the task's pace, its measured pace). Sleeping and the wire take time too."""
+    wanted_ms = 1000 * task.deciding / task.pace
+    overhead_ms = 1000 * task.deciding / rate_without_learning(task.game, task.arguments(wanted_ms)) - wanted_ms
     arguments = task.arguments(max(wanted_ms - overhead_ms, 0))
     return arguments, rate_without_learning(task.game, arguments)
