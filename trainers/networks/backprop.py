@@ -38,6 +38,9 @@ class _NormalizedLayer(NamedTuple):
 class QEnsemble(nn.Module):
     """Several Q networks run as one batched product. A hidden layer is linear, layer normalisation, ReLU."""
 
+    ones: Tensor
+    zeros: Tensor
+
     def __init__(self, members: int, inputs: int, hidden: Sequence[int], outputs: int) -> None:
         super().__init__()
         sizes = list(pairwise([inputs, *hidden]))
@@ -45,6 +48,9 @@ class QEnsemble(nn.Module):
         self.biases = nn.ParameterList(_uniform(1 / math.sqrt(i), members, 1, o) for i, o in sizes)
         self.head_weight = nn.Parameter(_uniform(0.1 / math.sqrt(hidden[-1]), members, outputs, hidden[-1]))
         self.head_bias = nn.Parameter(torch.zeros(members, outputs, 1))
+        # torch normalises almost twice as fast with a gain and a shift as without.
+        self.register_buffer("ones", torch.ones(max(hidden)), persistent=False)
+        self.register_buffer("zeros", torch.zeros(max(hidden)), persistent=False)
         self._members, self._layers = members, list(zip(self.weights, self.biases, strict=True))
 
     def run(self, inputs: Tensor) -> tuple[Tensor, list[_NormalizedLayer]]:
@@ -52,7 +58,10 @@ class QEnsemble(nn.Module):
         x, layers = inputs.expand(self._members, -1, -1), []
         for weight, bias in self._layers:
             z = torch.baddbmm(bias, x, weight)
-            normalized, mean, inverse_std = torch.native_layer_norm(z, z.shape[-1:], None, None, 1e-5)
+            size = z.shape[-1]
+            normalized, mean, inverse_std = torch.native_layer_norm(
+                z, [size], self.ones[:size], self.zeros[:size], 1e-5
+            )
             layers.append(_NormalizedLayer(x, z, mean, inverse_std, normalized.relu_()))
             x = normalized
         return torch.baddbmm(self.head_bias, self.head_weight, x.mT), layers
