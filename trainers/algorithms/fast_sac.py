@@ -39,6 +39,8 @@ _LEAST_ALPHA, _MOST_ALPHA, _ALPHA_RATE = 1e-6, 0.002, 0.005
 _EARLY_ALPHA, _EARLY_STEPS = 0.3, 1000
 _EARLY_DISCRETE_ALPHA, _EARLY_ENTROPY_SHARE, _EARLY_DISCRETE_STEPS = 0.1, 0.7, 3000
 _CROSS_ENTROPY_WEIGHT = 0.0005
+# Two critics' gradients differ by 0 if they are equal, and by 1 if they are unrelated.
+_DISAGREEMENT_RANGE, _ACTION_PENALTY, _ACTION_PENALTY_STEPS = (0.75, 0.95), 8.0, 30_000
 _STEPS_TO_SLOW_DOWN, _LEAST_RATE_SHARE = 30_000, 0.2
 
 
@@ -156,7 +158,7 @@ class FastSACTrainer(OffPolicyTrainer):
 
         The loss is alpha * log-probability - Q, where Q is the critics' mean: of a fresh sample for continuous
         actions, and its mean over the choices for each branch. The latter has no gradient once the policy is sure,
-        so a little of the cross-entropy to softmax(Q / alpha) is added.
+        so a little of the cross-entropy to softmax(Q / alpha) is added. So is `action_penalty` * action² / 2.
         """
         spec, given, size = self.actor.spec, self.hyperparameters, self.actor.spec.continuous
         alpha, discrete_alpha = self.critic.log_alpha.exp()
@@ -171,7 +173,8 @@ class FastSACTrainer(OffPolicyTrainer):
             d_values = torch.full_like(values[:, :1], 1 / _CRITICS)
             if spec.branches:
                 d_values = torch.cat([d_values, d_values * probabilities.T], 1)
-            d_action = self.critic.q.input_gradient(d_values, layers, size)
+            by_critic = self.critic.q.input_gradient(d_values, layers, size)
+            d_action = by_critic.sum(0) - action_penalty(by_critic, self.gradient_steps) * action
             slope = 1 - action.square()  # Of tanh.
             d_mean = 2 * alpha * action - d_action * slope
             d_log_std = d_mean * offset - alpha
@@ -265,6 +268,19 @@ class FastSACTrainer(OffPolicyTrainer):
             return logits
         allowed = logits.masked_fill(forbidden, FORBIDDEN_LOGIT)
         return torch.cat([branch.softmax(1) for branch in allowed.split(branches, 1)], 1)
+
+
+def action_penalty(by_critic: Tensor, gradient_steps: int) -> Tensor:
+    """How hard to pull continuous actions towards 0, given each critic's gradient by them [2, N, actions].
+
+    Among many observations, a young critic's gradient is mostly noise, and following it drives the actions to their
+    ends. Such noise shows as disagreement, so the pull is as strong as that, and absent where the critics agree.
+    """
+    first, second = by_critic
+    gap, total = (first - second).square().mean().sqrt(), (first + second).square().mean().sqrt()
+    low, high = _DISAGREEMENT_RANGE
+    excess = (gap / (total + 1e-12)).clamp(low, high) - low
+    return _ACTION_PENALTY * math.exp(-gradient_steps / _ACTION_PENALTY_STEPS) * excess * gap
 
 
 def _sample(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -75,9 +75,9 @@ class QEnsemble(nn.Module):
             torch.sum(d_z, 1, keepdim=True, out=gradients[bias])
 
     def input_gradient(self, d_values: Tensor, layers: list[_NormalizedLayer], last: int) -> Tensor:
-        """[N, last]: the gradient of the last inputs, summed over the members."""
+        """[members, N, last]: the gradient of the last inputs."""
         first_weight, _ = self._layers[0]
-        return torch.bmm(self._before_norms(d_values, layers)[0], first_weight[:, -last:].mT).sum(0)
+        return torch.bmm(self._before_norms(d_values, layers)[0], first_weight[:, -last:].mT)
 
     def _before_norms(self, d_values: Tensor, layers: list[_NormalizedLayer]) -> list[Tensor]:
         """The gradient of each layer's linear output."""

@@ -105,6 +105,30 @@ def test_the_actors_gradient_is_that_of_its_loss(kind):
     torch.testing.assert_close(found, trainer.optimizers["actor"].gradient(loss.mean()), rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("shared", "steps", "expected"), [(3, 0, 0), (0, 0, 1.6 * 2**0.5), (0, 30_000, 1.6 * 2**0.5 / math.e)]
+)
+def test_large_actions_cost_only_while_the_critics_disagree_and_the_run_is_young(shared, steps, expected):
+    noise = torch.randn(3, 5000, 2, generator=torch.Generator().manual_seed(0))
+    by_critic = noise[:2] + shared * noise[2]
+    assert fast_sac.action_penalty(by_critic, steps).item() == pytest.approx(expected, rel=0.03)
+    assert fast_sac.action_penalty(0 * by_critic, steps) == 0
+
+
+def test_the_penalty_adds_the_gradient_of_half_the_squared_action(monkeypatch):
+    trainer, batch = trainer_and_batch("continuous")
+    trainer.actor.log_std_head.weight.data.zero_()
+    found = []
+    for penalty in (0, 3):
+        monkeypatch.setattr(fast_sac, "action_penalty", lambda *_, penalty=penalty: penalty)
+        with torch.no_grad():
+            found.append(trainer.actor_gradient(batch)[0].clone())
+    outputs, _ = trainer._dense_actor.run(batch.obs)
+    action = (outputs[:, :3] + outputs[:, 3:].exp() * batch.noise[:, 1]).tanh()
+    expected = trainer.optimizers["actor"].gradient(3 * action.square().sum(1).mean() / 2)
+    torch.testing.assert_close(found[1] - found[0], expected, rtol=1e-3, atol=1e-5)
+
+
 def test_a_deviation_beyond_its_range_is_led_back_and_never_further_out():
     trainer, batch = trainer_and_batch("continuous")
     trainer.actor.log_std_head.weight.data.zero_()

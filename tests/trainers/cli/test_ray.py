@@ -101,6 +101,16 @@ def test_a_private_ray_stays_on_loopback_and_dies_with_the_trainer(tmp_path):
     until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family), 30)
 
 
+def test_auto_learns_from_games_on_ray(tmp_path):
+    config = write_config(tmp_path, {"Archery": {"max_steps": 10**9, "summary_freq": 2000}})
+    launch = Launch(tmp_path, config, "--auto", "--env=builtin:archery", "--ray-address=local", "--seed=1")
+    launch.wait_for("auto picks fast_sac")
+    until(lambda: max(mean_rewards(launch.output), default=0) > 0.8)
+    os.killpg(launch.process.pid, signal.SIGINT)
+    launch.finish()
+    assert (tmp_path / "results/ppo/Archery.onnx").exists()
+
+
 def test_the_trials_of_a_sweep_play_on_ray(tmp_path):
     settings = shipped("ppo/archery.yaml", max_steps=600, summary_freq=100)
     config = write_config(tmp_path, {"Archery": settings}, sweep={"hidden_units": [8, 16]})
