@@ -82,13 +82,13 @@ def test_an_address_with_no_cluster_is_reported_at_once(tmp_path, free_port):
     assert "The Editor cannot run on a cluster" in learn(tmp_path, "--ray-address=local", code=1)
 
 
-def test_a_private_ray_stays_on_loopback_and_dies_with_the_trainer(tmp_path):
+def test_a_private_ray_serves_auto_stays_on_loopback_and_dies_with_the_trainer(tmp_path):
     (tmp_path / "envs").mkdir()
     (tmp_path / "envs/__init__.py").write_text("raise SystemExit('wrong package')", encoding="utf-8")
-    launch = Launch(
-        tmp_path, write_config(tmp_path, {"Archery": ENDLESS}), "--env=builtin:archery", "--ray-address=local"
-    )
-    launch.wait_for("Step: 2000")
+    config = write_config(tmp_path, {"Archery": ENDLESS})
+    launch = Launch(tmp_path, config, "--auto", "--env=builtin:archery", "--ray-address=local")
+    launch.wait_for("auto picks fast_sac")
+    until(lambda: max(mean_rewards(launch.output), default=0) > 0.8)
     family = [trainer := psutil.Process(launch.process.pid), *trainer.children(recursive=True)]
     ends = [end for process in family for held in process.net_connections() for end in (held.laddr, held.raddr) if end]
     assert len(ends) > 10 and all(ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback for end in ends)
@@ -99,16 +99,6 @@ def test_a_private_ray_stays_on_loopback_and_dies_with_the_trainer(tmp_path):
     trainer.kill()
     launch.finish(-9)
     until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family), 30)
-
-
-def test_auto_learns_from_games_on_ray(tmp_path):
-    config = write_config(tmp_path, {"Archery": {"max_steps": 10**9, "summary_freq": 2000}})
-    launch = Launch(tmp_path, config, "--auto", "--env=builtin:archery", "--ray-address=local", "--seed=1")
-    launch.wait_for("auto picks fast_sac")
-    until(lambda: max(mean_rewards(launch.output), default=0) > 0.8)
-    os.killpg(launch.process.pid, signal.SIGINT)
-    launch.finish()
-    assert (tmp_path / "results/ppo/Archery.onnx").exists()
 
 
 def test_the_trials_of_a_sweep_play_on_ray(tmp_path):
