@@ -24,6 +24,7 @@ from envs.games import game_class
 
 _PACE_SHARE, _TUNED_SHARE, _TIMES_SOONER = 0.85, 0.95, 10
 _PICTURED = ("HalfCheetah", "Hopper", "LunarLander", "CartPole")
+_BASELINES = ("ppo", "sac")
 _COLOURS = {"ppo": "#d95f02", "sac": "#7570b3", "auto": "#1b6ca8"}
 
 
@@ -73,8 +74,8 @@ def seconds_to(curve: Curve, wanted: float) -> float:
     return math.inf if index is None else curve.seconds[index]
 
 
-def report(name: str, runs: list[dict[str, Any]]) -> tuple[bool, float | None]:
-    """(whether its own targets are met, how many times sooner it has the return of the better baseline)."""
+def report(name: str, runs: list[dict[str, Any]]) -> tuple[bool, dict[str, float]]:
+    """(whether its own targets are met, how many times sooner it has the return of PPO, and of SAC if that is more)."""
     task, curves = TASKS[name], [Curve(*run["curve"]) for run in runs]
     finals = [run.get("score", curve.final(task.steps)) for run, curve in zip(runs, curves, strict=True)]
     target, digits = task.target, 0 if max(map(abs, finals)) > 150 else 3
@@ -91,16 +92,28 @@ def report(name: str, runs: list[dict[str, Any]]) -> tuple[bool, float | None]:
     print(f"    {pace} steps/s, {spread(shares, 2)} of no learning: {verdict(kept_pace)}")
     waits = [1000 * task.deciding * (1 / run["pace"] - 1 / run["pace_without_learning"]) for run in runs]
     print(f"    the game waits {spread(waits, 2)} ms more in each frame")
-    others = [found for kind in ("ppo", "sac") if (found := baseline(name, kind))]
+    others = {kind: found for kind in _BASELINES if (found := baseline(name, kind))}
     ratios = {}
-    for other in others:
+    for kind, other in others.items():
         theirs, ours = seconds_to(other.curve, other.final), [seconds_to(curve, other.final) for curve in curves]
-        ratios[other.final] = theirs / statistics.median(ours)
+        ratio = theirs / statistics.median(ours)
+        if other.final >= others.get("ppo", other).final:
+            ratios[kind] = ratio
         print(
             f"    {other.label}: {other.final:,.{digits}f} after {theirs:,.0f} s; auto after {spread(ours, 0)} s, "
-            f"{ratios[other.final]:.1f} times sooner"
+            f"{ratio:.1f} times sooner"
         )
-    return learned and kept_pace, ratios[max(ratios)] if ratios else None
+    return learned and kept_pace, ratios
+
+
+def is_soon_enough(kind: str, ratios: list[float]) -> bool:
+    if not ratios:
+        return False
+    is_met = statistics.median(ratios) >= _TIMES_SOONER and min(ratios) >= 1
+    print(
+        f"{len(ratios)} tasks: {spread(ratios, 1)} times sooner than {kind}, target {_TIMES_SOONER}: {verdict(is_met)}"
+    )
+    return is_met
 
 
 def draw(runs: dict[str, list[dict[str, Any]]], path: Path) -> None:
@@ -108,7 +121,7 @@ def draw(runs: dict[str, list[dict[str, Any]]], path: Path) -> None:
     panels: Any = figure.subplots(1, len(_PICTURED))
     for axes, name in zip(panels, _PICTURED, strict=True):
         lines = [("auto", "learn --auto", Curve(*run["curve"])) for run in runs.get(name, [])]
-        lines += [(k, f"ML-Agents' {k.upper()} defaults", b.curve) for k in ("ppo", "sac") if (b := baseline(name, k))]
+        lines += [(k, f"ML-Agents' {k.upper()} defaults", b.curve) for k in _BASELINES if (b := baseline(name, k))]
         for kind, label, curve in lines:
             axes.plot(
                 [each / 60 for each in curve.seconds], curve.smoothed(), color=_COLOURS[kind], label=label, lw=1.2
@@ -135,13 +148,10 @@ def main() -> int:
     stored = baselines.read(args.runs)
     runs = {name: own for name in TASKS if (own := [run for run in stored if run["task"] == name])}
     results = [report(name, own) for name, own in runs.items()]
-    ratios = [ratio for _, ratio in results if ratio is not None]
-    is_soon = bool(ratios) and statistics.median(ratios) >= _TIMES_SOONER and min(ratios) >= 1
-    if ratios:
-        print(f"Over {len(ratios)} tasks: {spread(ratios, 1)} times sooner, target {_TIMES_SOONER}: {verdict(is_soon)}")
+    are_soon = [is_soon_enough(kind, [each[kind] for _, each in results if kind in each]) for kind in _BASELINES]
     if args.picture:
         draw(runs, args.picture)
-    return 0 if is_soon and all(met for met, _ in results) else 1
+    return 0 if all(are_soon) and all(met for met, _ in results) else 1
 
 
 if __name__ == "__main__":
