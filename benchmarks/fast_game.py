@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import statistics
 import sys
+from typing import Any
 
 from harness import OURS, parser_for, script, spread, verdict
 from waiting import OFFICIAL, seconds_until
 
 _AGENTS, _STEPS = 256, 400_000
-_SETTINGS = {"ppo": OFFICIAL, "auto": {"trainer_type": "auto"}}
+_SETTINGS: dict[str, dict[str, Any]] = {"ppo": OFFICIAL, "auto": {"trainer_type": "auto"}}
 
 
 def main() -> int:

@@ -38,6 +38,7 @@ _LEAST_ALPHA, _MOST_ALPHA, _ALPHA_RATE = 1e-6, 0.002, 0.005
 # Exploration starts wide, and narrows by a factor of e in so many gradient steps.
 _EARLY_ALPHA, _EARLY_STEPS = 0.3, 1000
 _EARLY_DISCRETE_ALPHA, _EARLY_ENTROPY_SHARE, _EARLY_DISCRETE_STEPS = 0.1, 0.7, 3000
+_STEPS_AS_A_GRADIENT_STEP = 8
 _CROSS_ENTROPY_WEIGHT = 0.0005
 # Two critics' gradients differ by 0 if they are equal, and by 1 if they are unrelated.
 _DISAGREEMENT_RANGE, _ACTION_PENALTY, _ACTION_PENALTY_STEPS = (0.75, 0.95), 8.0, 30_000
@@ -192,7 +193,7 @@ class FastSACTrainer(OffPolicyTrainer):
             entropy = torch.special.entr(probabilities).sum(1).mean()
             most = sum(map(math.log, spec.branches)) or 1
             # Without this, the first safe choice wins before any better one is found, such as standing still.
-            early = _EARLY_ENTROPY_SHARE * math.exp(-self.gradient_steps / _EARLY_DISCRETE_STEPS)
+            early = _EARLY_ENTROPY_SHARE * self._fading(_EARLY_DISCRETE_STEPS)
             excess[1] = 5 * (entropy / most - given.target_entropy_share - early)
         gradient, views = self._gradients["actor"]
         self._dense_actor.backward(torch.cat(d_outputs, 1) / len(outputs), trace, views)
@@ -251,14 +252,19 @@ class FastSACTrainer(OffPolicyTrainer):
         self.returns.load_state_dict(state.get("returns", {}))
         self.gradient_steps = state.get("gradient_steps", 0)
 
+    def _fading(self, period: int) -> float:
+        """From 1 towards 0, with the gradient steps. A fast game gets few of those, so its own steps count too."""
+        played = (self.step - self.hyperparameters.buffer_init_steps) / _STEPS_AS_A_GRADIENT_STEP
+        return math.exp(-max(self.gradient_steps, played) / period)
+
     def _log_alpha_range(self) -> Tensor:
         """[lowest and highest, continuous and discrete]
 
         An actor that trusts an untrained critic pushes its actions to their ends, and fills the buffer with whatever
         habit that leads to, such as running on its back. So the continuous alpha has a floor, which starts high.
         """
-        floor = max(_EARLY_ALPHA * math.exp(-self.gradient_steps / _EARLY_STEPS), _LEAST_ALPHA)
-        discrete_ceiling = _EARLY_DISCRETE_ALPHA * math.exp(-self.gradient_steps / _EARLY_DISCRETE_STEPS)
+        floor = max(_EARLY_ALPHA * self._fading(_EARLY_STEPS), _LEAST_ALPHA)
+        discrete_ceiling = _EARLY_DISCRETE_ALPHA * self._fading(_EARLY_DISCRETE_STEPS)
         bounds = [[floor, _LEAST_ALPHA], [max(floor, _MOST_ALPHA), max(discrete_ceiling, _MOST_ALPHA)]]
         return torch.tensor(bounds, device=self.device).log()
 

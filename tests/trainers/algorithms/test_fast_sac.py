@@ -161,6 +161,14 @@ def test_choices_are_kept_nearly_random_only_at_first(steps, rises):
     assert (excess < 0) == rises
 
 
+def test_a_fast_game_with_few_gradient_steps_also_gets_less_noise():
+    trainer, spec = new_trainer("continuous", steps_per_update=2000)
+    trainer.process_trajectory(simulate_trajectory(8000, spec))
+    trainer.update()
+    assert trainer.gradient_steps == 3
+    assert trainer.statistics()["Policy/Continuous Entropy Coeff"] == pytest.approx(0.3 / math.e, rel=0.02)
+
+
 def test_late_in_a_run_no_alpha_stays_high():
     trainer, spec = new_trainer("hybrid")
     trainer.critic.log_alpha.zero_()
