@@ -111,6 +111,12 @@ def test_an_lstm_gets_fewer_passes_over_a_buffer(updates_per_step, memory, passe
     assert choose(seen(VECTOR), given).settings.hyperparameters.num_epoch == passes
 
 
+@pytest.mark.parametrize(("shape", "target_kl"), [([84, 84, 3], 0.05), ([6, 4], 0.02)])
+def test_an_update_on_images_moves_the_policy_further(shape, target_kl):
+    chosen = choose(seen(behavior(shape, branches=[2])), TrainerSettings.of(auto()))
+    assert chosen.settings.hyperparameters.target_kl == target_kl
+
+
 def test_changing_the_type_in_a_tuned_file_is_enough_and_it_names_what_it_ignores(tmp_path):
     path = tmp_path / "c.yaml"
     path.write_text(preset_path("memory").read_text(encoding="utf-8").replace(": ppo", ": auto"), encoding="utf-8")

@@ -171,6 +171,8 @@ def _on_policy(behavior: Behavior, given: TrainerSettings, trainer_type: str) ->
     }
     if is_costly and trainer_type == "fast_ppo":
         chosen["hyperparameters.shared_critic"] = True, "images and entities are encoded only once"
+    if any(len(shape) == 3 for shape in _shapes(behavior)):
+        chosen["hyperparameters.target_kl"] = 0.05, "images leave time for few passes, so each must move further"
     most = _MOST_EPOCHS
     if given.network_settings.memory:
         most = _MOST_EPOCHS_WITH_MEMORY
