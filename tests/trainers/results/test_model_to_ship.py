@@ -54,6 +54,24 @@ def test_the_best_model_is_copied_during_the_run_and_named_at_its_end(tmp_path, 
     assert copy.read_bytes() == (run / "Echo.onnx").read_bytes()
 
 
+class Lasting(Echo):
+    """As when an agent has learned not to fall: after a while, no episode ends."""
+
+    def step(self, actions):
+        steps = super().step(actions)
+        return steps if self.frames < 64 else {key: each.select(~each.done) for key, each in steps.items()}
+
+
+def test_a_best_that_training_has_long_left_behind_is_not_shipped_after_a_resume_either(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    later = Lasting()
+    later.frames = 64
+    run, _ = run_inline(tmp_path, Lasting(), {"Echo": ECHO | {"max_steps": 6000}})
+    run_inline(tmp_path, later, {"Echo": ECHO | {"max_steps": 6100}}, resume=True)
+    assert (run / "Echo-best.onnx").exists()
+    assert re.findall(r"model to ship for Echo is (.*?)\. Drag", caplog.text) == [str(run / "Echo.onnx")] * 2
+
+
 def test_a_model_from_before_a_refused_export_is_never_shipped(tmp_path, caplog):
     caplog.set_level(logging.INFO)
     run, _ = run_inline(tmp_path, Echo(), {"Echo": ECHO | {"max_steps": 500}})

@@ -72,6 +72,8 @@ class BestModel:
             self._unwritten = for_package(state, settings.game.model_package)
         self._written_at = time.monotonic()
         self._improved_at = self._scored_at = step
+        if self._best and last_score and list(last_score) == list(self._best["score"]):
+            self._scored_at = self._best["step"]  # Nothing was scored between the best and the resume.
         self.stop_reason: str | None = None
 
     def offer(self, state: Mapping[str, Any], score: Score, stage: CurriculumStage, elo: float | None) -> None:
