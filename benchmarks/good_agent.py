@@ -53,18 +53,19 @@ def entries(name: str, kind: str) -> list[dict[str, Any]]:
 
 def baseline(name: str, kind: str) -> Baseline | None:
     """The seed with the median final return. Its pace is that of the task with the nearest number of agents."""
-    paces = {
-        entry["agents"]: entry["pace"]
+    paces = [
+        (entry["agents"], entry["pace"])
         for entry in baselines.read(baselines.FILE)
         if (entry["kind"], entry["trainer"]) == (f"{kind} pace", PEER)
-    }
+    ]
     found = entries(name, kind)
     found = [entry for entry in found if entry["trainer"] == PEER] or found
     if not (found and paces):
         return None
     entry = sorted(found, key=lambda each: Curve(*each["curve"]).final(each["steps"]))[len(found) // 2]
     curve = Curve(*entry["curve"])
-    pace = paces[min(paces, key=lambda agents: abs(math.log(agents / TASKS[name].agents)))]
+    nearest, _ = min(paces, key=lambda each: abs(math.log(each[0] / TASKS[name].agents)))
+    pace = statistics.median(rate for agents, rate in paces if agents == nearest)
     timed = curve._replace(seconds=[step / pace for step in curve.steps])
     return Baseline(timed, curve.final(entry["steps"]), f"{kind} of {entry['trainer']}, {entry['steps']:,} steps")
 
