@@ -99,7 +99,7 @@ class LoggedBall(Ball):
 
 
 class SpoiledBall(Ball):
-    """Agent 3 sees NaN in every `period`-th step."""
+    """Agent 3 decides on NaN in every `period`-th step. An episode that it ends in that step stays whole."""
 
     def __init__(self, seed=0, period=100):
         super().__init__(seed)
@@ -110,7 +110,7 @@ class SpoiledBall(Ball):
         self._steps += 1
         step = super().step(actions)[self.KEY]
         if self._steps % self._period == 0:
-            step.obs[0][step.agent_id == 3, 2] = np.nan
+            step.obs[0][(step.agent_id == 3) & ~step.done, 2] = np.nan
         return {self.KEY: step}
 
 

@@ -89,6 +89,8 @@ def until(condition, seconds=600, pause=0.05):
 
 
 def write_config(folder, behaviors=None, **top_level):
+    """It sets a seed, so that no test passes or fails by luck."""
+    top_level["env_settings"] = {"seed": 0} | top_level.get("env_settings", {})
     path = Path(folder, "config.yaml")
     path.write_text(yaml.safe_dump({"behaviors": behaviors or {}, **top_level}), encoding="utf-8")
     return path

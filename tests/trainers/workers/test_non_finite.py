@@ -54,6 +54,14 @@ def test_only_what_follows_in_that_agents_episode_is_lost(field, number, horizon
     assert all(np.isfinite(column).all() for column in rollout.to_batch()["B"].values())
 
 
+def test_a_step_in_which_an_agent_ends_one_episode_and_starts_the_next_can_spoil_both():
+    def corrupt(step, row, sent):
+        if sent in (10, 12):
+            step.obs[0][row] = np.nan
+
+    assert worker_of(corrupt).sample(60).dropped_episodes == {"B": 2}
+
+
 @pytest.mark.parametrize(("every", "stops"), [(60, False), (6, True)])
 def test_it_is_an_error_only_if_it_keeps_happening(every, stops):
     def corrupt(step, row, sent):
