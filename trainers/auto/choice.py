@@ -14,7 +14,7 @@ from envs.spaces import leaf_spaces
 from trainers.connectors.agent import image_axes
 from trainers.settings import TrainerSettings
 from trainers.settings.fields import WITH_ADDITIONS
-from trainers.settings.hyperparameters import AutoHyperparameters
+from trainers.settings.hyperparameters import AutoHyperparameters, FastPPOHyperparameters
 
 AUTO = "auto"
 # How to learn, which auto decides. All other settings describe the task or the run, and are kept.
@@ -31,7 +31,7 @@ _DECIDED = (
 _MOST_ACTIONS_FOR_Q = 20  # Beyond this many, a small critic cannot tell what each continuous action adds.
 _REPLAY_BYTES, _MOST_REPLAY_STEPS = 2**29, 500_000
 _SUMMARY_FREQ = 5000
-_MOST_EPOCHS, _MOST_EPOCHS_WITH_MEMORY = 10, 4
+_MOST_EPOCHS_WITH_MEMORY = 4
 
 
 class Choice(NamedTuple):
@@ -173,7 +173,7 @@ def _on_policy(behavior: Behavior, given: TrainerSettings, trainer_type: str) ->
         chosen["hyperparameters.shared_critic"] = True, "images and entities are encoded only once"
     if any(len(shape) == 3 for shape in _shapes(behavior)):
         chosen["hyperparameters.target_kl"] = 0.05, "images leave time for few passes, so each must move further"
-    most = _MOST_EPOCHS
+    most = FastPPOHyperparameters().num_epoch
     if given.network_settings.memory:
         most = _MOST_EPOCHS_WITH_MEMORY
         chosen["hyperparameters.num_epoch"] = most, "more passes over a buffer can make an LSTM forget what it knew"
