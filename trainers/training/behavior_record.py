@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from trainers.algorithms.base import Learner, Trainer
 from trainers.errors import CheckpointError, WriteError
 from trainers.policy.checkpoint import LATEST
-from trainers.results.best_model.files import LAST_SCORE, BestModel
+from trainers.results.best_model.files import LAST_SCORE, LAST_SCORED_STEP, BestModel
 from trainers.results.best_model.score import Score
 from trainers.results.best_model.selector import BestModelSelector
 from trainers.results.best_model.shipping import ship, warn_of_earlier_copy
@@ -54,9 +54,11 @@ class BehaviorRecord(Generic[L]):
             FIRST_VERSION: lambda: self._first_version,
             LONGEST_ABSENCE: lambda: round(self.presence.longest_absence),
         }
-        exports, last_score = self.checkpoints.exports, self.resumed.get(LAST_SCORE)
-        self.best = BestModel(name, trainer.settings, trainer.step, run, exports, last_score)
-        self.checkpoints.extra_state[LAST_SCORE] = lambda: self.best.last_score
+        self.best = BestModel(name, trainer.settings, trainer.step, run, self.checkpoints.exports, self.resumed)
+        self.checkpoints.extra_state |= {
+            LAST_SCORE: lambda: self.best.last_score,
+            LAST_SCORED_STEP: lambda: self.best.last_scored_step,
+        }
         self.selector = BestModelSelector(trainer, self.best, self.checkpoints.state, bool(run.options.evaluation))
         run.begin()
         if not self._inference:

@@ -72,6 +72,24 @@ def test_a_best_that_training_has_long_left_behind_is_not_shipped_after_a_resume
     assert re.findall(r"model to ship for Echo is (.*?)\. Drag", caplog.text) == [str(run / "Echo.onnx")] * 2
 
 
+def test_a_resume_remembers_when_the_last_score_was_taken_although_it_was_not_the_best(tmp_path, caplog):
+    class Worsening(Lasting):
+        def step(self, actions):
+            steps = super().step(actions)
+            for each in steps.values():
+                each.reward -= self.frames
+            return steps
+
+    caplog.set_level(logging.INFO)
+    later = Lasting()
+    later.frames = 64
+    run_inline(tmp_path, Worsening(), {"Echo": ECHO | {"max_steps": 6000}})
+    run_inline(tmp_path, later, {"Echo": ECHO | {"max_steps": 6100}}, resume=True)
+    best_step = int(re.findall(r"best model of Echo is .*, from step (\d+)", caplog.text)[-1])
+    before, after = map(int, re.findall(r"Nothing after step (\d+) was scored", caplog.text))
+    assert best_step < before == after
+
+
 def test_a_model_from_before_a_refused_export_is_never_shipped(tmp_path, caplog):
     caplog.set_level(logging.INFO)
     run, _ = run_inline(tmp_path, Echo(), {"Echo": ECHO | {"max_steps": 500}})

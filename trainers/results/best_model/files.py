@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_WRITES, _SHARE_TO_SCORE = 30, 0.75
 _DROP_OF_A_CHANGED_GAME = 0.1  # As a share of the returns' size, beyond both intervals.
-LAST_SCORE = "last_score"  # Its key in a checkpoint.
+LAST_SCORE, LAST_SCORED_STEP = "last_score", "last_scored_step"  # Their keys in a checkpoint.
 
 
 class CurriculumStage(NamedTuple):
@@ -38,7 +38,7 @@ class BestModel:
     """A behavior's best model and its files. `stop_reason` is set once a rule of the settings says to stop.
 
     Within the latest stage, the best has the highest ELO or, without self-play, the highest lower end of its interval.
-    `last_score` is that of the latest weights, which a checkpoint carries over to a resumed run.
+    `last_score` is that of the weights of `last_scored_step`. The checkpoint `resumed` carries both over.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class BestModel:
         step: int,
         run: RunFolder,
         exports: bool,
-        last_score: Sequence[Any] | None = None,
+        resumed: Mapping[str, Any],
     ) -> None:
         self._name, self._settings, self._run, self._exports = name, settings, run, exports
         self._stem = stem = run.behavior_folder(name).name
@@ -59,7 +59,9 @@ class BestModel:
         stored = state.get("best", {})
         self._best: Mapping[str, Any] = stored if stored.get("conditions") == self._conditions else {}
         self._outdated_step: int | None = None if self._best else stored.get("step")
-        self.last_score = last_score
+        self.last_score: Sequence[Any] | None = resumed.get(LAST_SCORE)
+        # The best is written more often than the checkpoint, so it may be the later one.
+        self.last_scored_step: int = max(resumed.get(LAST_SCORED_STEP, step), self._best.get("step", 0))
         self._is_inherited = self._awaits_challenge = bool(self._best)
         self._levels = DifficultyLevels(
             run.behavior_folder(name), settings.difficulty_levels or 0, self._conditions, exports
@@ -71,14 +73,12 @@ class BestModel:
             # The model on disk may be for another package, or older than its checkpoint if an export was refused.
             self._unwritten = for_package(state, settings.game.model_package)
         self._written_at = time.monotonic()
-        self._improved_at = self._scored_at = step
-        if self._best and last_score and list(last_score) == list(self._best["score"]):
-            self._scored_at = self._best["step"]  # Nothing was scored between the best and the resume.
+        self._improved_at = step
         self.stop_reason: str | None = None
 
     def offer(self, state: Mapping[str, Any], score: Score, stage: CurriculumStage, elo: float | None) -> None:
         rank, step = [stage.number, score.low if elo is None else elo], state["step"]
-        self._scored_at = max(step, self._scored_at)
+        self.last_scored_step = max(step, self.last_scored_step)
         if self._awaits_challenge and elo is None and stage.number == self._best["rank"][0]:
             self._challenge(score)
         self._awaits_challenge, self.last_score = False, list(score)
@@ -151,9 +151,10 @@ class BestModel:
             )
             if played and self._is_inherited:
                 logger.info("That score is from before the resume. If the game has changed, check it with learn eval.")
-            if played and self._scored_at < _SHARE_TO_SCORE * step:
+            if played and self.last_scored_step < _SHARE_TO_SCORE * step:
                 logger.info(
-                    "Nothing after step %d was scored, so compare the final model with learn eval.", self._scored_at
+                    "Nothing after step %d was scored, so compare the final model with learn eval.",
+                    self.last_scored_step,
                 )
         elif played:
             logger.info("Too few episodes of %s were scored to name a best model.", self._name)
@@ -162,7 +163,7 @@ class BestModel:
         """None if the final model is the better bet: scoring ended long before `step`, with the score still rising."""
         if not (self._best and self._has_model and self._model.exists()) or self._was_refused:
             return None
-        is_overtaken = self._best["step"] == self._scored_at < _SHARE_TO_SCORE * step
+        is_overtaken = self._best["step"] == self.last_scored_step < _SHARE_TO_SCORE * step
         return None if is_overtaken else self._model
 
     def _challenge(self, score: Score) -> None:
