@@ -99,17 +99,17 @@ class LoggedBall(Ball):
 
 
 class SpoiledBall(Ball):
-    """Agent 3 decides on NaN in every `period`-th step. An episode that it ends in that step stays whole."""
+    """Agent 3 decides on NaN in these `frames`. An episode that it ends in such a frame stays whole."""
 
-    def __init__(self, seed=0, period=100):
+    def __init__(self, seed, frames):
         super().__init__(seed)
-        self._period, self._steps = period, 0
+        self._frames, self._steps = frames, 0
 
     def step(self, actions):
         assert np.isfinite(actions[self.KEY].continuous).all()
         self._steps += 1
         step = super().step(actions)[self.KEY]
-        if self._steps % self._period == 0:
+        if self._steps in self._frames:
             step.obs[0][(step.agent_id == 3) & ~step.done, 2] = np.nan
         return {self.KEY: step}
 

@@ -123,9 +123,9 @@ def test_a_frozen_game_and_a_frozen_worker_are_replaced_while_the_other_game_pla
     assert len(resets(1)) == 1 and stop(launch).count("Starting game 0 again") == 2
 
 
-@pytest.mark.parametrize(("period", "code"), [(100, 0), (1, 1)])
-def test_nan_drops_that_episode_and_stops_the_run_only_if_it_keeps_happening(tmp_path, period, code):
-    code_of_game = f"from tests.support.games import *\nserve(lambda seed: SpoiledBall(seed, {period}))"
+@pytest.mark.parametrize(("frames", "code"), [((1, 100, 200, 300), 0), (range(10**6), 1)], ids=["seldom", "always"])
+def test_nan_drops_that_episode_and_stops_the_run_only_if_it_keeps_happening(tmp_path, frames, code):
+    code_of_game = f"from tests.support.games import *\nserve(lambda seed: SpoiledBall(seed, {frames}))"
     config = write_config(tmp_path, {"3DBall": SHORT | {"max_steps": 20_000 if code else 4500, "summary_freq": 4000}})
     output = learn(tmp_path, config, f"--env={fake_build(tmp_path, code_of_game)}", code=code)
     assert "behavior '3DBall?team=0', sensor 'VectorSensor_size8', element [2], agent 3" in output
@@ -134,4 +134,4 @@ def test_nan_drops_that_episode_and_stops_the_run_only_if_it_keeps_happening(tmp
     assert np.isfinite(policy["filters"]["obs_0"]["squares"]).all()
     assert (tmp_path / "results/ppo/3DBall.onnx").exists()
     if not code:
-        assert scalars(tmp_path / "results/ppo/3DBall")["Environment/Dropped Episodes"] == [(4000, 3)]
+        assert scalars(tmp_path / "results/ppo/3DBall")["Environment/Dropped Episodes"] == [(4000, 4)]
