@@ -1,5 +1,6 @@
 """`learn --ray-address`, on real clusters whose nodes are all on this machine's loopback."""
 
+import contextlib
 import ipaddress
 import os
 import signal
@@ -11,7 +12,9 @@ import pytest
 
 from tests.support.running import ROOT, Launch, fake_build, learn, mean_rewards, until, write_config
 from tests.support.training import shipped
-from trainers.workers.backends.cluster import on_loopback_only
+from trainers.errors import NodeLostError
+from trainers.workers.backends.cluster import import_ray, on_loopback_only
+from trainers.workers.backends.ray_actors import RayBackend
 
 pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")]
 
@@ -65,6 +68,20 @@ def test_training_outlives_a_node_and_its_worker_returns_on_one_that_lacks_the_b
     for index in range(2):
         log = (tmp_path / f"results/ppo/run_logs/Player-{index}.log").read_text(encoding="utf-8")
         assert f"seed {1 + index}" in log and "Answered:" in log
+
+
+def test_a_worker_that_is_sent_to_a_node_whose_death_is_not_yet_known_counts_as_lost_with_it(cluster):
+    with contextlib.closing(RayBackend(cluster.address)) as backend:
+        backend.require_room([on_the_head := backend.start(dict, "Worker 0")])
+        second = cluster.add_node()
+        until(lambda: import_ray().available_resources().get("CPU") == 1)
+        second.kill_raylet()
+        worker = backend.start(dict, "Worker 1")
+        worker.submit(len)
+        until(worker.poll)
+        with pytest.raises(NodeLostError, match="Worker 1 was lost with its node"):
+            worker.result()
+        on_the_head.stop()
 
 
 def test_a_cluster_that_is_too_small_and_a_game_that_fails_on_a_node_are_reported(tmp_path, cluster):

@@ -81,7 +81,7 @@ class RayBackend(Backend):
 class RayWorker(WorkerHandle):
     def __init__(self, actor: Any, make_worker: Callable[[], Any], label: str, logs: Path | None) -> None:
         self._ray, self._actor, self._logs = import_ray(), actor, logs
-        self.created = time.monotonic()
+        self.created, self._nodes_at_start = time.monotonic(), self._living_nodes()
         self._placement, self._node = actor.node.remote(), ""
         self._is_placed = self._is_lost = False
         actor.make.remote(*_dumps(make_worker))
@@ -133,7 +133,7 @@ class RayWorker(WorkerHandle):
                 self._children = []
         with contextlib.suppress(self._ray.exceptions.RayError):
             self._ray.kill(self._actor)
-            if self._children and self._node_is_alive():
+            if self._children and self._node in self._living_nodes():
                 here = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(self._node, soft=False)
                 ending = self._ray.remote(kill_identified).options(num_cpus=0, scheduling_strategy=here)
                 self._ray.wait([ending.remote(self._children)], timeout=0 if self._is_lost else STOP_SECONDS)
@@ -152,14 +152,16 @@ class RayWorker(WorkerHandle):
                     file.write(data)
         return reply
 
-    def _node_is_alive(self) -> bool:
-        return any(node["Alive"] and node["NodeID"] == self._node for node in self._ray.nodes())
+    def _living_nodes(self) -> set[str]:
+        return {node["NodeID"] for node in self._ray.nodes() if node["Alive"]}
 
     def _explained(self, error: Exception) -> WorkerError:
         if self._watchdog.has_fired:
             return self._frozen_error()
-        # An actor is out of reach many seconds before the cluster declares its node dead.
-        if isinstance(error, self._ray.exceptions.ActorUnavailableError) or (self._node and not self._node_is_alive()):
+        # An actor is out of reach many seconds before the cluster declares its node dead. Meanwhile a new actor may
+        # be sent to that node, and never get to name it.
+        possible_nodes = {self._node} if self._node else self._nodes_at_start
+        if isinstance(error, self._ray.exceptions.ActorUnavailableError) or possible_nodes - self._living_nodes():
             self._is_lost = True
             return NodeLostError(f"{self.label} was lost with its node.")
         cause = str(error).rpartition("Worker exit detail:")[2].partition("Some common causes")[0].strip()
