@@ -52,8 +52,10 @@ def background_sampling(
             weight_sync.send(index, quotas, ROUND_SECONDS, config, repeatable=False)
 
     def serve() -> None:
-        while not done.wait(_POLL_SECONDS):
-            for index, outcome in outcomes(weight_sync, 0):
+        while not done.is_set():
+            if len(weight_sync.idle) == len(weight_sync.workers):
+                return  # No round is left to end, and so none to follow it.
+            for index, outcome in outcomes(weight_sync, _POLL_SECONDS):
                 held.append((index, outcome))
                 if isinstance(outcome, RolloutResult):
                     left.subtract(outcome.rollout.rows)
