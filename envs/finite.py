@@ -22,7 +22,7 @@ def require_finite(
 ) -> dict[str, BatchedStepResult]:
     for key, step in steps.items():
         for index, values in enumerate([*step.obs, step.reward, step.group_reward]):
-            if values.dtype.kind != "f" or np.isfinite(values).all():
+            if values.dtype.kind != "f" or np.count_nonzero(np.isfinite(values)) == values.size:
                 continue
             row, *element = np.argwhere(~np.isfinite(values))[0].tolist()
             what, place, sensors = "a reward", "", specs[key].observation_specs

@@ -89,7 +89,7 @@ def action_spec_of(space: spaces.Space) -> ActionSpec:
 
 def is_continuous(leaf: Any) -> bool:
     """As an action, a Box of whole numbers is a set of choices."""
-    return isinstance(leaf, spaces.Box) and np.dtype(leaf.dtype).kind == "f"
+    return isinstance(leaf, spaces.Box) and leaf.dtype.kind == "f"
 
 
 def _first_choice(leaf: Any) -> Any:
@@ -171,13 +171,19 @@ def action_of(space: spaces.Space, actions: ActionTuple, row: int) -> Any:
 
 def join_actions(space: spaces.Space, actions: Any, agents: int) -> ActionTuple:
     """The inverse of `split_actions`, with one row for each agent."""
-    continuous, discrete = [np.empty((agents, 0), np.float32)], [np.empty((agents, 0), np.int32)]
+    continuous, discrete = [], []
     for leaf, value in zip(leaf_spaces(space), split_by_space(space, actions), strict=True):
         if is_continuous(leaf):
-            continuous.append(np.reshape(value, (agents, math.prod(leaf.shape))))
+            continuous.append(np.asarray(value).reshape(agents, math.prod(leaf.shape)))
         else:
-            discrete.append(np.reshape(np.asarray(value) - _first_choice(leaf), (agents, -1)))
-    return ActionTuple(np.concatenate(continuous, axis=1), np.concatenate(discrete, axis=1))
+            discrete.append((np.asarray(value) - _first_choice(leaf)).reshape(agents, -1))
+    return ActionTuple(_side_by_side(continuous, agents), _side_by_side(discrete, agents))
+
+
+def _side_by_side(parts: list[np.ndarray], rows: int) -> np.ndarray:
+    if len(parts) > 1:
+        return np.concatenate(parts, axis=1)
+    return parts[0].copy() if parts else np.empty((rows, 0))
 
 
 def space_to_config(space: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -71,17 +72,23 @@ def encode_actions(actions: ActionTuple) -> bytes:
         if not fields:
             fields.append((_LEGACY_TAG, _float_bytes(discrete)))
         fields.append((_DISCRETE_TAG, _varint_bytes(discrete)))
-    template, starts = b"", []
-    for tag, payload in fields:
-        template += tag + messages.varint(payload.shape[1])
-        starts.append(len(template))
-        template += bytes(payload.shape[1])
-    head = _ENTRY_TAG + messages.varint(len(template))
-    encoded = bytearray(head + template) * len(continuous)
-    rows = np.frombuffer(encoded, np.uint8).reshape(-1, len(head) + len(template))[:, len(head) :]
-    for start, (_, payload) in zip(starts, fields, strict=True):
-        rows[:, start : start + payload.shape[1]] = payload
-    return bytes(encoded)
+    blank, places = _blank_action(*[(tag, payload.shape[1]) for tag, payload in fields])
+    rows = blank.repeat(len(continuous), axis=0)
+    for place, (_, payload) in zip(places, fields, strict=True):
+        rows[:, place] = payload
+    return rows.tobytes()
+
+
+@functools.lru_cache
+def _blank_action(*fields: tuple[bytes, int]) -> tuple[np.ndarray, list[slice]]:
+    """(one agent's entry as a row of bytes, where its payloads go), for fields of these tags and sizes."""
+    heads = [tag + messages.varint(size) for tag, size in fields]
+    entry = _ENTRY_TAG + messages.varint(sum(map(len, heads)) + sum(size for _, size in fields))
+    places = []
+    for head, (_, size) in zip(heads, fields, strict=True):
+        entry += head + bytes(size)
+        places.append(slice(len(entry) - size, len(entry)))
+    return np.frombuffer(entry, np.uint8)[None], places
 
 
 def _float_bytes(values: np.ndarray) -> np.ndarray:
@@ -90,10 +97,10 @@ def _float_bytes(values: np.ndarray) -> np.ndarray:
 
 def _varint_bytes(values: np.ndarray) -> np.ndarray:
     """Varints of one width. Smaller values get leading zero groups, which protobuf parsers accept."""
+    if not np.count_nonzero(values >> 7):
+        return values.astype(np.uint8)
     unsigned = values.astype(np.uint32)
-    width = len(messages.varint(int(unsigned.max(initial=0))))
-    if width == 1:
-        return unsigned.astype(np.uint8)
+    width = len(messages.varint(int(unsigned.max())))
     groups = (unsigned[:, :, None] >> (7 * np.arange(width, dtype=np.uint32)) & 127).astype(np.uint8)
     groups[:, :, :-1] |= 128
     return groups.reshape(len(values), -1)

@@ -10,6 +10,9 @@ import numpy as np
 from trainers.networks.spec import FORBIDDEN_LOGIT, Heads, NetworkSpec
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+_FORBIDDEN = np.float32(FORBIDDEN_LOGIT)
+# The game waits for all of this, and on a few agents the methods `sum` and `max` cost twice as much as these.
+_sum, _max = np.add.reduce, np.maximum.reduce
 
 
 class Sample(NamedTuple):
@@ -22,23 +25,30 @@ def sample_actions(
     heads: Heads, spec: NetworkSpec, forbidden: np.ndarray | None, rng: np.random.Generator | None
 ) -> Sample:
     """`forbidden` is [N, sum of branches]. With no `rng`, the most likely action is taken."""
-    count = len(heads.logits if heads.mean is None else heads.mean)
-    size = spec.continuous
-    values, log_probs = np.empty((2, count, size + len(spec.branches)), np.float32)
-    entropy = np.zeros(count, np.float32)
-    if size:
-        noise = rng.standard_normal((count, size), np.float32) if rng else np.zeros((count, size), np.float32)
-        values[:, :size] = heads.mean + np.exp(heads.log_std) * noise
-        log_probs[:, :size] = -0.5 * noise * noise - (heads.log_std + LOG_SQRT_2PI)
-        entropy += heads.log_std.sum(axis=1) / size + (0.5 + LOG_SQRT_2PI)
+    parts = [_sample_gaussian(heads.mean, heads.log_std, rng)] if spec.continuous else []
     if spec.branches:
-        logits = heads.logits if forbidden is None else np.where(forbidden, FORBIDDEN_LOGIT, heads.logits)
-        rows = np.arange(count)
-        for column, branch in enumerate(spec.branch_slices, size):
-            shifted = logits[:, branch] - logits[:, branch].max(axis=1, keepdims=True)
-            log_p = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-            # The largest of log-probability plus Gumbel noise is a draw from the distribution.
-            choice = (log_p + rng.gumbel(size=log_p.shape) if rng else log_p).argmax(axis=1)
-            values[:, column], log_probs[:, column] = choice, log_p[rows, choice]
-            entropy -= (np.exp(log_p) * log_p).sum(axis=1)
-    return Sample(values, log_probs, entropy)
+        logits = heads.logits if forbidden is None else np.where(forbidden, _FORBIDDEN, heads.logits)
+        parts += [_sample_choice(logits[:, branch], rng) for branch in spec.branch_slices]
+    if len(parts) == 1:
+        return parts[0]
+    values, log_probs, entropies = zip(*parts, strict=True)
+    return Sample(np.concatenate(values, axis=1), np.concatenate(log_probs, axis=1), sum(entropies))
+
+
+def _sample_gaussian(mean: np.ndarray, log_std: np.ndarray, rng: np.random.Generator | None) -> Sample:
+    noise = rng.standard_normal(mean.shape, np.float32) if rng else np.zeros(mean.shape, np.float32)
+    entropy = _sum(log_std, 1) / mean.shape[1] + (0.5 + LOG_SQRT_2PI)
+    return Sample(
+        mean + np.exp(log_std) * noise,
+        -0.5 * noise * noise - (log_std + LOG_SQRT_2PI),
+        entropy if len(entropy) == len(mean) else entropy.repeat(len(mean)),
+    )
+
+
+def _sample_choice(logits: np.ndarray, rng: np.random.Generator | None) -> Sample:
+    shifted = logits - _max(logits, 1, keepdims=True)
+    log_p = shifted - np.log(_sum(np.exp(shifted), 1, keepdims=True))
+    # The largest of log-probability plus Gumbel noise is a draw from the distribution.
+    choice = (log_p + rng.gumbel(size=log_p.shape) if rng else log_p).argmax(1)
+    chosen = log_p[np.arange(len(choice)), choice]
+    return Sample(choice.astype(np.float32)[:, None], chosen[:, None], -_sum(np.exp(log_p) * log_p, 1))

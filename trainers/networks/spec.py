@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Protocol
 
@@ -93,7 +94,7 @@ class NetworkSpec:
         """The sensors that are not empty and have one of these ranks."""
         return [index for index, shape in enumerate(self.sensors) if len(shape) in ranks and min(shape)]
 
-    @property
+    @cached_property
     def branch_slices(self) -> list[slice]:
         return [slice(start, end) for start, end in pairwise(accumulate(self.branches, initial=0))]
 

@@ -55,7 +55,8 @@ class GroupTracker:
 
     def advance(self, step: PolicyStep) -> GroupStep | None:
         """Take in one step. Gives None as long as no agent has been in a group."""
-        if self._live is None and not self._describes_mates and not (step.deciding and step.deciding.group_id.any()):
+        in_groups = step.deciding is not None and np.count_nonzero(step.deciding.group_id)
+        if self._live is None and not self._describes_mates and not in_groups:
             return None
         deciding = None
         if step.deciding and step.decision:
