@@ -16,6 +16,7 @@ from trainers.algorithms.on_policy import SIGNAL_REWARDS, Minibatch, OnPolicyTra
 from trainers.algorithms.optimizer import FlatAdam
 from trainers.algorithms.values import CriticMemory, in_chunks, recorded_memory, sequence_features
 from trainers.buffers import AgentBuffer
+from trainers.networks.bodies import Body
 from trainers.networks.critics import Critic
 from trainers.networks.distributions import evaluate_actions
 from trainers.settings.hyperparameters import OnPolicyHyperparameters, PPOHyperparameters
@@ -133,7 +134,7 @@ class PPOTrainer(OnPolicyTrainer):
 
     def _evaluate_actions(self, batch: Minibatch) -> tuple[Tensor, Tensor, Tensor]:
         """(features, log-probabilities of the actions that were taken, entropy) with today's weights."""
-        features, _ = self.actor.body(self._sensors(batch), self._first_memory(batch, AgentBuffer.MEMORY))
+        features = self._features(self.actor.body, batch, AgentBuffer.MEMORY)
         taken, forbidden = batch[AgentBuffer.ACTIONS_PRE], batch.get(AgentBuffer.ACTION_MASK)
         return features, *evaluate_actions(self.actor.heads(features), self.actor.spec, taken, forbidden)
 
@@ -147,13 +148,16 @@ class PPOTrainer(OnPolicyTrainer):
 
     def _critic_loss(self, batch: Minibatch, features: Tensor | None = None) -> tuple[Tensor, Terms]:
         if features is None:
-            features, _ = self.critic.body(self._sensors(batch), self._first_memory(batch, CRITIC_MEMORY))
+            features = self._features(self.critic.body, batch, CRITIC_MEMORY)
         term = value_loss(self.critic(features), batch[RETURNS], batch.get(AgentBuffer.MASKS))
         return 0.5 * term, {"Losses/Value Loss": term.detach()}
 
     def _mean_estimates(self, trajectories: TrajectoryBatch, kind: str, estimates: np.ndarray) -> Stats:
         means = (trajectories.sums(estimates) / trajectories.lengths[:, None]).mean(axis=0).tolist()
         return {f"Policy/{title} {kind} Estimate": mean for title, mean in zip(self.signals.titles, means, strict=True)}
+
+    def _features(self, body: Body, batch: Minibatch, memory: str) -> Tensor:
+        return body.features(self._sensors(batch), self._first_memory(batch, memory), batch.get(AgentBuffer.MASKS))
 
     def _sensors(self, batch: Minibatch) -> list[Tensor]:
         return [batch[AgentBuffer.obs_key(index)] for index in range(len(self.actor.spec.sensors))]

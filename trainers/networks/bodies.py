@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from trainers.networks.recurrent import prepare_for_cudnn
 from trainers.networks.spec import NetworkSpec
 
 Perception = tuple[list[Tensor], Tensor | None]  # The sensors' encodings, and that of the goal.
+
+_STEPS_AT_ONCE = 4  # torch builds an LSTM kernel for each length, so there should be few.
 
 
 class Body(nn.Module):
@@ -78,6 +81,21 @@ class Body(nn.Module):
 
     def forward(self, sensors: Sequence[Tensor], memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
         return self.remember(self.encode(sensors), memory)
+
+    def features(self, sensors: Sequence[Tensor], memory: Tensor | None, is_real: Tensor | None) -> Tensor:
+        """Those of `forward` on the rows that are real. The others pad the ends of sequences, and get any value.
+
+        Short episodes leave most rows to padding, so a CPU passes over it. A GPU would have to wait to learn its size.
+        """
+        if memory is None or is_real is None or not is_real.is_cpu or is_real.all():
+            return self.remember(self.encode(sensors), memory)[0]
+        real = is_real.view(len(memory), -1)
+        longest = math.ceil(int(real.sum(1).max()) / _STEPS_AT_ONCE) * _STEPS_AT_ONCE
+        kept = real[:, :longest]
+        encoded = self.encode([sensor[is_real] for sensor in sensors])
+        inputs = encoded.new_zeros(kept.numel(), self.encoded_size).index_put((kept.flatten(),), encoded)
+        outputs = self.remember(inputs, memory)[0].unflatten(0, kept.shape)
+        return F.pad(outputs, (0, 0, 0, real.shape[1] - kept.shape[1])).flatten(0, 1)
 
     def to_onnx(self, graph: Graph, sensors: Sequence[Value], memory: Value | None) -> tuple[Value, Value | None]:
         if self.custom is not None:
