@@ -41,6 +41,8 @@ class Learner:
     TANH_ACTIONS: ClassVar[bool | None] = None
     # A run that raises `policy.version` by less ends with a warning.
     FEWEST_UPDATES: ClassVar[int] = 5
+    # An update gets this many threads however small the actor is, if the games leave the cores.
+    FEWEST_THREADS: ClassVar[int] = 1
 
     def __init__(
         self,

@@ -73,6 +73,7 @@ class TwinCritic(nn.Module):
 class FastSACTrainer(OffPolicyTrainer):
     HYPERPARAMETERS = FastSACHyperparameters
     TANH_ACTIONS = True
+    FEWEST_THREADS = _CRITICS
 
     @classmethod
     def make_actor(cls, spec: NetworkSpec) -> Actor:

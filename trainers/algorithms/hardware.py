@@ -78,6 +78,7 @@ def suits_gpu(spaces: BehaviorSpaces, settings: TrainerSettings) -> bool:
 
 def use_threads_for(trainer: Learner, busy_cores: int = 0) -> None:
     wanted = _work_per_row(trainer.actor) * trainer.settings.hyperparameters.batch_size // _WORK_PER_THREAD
+    wanted = max(wanted, trainer.FEWEST_THREADS)
     if (threads := max(1, min(wanted, _AVAILABLE_THREADS - busy_cores))) != torch.get_num_threads():
         torch.set_num_threads(threads)
 

@@ -11,9 +11,9 @@ from envs.games.memory import Memory
 from envs.spaces import BehaviorSpaces
 from tests.support.brains import behavior, network
 from tests.support.toys import ECHO, Echo
-from tests.support.training import changed, train
+from tests.support.training import changed, new_trainer, train
 from trainers.algorithms import PPOTrainer
-from trainers.algorithms.hardware import choose_device, suits_gpu
+from trainers.algorithms.hardware import choose_device, suits_gpu, use_threads_for
 from trainers.algorithms.losses.ppo import approx_kl, clipped_policy_loss, gae
 from trainers.algorithms.optimizer import FlatAdam
 from trainers.errors import PlayCoachError
@@ -160,6 +160,20 @@ def test_memory_follows_each_agent_across_trajectories_sequences_and_updates(sha
         assert stats["Losses/Policy Loss"] == pytest.approx(0, abs=1e-6)
 
 
+@pytest.mark.parametrize("lengths", [(1, 1, 1), (3, 5, 2), (10, 1, 9), (10, 10, 10)])
+def test_passing_over_padding_changes_no_real_feature_and_no_gradient(lengths):
+    settings = network(memory={"memory_size": 6, "sequence_length": 10}, vis_encode_type="fully_connected")
+    body = PPOTrainer(behavior([4, 4, 1], [3], [2, 5], continuous=1), settings).actor.body
+    torch.manual_seed(0)
+    sensors, memory = [torch.rand(30, *shape) for shape in body.spec.sensors], torch.randn(3, 6)
+    is_real = (torch.arange(10) < torch.tensor(lengths)[:, None]).flatten()
+    found, expected = (
+        [features[is_real], *torch.autograd.grad(features[is_real].square().sum(), list(body.parameters()))]
+        for features in (body.features(sensors, memory, is_real), body(sensors, memory)[0])
+    )
+    torch.testing.assert_close(found, expected)
+
+
 def test_an_update_is_due_beyond_buffer_size_and_padding_counts():
     brain = create_mock_3dball_brain()
     for memory, wanted in [(None, [11, 6, 1, 0]), ({"sequence_length": 4, "memory_size": 10}, [11, 3, 0, 0])]:
@@ -194,6 +208,22 @@ def test_a_restored_trainer_learns_on_exactly_as_the_original(device):
     for trainer, _ in itertools.product([original, restored], range(2)):
         trainer.update(simulate_rollout(30, brain))
     np.testing.assert_equal(restored.state_dict(), original.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("kind", "batch_size", "busy_cores", "threads"),
+    [("ppo", 64, 0, 1), ("ppo", 4096, 1, 3), ("fast_sac", 128, 1, 2), ("fast_sac", 128, 3, 1)],
+)
+def test_an_update_takes_the_threads_that_pay_and_that_the_games_leave(
+    monkeypatch, kind, batch_size, busy_cores, threads
+):
+    given = []
+    monkeypatch.setattr("trainers.algorithms.hardware._AVAILABLE_THREADS", 4)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 0)
+    monkeypatch.setattr(torch, "set_num_threads", given.append)
+    settings = {"trainer_type": kind, "hyperparameters": {"batch_size": batch_size}}
+    use_threads_for(new_trainer(create_mock_3dball_brain(), settings), busy_cores)
+    assert given == [threads]
 
 
 def test_an_update_that_gives_nan_is_undone():
