@@ -32,7 +32,7 @@ def sample_actions(
     if len(parts) == 1:
         return parts[0]
     values, log_probs, entropies = zip(*parts, strict=True)
-    return Sample(np.concatenate(values, axis=1), np.concatenate(log_probs, axis=1), sum(entropies))
+    return Sample(np.concatenate(values, axis=1), np.concatenate(log_probs, axis=1), _sum(entropies))
 
 
 def _sample_gaussian(mean: np.ndarray, log_std: np.ndarray, rng: np.random.Generator | None) -> Sample:
