@@ -61,8 +61,17 @@ class Launch:
         return [p for p in everyone if (p.info["environ"] or {}).get("PLAYCOACH_TEST") == self._mark]
 
     def wait_for(self, text):
-        until(lambda: text in self.output or self.process.poll() is not None)
-        assert text in self.output, self.output
+        self.wait_until(lambda: text in self.output)
+
+    def wait_until(self, condition, pause=0.05):
+        """Fails at once, with the output, if the program has ended and the condition does not hold."""
+
+        def holds():
+            has_ended, is_met = self.process.poll() is not None, condition()
+            assert is_met or not has_ended, self.output
+            return is_met
+
+        until(holds, pause=pause)
 
     def finish(self, code=0):
         try:

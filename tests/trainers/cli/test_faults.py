@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.support.running import Launch, fake_build, learn, scalars, until, write_config
+from tests.support.running import Launch, fake_build, learn, scalars, write_config
 from tests.support.training import changed
 from trainers.policy.checkpoint import read_checkpoint
 
@@ -26,6 +26,10 @@ SHORT = {
 
 def steps_in(output):
     return [int(step) for step in re.findall(r"Step: (\d+)", output)]
+
+
+def wait_for_step(launch, step):
+    launch.wait_until(lambda: max(steps_in(launch.output), default=0) >= step)
 
 
 def stop(launch, code=0):
@@ -47,9 +51,10 @@ def test_after_each_kill_at_a_random_moment_a_resume_loses_at_most_one_interval(
         launch = Launch(tmp_path, *arguments, *["--resume"] * (attempt > 0), "--env-args", "--agents=8")
         launch.wait_for("Step: ")
         if attempt % 2:  # Chance alone would seldom hit a write.
-            until(lambda: any(folder.glob("*.partial")), pause=0)
+            launch.wait_until(lambda: any(folder.glob("*.partial")), pause=0)
         else:
-            time.sleep(rng.uniform(0, 1.5))
+            wait_for_step(launch, reached + rng.integers(400, 700))  # Past a checkpoint, however slow the machine.
+            time.sleep(rng.uniform(0, 0.2))
         launch.process.kill()
         output = launch.finish(-9)
         if attempt:
@@ -58,14 +63,15 @@ def test_after_each_kill_at_a_random_moment_a_resume_loses_at_most_one_interval(
         assert "damaged" not in output
         reached = steps_in(output)[-1]
     logged = [step for step, _ in scalars(folder)["Policy/Entropy"]]
-    assert logged == sorted(set(logged)) and logged[-1] > 600
+    # The last kill may fall between a summary's line and its events.
+    assert logged == list(range(100, logged[-1] + 1, 100)) and logged[-1] >= reached - 100 > 600
 
 
 def test_a_checkpoint_by_time_saves_a_run_whose_interval_is_far_off_and_falls_back_too(tmp_path):
     config = write_config(tmp_path, {"3DBall": SHORT | {"checkpoint_interval": 10**9, "checkpoint_minutes": 0.005}})
     launch, folder = Launch(tmp_path, config, "--env=builtin:ball"), tmp_path / "results/ppo/3DBall"
     launch.wait_for("Step: 1000.")
-    until(
+    launch.wait_until(
         lambda: (
             (folder / "checkpoint-previous.pt").exists() and read_checkpoint(folder / "checkpoint-previous.pt")["step"]
         )
@@ -86,7 +92,7 @@ def test_on_a_full_disk_training_goes_on_and_the_earlier_checkpoint_is_intact(tm
     trainer, path = psutil.Process(launch.process.pid), tmp_path / "results/ppo/3DBall/checkpoint.pt"
     launch.wait_for("Exported")
     trainer.rlimit(psutil.RLIMIT_FSIZE, (path.stat().st_size // 2, psutil.RLIM_INFINITY))
-    until(lambda: launch.output.count("Training goes on, and tries again") >= 2)
+    launch.wait_until(lambda: launch.output.count("Training goes on, and tries again") >= 2)
     saved = read_checkpoint(path)["step"]
     output = stop(launch, code=1)
     assert re.search(r"ERROR.*Could not write '.*checkpoint.pt'.*Files written earlier are intact", output)
@@ -109,17 +115,16 @@ def test_a_frozen_game_and_a_frozen_worker_are_replaced_while_the_other_game_pla
         ]
 
     launch.wait_for("Step: ")
-    until(lambda: (tmp_path / "resets-0").exists() and resets(0))
+    launch.wait_until(lambda: (tmp_path / "resets-0").exists() and resets(0))
     resets(0)[0].suspend()
     before = steps_in(launch.output)[-1]
     launch.wait_for("stopped answering")
     assert steps_in(launch.output)[-1] > before + 1000
-    until(lambda: len(resets(0)) == 2)
-    later = steps_in(launch.output)[-1] + 3000
-    until(lambda: steps_in(launch.output)[-1] > later)
+    launch.wait_until(lambda: len(resets(0)) == 2)
+    wait_for_step(launch, steps_in(launch.output)[-1] + 4000)
     resets(0)[1].parent().suspend()
     launch.wait_for("Worker 0 froze")
-    until(lambda: len(resets(0)) == 3)
+    launch.wait_until(lambda: len(resets(0)) == 3)
     assert len(resets(1)) == 1 and stop(launch).count("Starting game 0 again") == 2
 
 

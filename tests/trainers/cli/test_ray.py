@@ -19,7 +19,22 @@ from trainers.workers.backends.ray_actors import RayBackend
 pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")]
 
 ENDLESS = shipped("ppo/archery.yaml", max_steps=10**9, summary_freq=2000)
-ARCHERY = "from envs.games.player import main\nmain(['archery', *sys.argv[1:]])"
+# It holds still, with much left to learn, until there is a file of this name.
+WAITING_ARCHERY = """
+import os, time
+from envs.games.archery import Archery
+from envs.games.player import main
+
+step, frames = Archery.step, iter(range(300))
+
+def step_or_wait(game, actions):
+    while next(frames, None) is None and not os.path.exists({!r}):
+        time.sleep(0.05)
+    return step(game, actions)
+
+Archery.step = step_or_wait
+main(["archery", *sys.argv[1:]])
+"""
 
 
 @pytest.fixture
@@ -46,17 +61,18 @@ def games_on(node):
 
 def test_training_outlives_a_node_and_its_worker_returns_on_one_that_lacks_the_build(tmp_path, cluster):
     (tmp_path / "Build").mkdir()
-    build, second = fake_build(tmp_path / "Build", ARCHERY), cluster.add_node()
+    go_on = tmp_path / "go-on"
+    build, second = fake_build(tmp_path / "Build", WAITING_ARCHERY.format(str(go_on))), cluster.add_node()
     flags = [f"--env={build}", f"--ray-address={cluster.address}", "--num-envs=2", "--max-lifetime-restarts=0"]
-    launch = Launch(tmp_path, write_config(tmp_path, {"Archery": ENDLESS}), *flags, "--seed=1")
+    launch = Launch(tmp_path, write_config(tmp_path, {"Archery": ENDLESS}), *flags, "--seed=1", "--timeout-wait=600")
     launch.wait_for("Step: 2000")
-    until(lambda: launch.output.count("Connected to a game") == 2)
+    launch.wait_until(lambda: launch.output.count("Connected to a game") == 2)
     (kept,), (lost,) = games_on(cluster.head_node), games_on(second)
     cluster.remove_node(second, allow_graceful=False)
-    assert mean_rewards(launch.output)[-1] < 0.95
     launch.wait_for("was lost with its node")
-    seen = len(mean_rewards(launch.output))
-    until(lambda: max(mean_rewards(launch.output)[seen:], default=0) > 0.95)
+    assert max(mean_rewards(launch.output)) < 0.95
+    go_on.touch()
+    launch.wait_until(lambda: max(mean_rewards(launch.output)) > 0.95)
     build.unlink()
     third = cluster.add_node()
     launch.wait_for("The build has been copied")
@@ -105,7 +121,7 @@ def test_a_private_ray_serves_auto_stays_on_loopback_and_dies_with_the_trainer(t
     config = write_config(tmp_path, {"Archery": ENDLESS})
     launch = Launch(tmp_path, config, "--auto", "--env=builtin:archery", "--ray-address=local")
     launch.wait_for("auto picks fast_sac")
-    until(lambda: max(mean_rewards(launch.output), default=0) > 0.8)
+    launch.wait_until(lambda: max(mean_rewards(launch.output), default=0) > 0.8)
     family = [trainer := psutil.Process(launch.process.pid), *trainer.children(recursive=True)]
     ends = [end for process in family for held in process.net_connections() for end in (held.laddr, held.raddr) if end]
     assert len(ends) > 10 and all(ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback for end in ends)

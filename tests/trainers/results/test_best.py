@@ -122,16 +122,22 @@ import pathlib, time
 from tests.support.games import serve
 from tests.support.toys import Echo
 
-is_exam, ready = "--exam" in sys.argv, pathlib.Path("ready")
+is_exam, passed = "--exam" in sys.argv, pathlib.Path("passed")
 
 class Game(Echo):
+    def reset(self):
+        self.answers = []
+        return super().reset()
+
     def pay(self, right):
         if is_exam:
-            ready.touch()
+            self.answers.extend(right)
+            if len(self.answers) == 80 and sum(self.answers) / 80 > 0.95:
+                passed.touch()
             return super().pay(right)
-        while self.frames == 64 and not ready.exists():
+        # The rule turns round only after a good policy has been evaluated, however slow that game is.
+        while self.frames == 260 and not passed.exists():
             time.sleep(0.05)
-        time.sleep(0.005 * (self.frames < 260))
         return right if self.frames < 260 else 5 - right
 
 game = Game(agents=8)
