@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
@@ -70,10 +71,13 @@ def first_sight(game: Game, name: str, steps: Steps) -> Behavior:
     return Behavior(game.behavior_specs[keys[0]], spaces_of(game, keys[0]), keys, agents, in_groups, package_version)
 
 
-def survey(game: Game, expected: Collection[str] = ()) -> dict[str, Behavior]:
-    """The behaviors, by name, that appear while the game is played for a moment with actions of zero."""
+def survey(game: Game, expected: Collection[str] = (), repeatable: bool = False) -> dict[str, Behavior]:
+    """The behaviors, by name, that appear while the game is played for a moment with actions of zero.
+
+    With `repeatable` it has no time limit, so the state in which it leaves the game does not depend on the clock.
+    """
     behaviors: dict[str, Behavior] = {}
-    steps, deadline = game.reset(), time.monotonic() + _MOST_SECONDS
+    steps, deadline = game.reset(), math.inf if repeatable else time.monotonic() + _MOST_SECONDS
     for count in range(_MOST_STEPS):
         for key in steps:
             if (name := behavior_name(key)) not in behaviors:

@@ -55,6 +55,7 @@ Ranking = dict[str, dict[str, Result]]  # By model, the best first, and then by 
 
 def evaluate(paths: Sequence[Path], options: RunOptions, rules: Rules) -> Ranking:
     options = options.model_copy(deep=True)
+    has_seed = options.env_settings.seed != -1
     options.env_settings.draw_seed_if_unset()
     check_game(options)
     if missing := [path for path in paths if not path.exists()]:
@@ -66,8 +67,8 @@ def evaluate(paths: Sequence[Path], options: RunOptions, rules: Rules) -> Rankin
         WorkerSet(partial(make_eval_worker, options, Path(logs), True), options.env_settings.num_envs) as workers,
     ):
         models = [Model(path, rules.deterministic) for path in paths]
-        expected = [rules.behavior] if rules.behavior else [name for model in models for name in model.names]
-        behaviors = workers.foreach_worker(lambda worker: survey(worker.game, expected))[0]
+        expected = [rules.behavior] if rules.behavior else [name for model in models for name in _expected_names(model)]
+        behaviors = workers.foreach_worker(lambda worker: survey(worker.game, expected, repeatable=has_seed))[0]
         lineups = _lineups(models, behaviors, rules.behavior)
         played: dict[tuple[str, str], dict[str, list[Played]]] = defaultdict(lambda: defaultdict(list))
         stats: dict[str, GameStatTotals] = defaultdict(GameStatTotals)
@@ -80,6 +81,11 @@ def evaluate(paths: Sequence[Path], options: RunOptions, rules: Rules) -> Rankin
                 own, other = (away, home) if is_rival else (home, away)
                 played[own, name][other] += episodes
     return _ranked(played, stats, rules)
+
+
+def _expected_names(model: Model) -> list[str]:
+    """Ball-best.onnx is of Ball. Waiting for a behavior Ball-best would only play the game in vain."""
+    return [behavior_in(model.path)] if model.path.suffix.lower() == ".onnx" else model.names
 
 
 def _lineups(models: Sequence[Model], behaviors: Mapping[str, Behavior], chosen: str | None) -> dict[str, Lineup]:

@@ -72,6 +72,28 @@ def test_in_a_game_of_two_teams_models_play_each_other_and_a_seed_repeats(learn_
     assert f"1. {winner}\n    Duel: mean return {won['mean_return']:.3f} (95%: " in learn_here(*arguments).out
 
 
+@pytest.mark.parametrize(("model", "stall"), [("Echo.onnx", 10.1), ("Echo-best.onnx", 0)])
+def test_a_seed_gives_the_same_episodes_in_a_slow_game_and_to_the_best_model(echo, learn_here, tmp_path, model, stall):
+    code = """
+import time
+from tests.support.games import serve
+from tests.support.toys import Lottery
+
+class Game(Lottery):
+    stall = float(sys.argv[-1])
+
+    def advance(self, actions):
+        time.sleep(self.stall)
+        self.stall = 0
+        return 100 * self.rng.random(self.count), self.age >= 0
+
+serve(Game)
+"""
+    flags = [f"--env={fake_build(tmp_path, code)}", "--seed=1", "--json", "--env-args"]
+    usual = learn_here("eval", echo / "Echo.onnx", *flags, 0).out
+    assert learn_here("eval", echo / model, *flags, stall).out == usual
+
+
 def test_a_model_that_cannot_be_scored_says_why(echo, learn_here, tmp_path):
     (tmp_path / "text.onnx").write_text("not a model", encoding="utf-8")
     assert "There is no model 'absent'" in learn_here("eval", "absent", "--env=builtin:ball", code=1).err
