@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, Protocol
 
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec
@@ -71,9 +71,12 @@ def first_sight(game: Game, name: str, steps: Steps) -> Behavior:
     return Behavior(game.behavior_specs[keys[0]], spaces_of(game, keys[0]), keys, agents, in_groups, package_version)
 
 
-def survey(game: Game, expected: Collection[str] = (), repeatable: bool = False) -> dict[str, Behavior]:
+def survey(
+    game: Game, has_expected: Callable[[Collection[str]], bool] = lambda names: True, repeatable: bool = False
+) -> dict[str, Behavior]:
     """The behaviors, by name, that appear while the game is played for a moment with actions of zero.
 
+    It looks for longer while `has_expected` is false of the names so far.
     With `repeatable` it has no time limit, so the state in which it leaves the game does not depend on the clock.
     """
     behaviors: dict[str, Behavior] = {}
@@ -84,7 +87,7 @@ def survey(game: Game, expected: Collection[str] = (), repeatable: bool = False)
                 behaviors[name] = first_sight(game, name, steps)
             if key not in behaviors[name].keys:
                 behaviors[name].keys.append(key)
-        if (count >= _FEWEST_STEPS and set(expected) <= behaviors.keys()) or time.monotonic() > deadline:
+        if (count >= _FEWEST_STEPS and has_expected(behaviors)) or time.monotonic() > deadline:
             break
         steps = game.step(idle_actions(game, steps))
     return behaviors

@@ -38,7 +38,7 @@ def meet_behaviors(options: RunOptions, written: Block) -> dict[str, Behavior]:
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs,
         contextlib.closing(open_game(options, 0, Path(logs), [StatsSideChannel(), parameters])) as game,
     ):
-        return survey(game, {*options.behaviors, *lesson_behaviors(options, written)})
+        return survey(game, {*options.behaviors, *lesson_behaviors(options, written)}.issubset)
 
 
 def compare_with_game(options: RunOptions, written: Block, behaviors: dict[str, Behavior], report: Report) -> None:

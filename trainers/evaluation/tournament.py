@@ -6,7 +6,7 @@ import itertools
 import logging
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -67,8 +67,8 @@ def evaluate(paths: Sequence[Path], options: RunOptions, rules: Rules) -> Rankin
         WorkerSet(partial(make_eval_worker, options, Path(logs), True), options.env_settings.num_envs) as workers,
     ):
         models = [Model(path, rules.deterministic) for path in paths]
-        expected = [rules.behavior] if rules.behavior else [name for model in models for name in _expected_names(model)]
-        behaviors = workers.foreach_worker(lambda worker: survey(worker.game, expected, repeatable=has_seed))[0]
+        has_expected = {rules.behavior}.issubset if rules.behavior else _has_behaviors_of(models)
+        behaviors = workers.foreach_worker(lambda worker: survey(worker.game, has_expected, repeatable=has_seed))[0]
         lineups = _lineups(models, behaviors, rules.behavior)
         played: dict[tuple[str, str], dict[str, list[Played]]] = defaultdict(lambda: defaultdict(list))
         stats: dict[str, GameStatTotals] = defaultdict(GameStatTotals)
@@ -83,9 +83,11 @@ def evaluate(paths: Sequence[Path], options: RunOptions, rules: Rules) -> Rankin
     return _ranked(played, stats, rules)
 
 
-def _expected_names(model: Model) -> list[str]:
-    """Ball-best.onnx is of Ball. Waiting for a behavior Ball-best would only play the game in vain."""
-    return [behavior_in(model.path)] if model.path.suffix.lower() == ".onnx" else model.names
+def _has_behaviors_of(models: Sequence[Model]) -> Callable[[Collection[str]], bool]:
+    """The check goes to the workers, so it holds only names and paths."""
+    files = [model.path for model in models if model.path.suffix.lower() == ".onnx"]
+    stored = {name for model in models if model.path not in files for name in model.names}
+    return lambda names: stored.issubset(names) and all(_behavior_of_file(file, names) for file in files)
 
 
 def _lineups(models: Sequence[Model], behaviors: Mapping[str, Behavior], chosen: str | None) -> dict[str, Lineup]:

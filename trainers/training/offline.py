@@ -92,7 +92,7 @@ def _demo_path(settings: TrainerSettings) -> str:
 def _meet_in_game(options: RunOptions, run: RunFolder, names: list[str]) -> dict[str, Behavior]:
     """With --env, the game is started only to describe its behaviors, and closed before any learning."""
     with contextlib.closing(open_game(options, 0, run.logs)) as game:
-        found = survey(game, names)
+        found = survey(game, set(names).issubset)
     if missing := [name for name in names if name not in found]:
         raise SettingsError(
             f"The game has no behavior {missing[0]!r}; it has {list(found)}.\n"

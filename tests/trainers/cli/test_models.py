@@ -72,15 +72,15 @@ def test_in_a_game_of_two_teams_models_play_each_other_and_a_seed_repeats(learn_
     assert f"1. {winner}\n    Duel: mean return {won['mean_return']:.3f} (95%: " in learn_here(*arguments).out
 
 
-@pytest.mark.parametrize(("model", "stall"), [("Echo.onnx", 10.1), ("Echo-best.onnx", 0)])
-def test_a_seed_gives_the_same_episodes_in_a_slow_game_and_to_the_best_model(echo, learn_here, tmp_path, model, stall):
-    code = """
+@pytest.mark.parametrize(("name", "ending", "stall"), [("Echo", "", 10.1), ("Echo", "-best", 0), ("P-2", "-best", 0)])
+def test_a_seed_repeats_in_a_slow_game_and_for_the_best_model(echo, learn_here, tmp_path, name, ending, stall):
+    code = f"""
 import time
 from tests.support.games import serve
 from tests.support.toys import Lottery
 
 class Game(Lottery):
-    stall = float(sys.argv[-1])
+    KEY, stall = "{name}?team=0", float(sys.argv[-1])
 
     def advance(self, actions):
         time.sleep(self.stall)
@@ -90,8 +90,10 @@ class Game(Lottery):
 serve(Game)
 """
     flags = [f"--env={fake_build(tmp_path, code)}", "--seed=1", "--json", "--env-args"]
-    usual = learn_here("eval", echo / "Echo.onnx", *flags, 0).out
-    assert learn_here("eval", echo / model, *flags, stall).out == usual
+    plain = shutil.copy(echo / "Echo.onnx", tmp_path / f"{name}.onnx")
+    model = shutil.copy(echo / f"Echo{ending}.onnx", tmp_path / f"{name}{ending}.onnx")
+    usual = learn_here("eval", plain, *flags, 0).out
+    assert learn_here("eval", model, *flags, stall).out == usual
 
 
 def test_a_model_that_cannot_be_scored_says_why(echo, learn_here, tmp_path):
