@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from envs.processes import kill_all
-from tests.support.running import Launch, fake_build, learn, until, write_config
+from tests.support.running import Launch, fake_build, learn, write_config
 from trainers import files
 from trainers.errors import WriteError
 from trainers.policy.checkpoint import read_checkpoint
@@ -134,7 +134,7 @@ if __name__ == "__main__":
 """
     launch = script(tmp_path, code)
     launch.wait_for("pids")
-    until((tmp_path / "hanging").exists)
+    launch.wait_until((tmp_path / "hanging").exists)
     assert any("time.sleep(600)" in " ".join(process.info["cmdline"]) for process in launch.processes())
     trainer, worker = (psutil.Process(int(pid)) for pid in re.search(r"pids (\d+) (\d+)", launch.output).groups())
     worker.kill()
@@ -155,7 +155,7 @@ def test_ctrl_c_saves_a_resumed_run_although_its_checkpoint_is_held_open(tmp_pat
     launch.wait_for("Step: 800")
     with checkpoint.open("rb"):
         launch.press_ctrl_c()
-        until(checkpoint.with_name("checkpoint.pt.partial").exists)
+        launch.wait_until(checkpoint.with_name("checkpoint.pt.partial").exists)
         time.sleep(0.5)
     output = launch.finish()
     assert read_checkpoint(checkpoint)["step"] >= last_step(output) and "Could not write" not in output
@@ -178,7 +178,7 @@ def test_a_closed_window_saves_the_trial_of_a_sweep(tmp_path):
     config = write_config(tmp_path, {"3DBall": ENDLESS}, sweep=rates)
     launch = Launch(tmp_path, "sweep", config, "--env=builtin:ball", "--trials=1")
     trial = tmp_path / "results/sweep/trial-000"
-    until(lambda: any(trial.glob("3DBall/events*")))
+    launch.wait_until(lambda: any(trial.glob("3DBall/events*")))
     launch.send_console_event("close")
     launch.finish(launch.process.wait(600))
     assert (trial / "3DBall/checkpoint.pt").exists() and (trial / "3DBall.onnx").exists()

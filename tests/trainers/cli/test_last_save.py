@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from tests.support.running import ROOT, Launch, fake_build, until, write_config
+from tests.support.running import ROOT, Launch, fake_build, write_config
 from tests.support.scenes import TINY, saved
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
@@ -33,7 +33,7 @@ def test_no_number_of_signals_stops_the_save(tmp_path, name, code):
 @pytest.mark.parametrize(("name", "code"), [("SIGHUP", 129), ("SIGTERM", 143)])
 def test_a_signal_to_the_whole_job_while_the_game_loads_leaves_no_game(tmp_path, name, code):
     launch = Launch(tmp_path, f"--env={fake_build(tmp_path, 'import time; time.sleep(600)')}", "--timeout-wait=600")
-    until(lambda: any("--mlagents-port" in process.info["cmdline"] for process in launch.processes()))
+    launch.wait_until(lambda: any("--mlagents-port" in process.info["cmdline"] for process in launch.processes()))
     os.killpg(launch.process.pid, getattr(signal, name))
     launch.finish(code)
 

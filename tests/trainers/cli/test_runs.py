@@ -9,7 +9,7 @@ import signal
 import numpy as np
 import pytest
 
-from tests.support.running import Launch, fake_build, learn, scalars, until, write_config
+from tests.support.running import Launch, fake_build, learn, scalars, write_config
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.report.runs import read_runs
 from trainers.run import train
@@ -253,7 +253,7 @@ def test_a_behaviors_name_stays_text(tmp_path):
 @posix_only
 def test_ctrl_c_while_waiting_for_a_game_ends_promptly(tmp_path):
     launch = Launch(tmp_path, f"--env={fake_build(tmp_path, 'import time; time.sleep(600)')}", "--timeout-wait=600")
-    until(lambda: any("--mlagents-port" in p.info["cmdline"] for p in launch.processes()))
+    launch.wait_until(lambda: any("--mlagents-port" in p.info["cmdline"] for p in launch.processes()))
     os.killpg(launch.process.pid, signal.SIGINT)
     assert "Stopping" in launch.finish()
 

@@ -13,7 +13,7 @@ import yaml
 
 from tests.support.browser import OTHER_SITE, browser_tab
 from tests.support.editor import play, playing
-from tests.support.running import Launch, until
+from tests.support.running import Launch
 from trainers.cli.parser import parse_arguments
 from trainers.errors import PlayCoachError
 from trainers.live.plays import numbered_runs
@@ -148,7 +148,7 @@ def test_training_serves_the_page_on_request(tmp_path):
             connection.request("GET", "/content")
             return connection.getresponse().read().decode()
 
-        until(lambda: "Is it learning?" in content(), pause=0.5)
+        launch.wait_until(lambda: "Is it learning?" in content(), pause=0.5)
     finally:
         launch.process.send_signal(signal.SIGINT)
         launch.finish()

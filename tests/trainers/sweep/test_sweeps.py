@@ -14,7 +14,7 @@ from tensorboard.context import RequestContext
 from tensorboard.plugins import base_plugin
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
-from tests.support.running import ROOT, Launch, learn, mean_rewards, until, write_config
+from tests.support.running import ROOT, Launch, learn, mean_rewards, write_config
 from trainers.errors import CheckpointError
 from trainers.settings import load_options
 from trainers.sweep.folder import write_table
@@ -74,7 +74,7 @@ def test_trials_run_side_by_side_and_end_with_a_killed_sweep_which_resumes(tmp_p
     arguments = ["sweep", config, "--env=builtin:archery", f"--base-port={free_port}"]
     launch = Launch(tmp_path, *arguments, "--trials=2")
     try:
-        until(lambda: len(list(tmp_path.glob("results/sweep/trial-*/Archery/events*"))) == 2)
+        launch.wait_until(lambda: len(list(tmp_path.glob("results/sweep/trial-*/Archery/events*"))) == 2)
         assert "Another run is writing" in learn(tmp_path, *arguments, "--force", code=1)
     finally:
         launch.process.kill()
@@ -87,7 +87,7 @@ def test_trials_run_side_by_side_and_end_with_a_killed_sweep_which_resumes(tmp_p
     launch = Launch(tmp_path, *arguments, "--resume", "--parallel=1")
     log = tmp_path / "results/sweep/trial-000/run_logs/trial.log"
     try:
-        until(lambda: "Resuming Archery from step" in log.read_text(encoding="utf-8"))
+        launch.wait_until(lambda: "Resuming Archery from step" in log.read_text(encoding="utf-8"))
     finally:
         launch.process.terminate()
     assert "Go on with --resume" in launch.finish(128 + signal.SIGTERM) and trials(tmp_path) == before
