@@ -15,7 +15,7 @@ import sys
 import venv
 from pathlib import Path
 
-from trainers.platforms import require_supported
+from trainers.system.platforms import require_supported
 
 ROOT = Path(__file__).resolve().parent
 # 2.13.0 is the release that the tests and the figures in the docs are from. Older Macs need an older one, and a newer

@@ -7,7 +7,7 @@ from setuptools import find_packages, setup
 from setuptools.command.build_py import build_py
 
 # pip runs this file before it downloads the dependencies.
-runpy.run_path(str(Path(__file__).parent / "trainers" / "platforms.py"))["require_supported"]()
+runpy.run_path(str(Path(__file__).parent / "trainers" / "system" / "platforms.py"))["require_supported"]()
 
 FOLDERS = sorted({file.parent.name for file in Path(__file__).parent.glob("config/*/*.yaml")})
 PRESETS = [f"trainers.presets.{folder}" for folder in FOLDERS]

@@ -10,8 +10,8 @@ from packaging.requirements import Requirement
 
 import run
 from tests.support.running import ROOT
-from trainers import platforms
-from trainers.platforms import Platform, why_unsupported
+from trainers.system import platforms
+from trainers.system.platforms import Platform, why_unsupported
 
 
 @pytest.mark.parametrize(

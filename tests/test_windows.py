@@ -14,9 +14,9 @@ import pytest
 
 from envs.processes import kill_all
 from tests.support.running import Launch, fake_build, learn, write_config
-from trainers import files
 from trainers.errors import WriteError
 from trainers.policy.checkpoint import read_checkpoint
+from trainers.system import files
 from trainers.workers.backends.base import ProcessBackend
 
 pytestmark = [pytest.mark.skipif(os.name != "nt", reason="needs Windows"), pytest.mark.slow]

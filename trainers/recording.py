@@ -15,8 +15,8 @@ from envs.game import Game, spaces_of
 from envs.unity.demos import encode_demonstration
 from trainers.errors import PlayCoachError
 from trainers.evaluation.players import Model
-from trainers.files import write_atomically
-from trainers.interrupts import SignalGuard
+from trainers.system.files import write_atomically
+from trainers.system.interrupts import SignalGuard
 
 logger = logging.getLogger(__name__)
 

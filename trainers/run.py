@@ -20,15 +20,15 @@ from trainers.auto.games import games_to_start
 from trainers.auto.resuming import settings_by_auto
 from trainers.connectors.from_settings import check_connectors
 from trainers.errors import SettingsError
-from trainers.extensions import BODY, load_extension
-from trainers.interrupts import SignalGuard
-from trainers.memory import out_of_memory_explained
 from trainers.results.best_model.shipping import make_copy_folder
 from trainers.results.notebook import notebook_writers
 from trainers.results.run_folder import RunFolder
 from trainers.results.stats import StatsWriter
 from trainers.results.writers import extension_writers
 from trainers.settings import RunOptions, TrainerSettings
+from trainers.system.extensions import BODY, load_extension
+from trainers.system.interrupts import SignalGuard
+from trainers.system.memory import out_of_memory_explained
 from trainers.workers import WorkerSet
 from trainers.workers.launch import check_game, start_workers
 

@@ -10,7 +10,7 @@ from trainers.algorithms.ppo import PPOTrainer
 from trainers.algorithms.sac import SACTrainer
 from trainers.algorithms.signals import RewardSignal
 from trainers.errors import SettingsError
-from trainers.extensions import TRAINER, load_extension
+from trainers.system.extensions import TRAINER, load_extension
 
 __all__ = [
     "FastPOCATrainer",

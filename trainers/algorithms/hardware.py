@@ -9,10 +9,10 @@ import torch
 
 from envs.spaces import BehaviorSpaces, leaf_spaces
 from trainers.algorithms.base import Learner
-from trainers.algorithms.gpus import failure_of, install_advice
 from trainers.errors import SettingsError
 from trainers.networks.actor import Actor
 from trainers.settings import TrainerSettings
+from trainers.system.gpus import failure_of, install_advice
 
 logger = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ from trainers.algorithms.values import recorded_memory
 from trainers.buffers import AgentBuffer, PrioritizedReplayBuffer, ReplayBuffer
 from trainers.buffers.trajectory_replay import TrajectoryReplay
 from trainers.errors import SettingsError
-from trainers.files import atomic_file, remove
 from trainers.settings.hyperparameters import OffPolicyHyperparameters
+from trainers.system.files import atomic_file, remove
 from trainers.trajectory import Trajectory, TrajectoryBatch
 
 logger = logging.getLogger(__name__)

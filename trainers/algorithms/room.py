@@ -9,7 +9,7 @@ import weakref
 import psutil
 
 from trainers.errors import SettingsError
-from trainers.memory import in_gib, total_memory
+from trainers.system.memory import in_gib, total_memory
 
 # The bytes that each buffer of this process will grow to, for as long as its owner lives.
 _planned: weakref.WeakKeyDictionary[object, float] = weakref.WeakKeyDictionary()

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from envs.adapters import is_adapter_path
 from envs.unity.launcher import game_command
 from trainers.errors import USER_ERRORS
-from trainers.files import behavior_folder_in, user_path
 from trainers.settings import RunOptions, TrainerSettings
 from trainers.settings.key_paths import KeyPath
 from trainers.settings.problems import Report
 from trainers.settings.yaml.blocks import Block, Line, line_of
+from trainers.system.files import behavior_folder_in, user_path
 
 
 def check_named_things(options: RunOptions, written: Block, report: Report, starts_game: bool) -> None:

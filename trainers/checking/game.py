@@ -13,13 +13,13 @@ from envs.unity.channels import EnvironmentParametersChannel, StatsSideChannel
 from trainers.auto.choice import AUTO, choose
 from trainers.checking.files import demonstrations_of, line_in
 from trainers.errors import USER_ERRORS
-from trainers.files import user_path
 from trainers.policy import Policy
 from trainers.settings import RunOptions, TrainerSettings
 from trainers.settings.key_paths import KeyPath
 from trainers.settings.loading import lesson_behaviors
 from trainers.settings.problems import Report
 from trainers.settings.yaml.blocks import Block, line_of
+from trainers.system.files import user_path
 from trainers.workers.launch import check_game, open_game
 from trainers.workers.rollout_worker import send_parameters
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from envs.processes import collect_garbage_seldom
 from trainers.cli.console import start_logging
 from trainers.errors import USER_ERRORS
-from trainers.platforms import explain_missing_runtime
-from trainers.streams import tolerate_closed_output
+from trainers.system.platforms import explain_missing_runtime
+from trainers.system.streams import tolerate_closed_output
 
 __all__ = ["main"]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from trainers.cli.flags import add_import_flag, import_named_modules
 from trainers.errors import PlayCoachError
-from trainers.files import require_unused
 from trainers.settings.run import package_version
+from trainers.system.files import require_unused
 
 logger = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ import logging
 
 from trainers.cli.flags import add_game_flags, overrides_of
 from trainers.errors import PlayCoachError
-from trainers.files import user_path, write_atomically
 from trainers.settings.loading import Sources, read_sources
 from trainers.settings.problems import Report
+from trainers.system.files import user_path, write_atomically
 
 logger = logging.getLogger(__name__)
 

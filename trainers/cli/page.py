@@ -7,8 +7,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from trainers.files import user_path
 from trainers.settings import RunOptions
+from trainers.system.files import user_path
 
 if TYPE_CHECKING:
     from trainers.results.stats import StatsWriter

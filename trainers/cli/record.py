@@ -8,8 +8,8 @@ from pathlib import Path
 
 from trainers.cli.flags import add_game_flags, add_import_flag, import_named_modules, overrides_of
 from trainers.cli.signals import StopRequest
-from trainers.files import require_unused
 from trainers.settings import load_options
+from trainers.system.files import require_unused
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

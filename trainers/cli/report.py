@@ -7,7 +7,7 @@ import logging
 from pathlib import Path
 
 from trainers.errors import PlayCoachError
-from trainers.files import write_atomically
+from trainers.system.files import write_atomically
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from trainers.files import write_atomically
 from trainers.settings.schema import schema_text
+from trainers.system.files import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ import signal
 import time
 from typing import Any, Self
 
-from trainers.interrupts import SECONDS_TO_REACH_A_SAFE_POINT, STOP_SIGNALS, console_close_held
+from trainers.system.interrupts import SECONDS_TO_REACH_A_SAFE_POINT, STOP_SIGNALS, console_close_held
 
 logger = logging.getLogger(__name__)
 

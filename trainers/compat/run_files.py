@@ -9,8 +9,8 @@ import zipfile
 from pathlib import Path
 
 from trainers.errors import WriteError
-from trainers.files import write_atomically
 from trainers.policy.checkpoint import LATEST, MLAGENTS_STEP
+from trainers.system.files import write_atomically
 
 logger = logging.getLogger(__name__)
 

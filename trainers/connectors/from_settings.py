@@ -22,8 +22,8 @@ from trainers.connectors.pipeline import ActionConnectorPipeline, AgentConnector
 from trainers.connectors.registry import connector_class, get_connector, register_connector, registered_name
 from trainers.connectors.views import FrameStackAgentConnector, PrevActionAgentConnector, ViewRequirementAgentConnector
 from trainers.errors import ConnectorError
-from trainers.imports import import_module, import_object, is_import_path
 from trainers.settings import TrainerSettings
+from trainers.system.imports import import_module, import_object, is_import_path
 
 Config = TrainerSettings | Mapping[str, Any] | None
 _KEEP_BYTES = (

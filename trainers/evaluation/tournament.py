@@ -20,10 +20,10 @@ from trainers.errors import CheckpointError, PlayCoachError
 from trainers.evaluation.game_stats import GameStatTotals
 from trainers.evaluation.players import Model
 from trainers.evaluation.worker import MOST_EPISODE_STEPS, EvalWorker, Lineup, Match, Side, make_eval_worker
-from trainers.files import behavior_file_name
 from trainers.policy.checkpoint import behavior_in
 from trainers.results.best_model.score import Played, Score
 from trainers.settings import RunOptions
+from trainers.system.files import behavior_file_name
 from trainers.workers import WorkerSet
 from trainers.workers.launch import check_game
 

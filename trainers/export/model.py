@@ -17,10 +17,10 @@ from trainers.connectors.actions import SquashActionsConnector, TanhActionsConne
 from trainers.errors import ExportError, PlayCoachError, UnsupportedPartError
 from trainers.export.legacy import add_legacy_inputs, add_legacy_outputs
 from trainers.export.packages import BARRACUDA, LAST_LEGACY_PACKAGE, LEGACY, PACKAGE_KEY
-from trainers.files import write_atomically
 from trainers.networks.graph import INT64, Graph, Value
 from trainers.networks.onnx_messages import ModelProto
 from trainers.networks.spec import FORBIDDEN_LOGIT, Heads, Weights
+from trainers.system.files import write_atomically
 
 if TYPE_CHECKING:
     from trainers.export.unity_model import UnityModel

@@ -12,7 +12,7 @@ from typing import Any
 
 from trainers import __version__
 from trainers.errors import PlayCoachError
-from trainers.files import remove
+from trainers.system.files import remove
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from trainers.errors import USER_ERRORS
-from trainers.files import user_path
 from trainers.live.editor import Editor
 from trainers.policy.checkpoint import LATEST
 from trainers.report.changes import changes
@@ -24,6 +23,7 @@ from trainers.results.stats import HarmlessWriter, StatsSummary, StatsWriter
 from trainers.run import train_on
 from trainers.settings import RunOptions
 from trainers.settings.run import CheckpointSettings
+from trainers.system.files import user_path
 
 logger = logging.getLogger(__name__)
 

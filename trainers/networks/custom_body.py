@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from trainers.errors import SettingsError, UnsupportedPartError
-from trainers.extensions import BODY, load_extension
 from trainers.networks.graph import Graph, Value
 from trainers.networks.spec import NetworkSpec
+from trainers.system.extensions import BODY, load_extension
 
 
 class NetworkBody(nn.Module):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from trainers.errors import SettingsError
-from trainers.memory import in_gib, total_memory
+from trainers.system.memory import in_gib, total_memory
 
 if TYPE_CHECKING:
     from trainers.networks.spec import NetworkSpec

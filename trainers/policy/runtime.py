@@ -9,9 +9,9 @@ import numpy as np
 import onnxruntime
 
 from envs.brain import as_float_observation
-from trainers.extensions import BODY, load_extension
 from trainers.networks.graph import Graph
 from trainers.networks.spec import Heads, Network, NetworkSpec, Weights
+from trainers.system.extensions import BODY, load_extension
 
 
 def open_session(model: bytes) -> Any:

@@ -16,9 +16,9 @@ from trainers.algorithms.base import Learner
 from trainers.compat.run_files import is_by_mlagents
 from trainers.errors import CheckpointError, ExportError, UnsupportedPartError, WriteError
 from trainers.export.model import checked_model
-from trainers.files import remove, when_released, write_atomically
 from trainers.policy.checkpoint import LATEST, DamagedCheckpointError, encode_checkpoint, read_checkpoint
 from trainers.results.run_folder import RunFolder
+from trainers.system.files import remove, when_released, write_atomically
 
 logger = logging.getLogger(__name__)
 

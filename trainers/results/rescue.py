@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trainers.errors import WriteError
-from trainers.files import remove, write_atomically
+from trainers.system.files import remove, write_atomically
 
 _CHECKPOINTS_IN_A_LAST_SAVE = 4  # The latest, the numbered and the best one; and their models, which are smaller.
 _MOST_BYTES_RESERVED = 128 * 2**20  # For each behavior.

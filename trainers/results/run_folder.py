@@ -10,12 +10,12 @@ import filelock
 
 from trainers.compat.run_files import back_up
 from trainers.errors import CheckpointError, PlayCoachError, WriteError
-from trainers.files import behavior_folder_in, remove, user_path, write_atomically
 from trainers.results.diagnostics.recorder import DiagnosticsRecorder
 from trainers.results.rescue import ReservedSpace
 from trainers.results.timers import Timers
 from trainers.results.training_status import TrainingStatus
 from trainers.settings import RunOptions, TrainerSettings
+from trainers.system.files import behavior_folder_in, remove, user_path, write_atomically
 
 logger = logging.getLogger(__name__)
 

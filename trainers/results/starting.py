@@ -11,11 +11,11 @@ from urllib.parse import unquote
 from trainers.algorithms.base import Learner
 from trainers.compat.trainer_state import state_for
 from trainers.errors import CheckpointError
-from trainers.files import user_path
 from trainers.networks.weights import set_weights_that_fit
 from trainers.policy.checkpoint import LATEST, differences, read_checkpoint
 from trainers.results.checkpoints import FIRST_VERSION, SELF_PLAY, STATE, newest_sound
 from trainers.results.run_folder import RunFolder
+from trainers.system.files import user_path
 
 logger = logging.getLogger(__name__)
 

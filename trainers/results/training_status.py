@@ -6,8 +6,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from trainers.files import write_atomically
 from trainers.results.timers import VERSIONS
+from trainers.system.files import write_atomically
 
 logger = logging.getLogger(__name__)
 

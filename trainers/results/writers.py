@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from trainers.errors import SettingsError
-from trainers.extensions import WRITER, installed, load_extension
 from trainers.results.stats import HarmlessWriter, StatsWriter
 from trainers.settings import RunOptions
+from trainers.system.extensions import WRITER, installed, load_extension
 
 
 def extension_writers(options: RunOptions) -> list[StatsWriter]:

@@ -17,8 +17,6 @@ from pydantic import (
 )
 
 from trainers.errors import SettingsError
-from trainers.extensions import SIGNAL, TRAINER, installed, is_extension, load_extension
-from trainers.imports import module_exists
 from trainers.settings.fields import (
     STORED,
     Count,
@@ -42,6 +40,8 @@ from trainers.settings.network import NetworkSettings
 from trainers.settings.problems import NEEDS_A_BLOCK, describe
 from trainers.settings.rewards import REWARD_SIGNALS, RewardSignalSettings
 from trainers.settings.unknown_keys import nearest
+from trainers.system.extensions import SIGNAL, TRAINER, installed, is_extension, load_extension
+from trainers.system.imports import module_exists
 
 MAX_BEHAVIORS, MAX_EXTENSIONS = 1000, 100
 

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from trainers.extensions import BODY, load_extension
 from trainers.settings.fields import AnyCase, Count, Natural, Section, Text, is_stored, setting
+from trainers.system.extensions import BODY, load_extension
 
 Encoder = Annotated[Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"], AnyCase]
 Conditioning = Annotated[Literal["hyper", "none"], AnyCase]

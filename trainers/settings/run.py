@@ -11,7 +11,6 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from trainers.errors import SettingsError
-from trainers.extensions import WRITER, load_extension
 from trainers.settings.behavior import MAX_EXTENSIONS, GameFormats, TrainerSettings
 from trainers.settings.fields import (
     MAX_INT32,
@@ -30,6 +29,7 @@ from trainers.settings.fields import (
 )
 from trainers.settings.inheritance import can_inherit, restate
 from trainers.settings.parameters import Parameter, ParameterName, as_curricula
+from trainers.system.extensions import WRITER, load_extension
 
 FORMAT_VERSION = 1
 Quota = Annotated[Int, Field(ge=-1)]

@@ -16,13 +16,13 @@ import filelock
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
 from trainers.errors import PlayCoachError, WriteError
-from trainers.files import remove, write_atomically
 from trainers.results.event_file import EventFile
 from trainers.results.run_folder import RunFolder
 from trainers.settings import RunOptions
 from trainers.settings.run import CheckpointSettings
 from trainers.settings.sweep import Dimension, Range
 from trainers.sweep.state import SweepState, Trial
+from trainers.system.files import remove, write_atomically
 from trainers.workers.backends.process import STOP_SECONDS
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,6 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from trainers.errors import PlayCoachError, SettingsError
-from trainers.files import user_path
 from trainers.policy.checkpoint import LATEST
 from trainers.results.best_model.shipping import make_copy_folder, ship
 from trainers.settings import RunOptions
@@ -17,6 +16,7 @@ from trainers.settings.sweep import Sweep
 from trainers.sweep.folder import BEST, STATE, TABLE, claimed, clear, trial_name
 from trainers.sweep.loop import SweepLoop, describe
 from trainers.sweep.state import SweepState, read_state
+from trainers.system.files import user_path
 from trainers.workers.backends.cluster import connected
 from trainers.workers.launch import check_game
 

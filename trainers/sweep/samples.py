@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel
 
 from trainers.errors import WriteError
-from trainers.files import write_atomically
+from trainers.system.files import write_atomically
 
 FILE_NAME = "run_logs/scores.json"
 

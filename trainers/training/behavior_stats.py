@@ -9,11 +9,11 @@ from statistics import fmean
 from envs.unity.channels import StatsAggregationMethod
 from trainers.algorithms.base import Learner
 from trainers.buffers import AgentBuffer
-from trainers.files import remove
 from trainers.results import stats
 from trainers.results.best_model.score import Score
 from trainers.results.run_folder import RunFolder
 from trainers.results.stats import HarmlessWriter, StatsSummary, StatsWriter, TensorBoardWriter
+from trainers.system.files import remove
 from trainers.trajectory import Trajectory
 
 _MOST_SAMPLES = 1_000_000  # A behavior that has left gets the game's statistics, but never another summary.

@@ -14,9 +14,9 @@ from envs.unity.channels import EngineConfigurationChannel, EnvironmentParameter
 from envs.unity.launcher import find_build, game_command
 from envs.unity.side_channel import IncomingMessage, SideChannel
 from trainers.errors import SettingsError
-from trainers.imports import search_working_folder
 from trainers.settings import RunOptions
 from trainers.settings.run import EnvSettings
+from trainers.system.imports import search_working_folder
 from trainers.workers.backends.base import Backend, ProcessBackend
 from trainers.workers.backends.cluster import import_ray, is_private
 from trainers.workers.backends.ray_host import log_folder

@@ -13,7 +13,7 @@ import trainers
 from envs.adapters import open_adapter
 from tests.support.running import write_config
 from trainers.errors import USER_ERRORS
-from trainers.imports import import_object, search_working_folder
+from trainers.system.imports import import_object, search_working_folder
 
 WRITER = """
 from trainers.results.stats import StatsWriter

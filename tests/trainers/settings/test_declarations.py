@@ -1,11 +1,12 @@
 """One declaration gives a setting its flag, its help, its schema and its row in the manual."""
 
 import argparse
+import re
 
 import pytest
 
 from docs.generate import PAGE, SECTIONS, TABLE, generated, own_fields
-from tests.support.interface import flags
+from trainers.cli import main
 from trainers.cli.flags import add_setting_flags, overrides_of
 from trainers.settings.fields import Count, Section, declaration_of, setting
 from trainers.settings.parameters import SamplerParameters
@@ -27,9 +28,12 @@ def test_every_setting_is_described_in_the_manual(name):
     assert name in listed or not fields, f"add <!-- generated from {name} --> to docs/settings.md"
 
 
-def test_every_declared_flag_can_be_typed(learn_here):
+def test_every_declared_flag_can_be_typed(capsys):
     declared = [declaration_of(field).flag for each in SECTIONS.values() for field in each.model_fields.values()]
-    assert {flag.split()[0] for flag in declared if flag} <= set(flags(""))
+    with pytest.raises(SystemExit):
+        main(["--help"])
+    options = re.findall(r"^  (-\S.*?)(?:  |$)", capsys.readouterr().out, re.MULTILINE)
+    assert {flag.split()[0] for flag in declared if flag} <= set(re.findall(r"--[\w-]+", " ".join(options)))
 
 
 def test_a_new_setting_needs_one_line():

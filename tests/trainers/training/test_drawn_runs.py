@@ -14,9 +14,9 @@ from tests.support.inline import run_inline
 from tests.support.scenes import TINY, Disk, Part, Scene, wait_briefly
 from trainers.algorithms import PPOTrainer
 from trainers.errors import WriteError
-from trainers.interrupts import STOP_SIGNALS
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.results.training_status import TrainingStatus
+from trainers.system.interrupts import STOP_SIGNALS
 from trainers.training.behavior_record import BehaviorRecord
 from trainers.workers.collector import TrajectoryCollector
 

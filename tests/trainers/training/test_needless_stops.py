@@ -15,9 +15,9 @@ from tests.support.toys import ECHO, Echo
 from tests.support.training import shipped
 from trainers.errors import CheckpointError
 from trainers.evaluation.tournament import _behavior_of_file
-from trainers.files import behavior_file_name, behavior_folder_in
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.settings import load_options
+from trainers.system.files import behavior_file_name, behavior_folder_in
 from trainers.workers import RolloutWorker
 
 BRIEF = ECHO | {"max_steps": 300}

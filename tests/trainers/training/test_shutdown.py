@@ -13,9 +13,9 @@ from tests.support.inline import run_inline
 from tests.support.scenes import TINY, Disk, Part, Scene, saved
 from trainers.algorithms import PPOTrainer
 from trainers.errors import PlayCoachError, WriteError
-from trainers.interrupts import STOP_SIGNALS
 from trainers.policy import load_policies_from_checkpoint
 from trainers.settings import load_options
+from trainers.system.interrupts import STOP_SIGNALS
 
 BOTH = {"A": TINY, "B": TINY}
 

@@ -14,8 +14,8 @@ from envs.spaces import BehaviorSpaces, action_spec_of, is_continuous, leaf_spac
 from envs.unity.demos import Demonstration, DemonstrationError, read_demonstration
 from trainers.buffers import AgentBuffer
 from trainers.connectors import ActionConnectorDataType
-from trainers.files import user_path
 from trainers.policy import Policy
+from trainers.system.files import user_path
 
 
 class ExperienceDataset:

@@ -19,9 +19,9 @@ from trainers.algorithms.signals.rnd import RND
 from trainers.algorithms.values import chunks
 from trainers.buffers import AgentBuffer
 from trainers.errors import PlayCoachError, SettingsError
-from trainers.extensions import SIGNAL, load_extension
-from trainers.imports import split_import_path
 from trainers.networks.weights import get_weights, seeded, set_weights_that_fit
+from trainers.system.extensions import SIGNAL, load_extension
+from trainers.system.imports import split_import_path
 from trainers.trajectory import TrajectoryBatch
 
 logger = logging.getLogger(__name__)

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 from trainers.errors import CheckpointError, ConnectorError, ExportError, PlayCoachError, WriteError
 from trainers.export.model import checked_model
-from trainers.files import remove, write_atomically
 from trainers.policy.checkpoint import encode_checkpoint, policy_from_state, read_checkpoint
 from trainers.results.best_model.levels import DifficultyLevels, for_package
 from trainers.results.best_model.score import Score
 from trainers.results.best_model.shipping import copy_model
 from trainers.results.run_folder import RunFolder
 from trainers.settings import RunOptions, TrainerSettings
+from trainers.system.files import remove, write_atomically
 
 logger = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from trainers.errors import CheckpointError, ExportError
 from trainers.export.model import checked_model
-from trainers.files import remove, write_atomically
 from trainers.policy.checkpoint import encode_checkpoint, policy_from_state, read_checkpoint
 from trainers.results.best_model.score import Score
+from trainers.system.files import remove, write_atomically
 
 logger = logging.getLogger(__name__)
 

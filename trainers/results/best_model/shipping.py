@@ -6,7 +6,7 @@ import logging
 from pathlib import Path
 
 from trainers.errors import PlayCoachError, WriteError
-from trainers.files import user_path, write_atomically
+from trainers.system.files import user_path, write_atomically
 
 logger = logging.getLogger(__name__)
 

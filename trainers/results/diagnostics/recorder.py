@@ -13,7 +13,6 @@ import psutil
 
 from envs.game import Behavior
 from trainers.errors import WriteError
-from trainers.files import write_atomically
 from trainers.policy import Policy
 from trainers.results.diagnostics import data
 from trainers.results.diagnostics.advice import advise
@@ -23,6 +22,7 @@ from trainers.results.diagnostics.viewer import AgentViewer
 from trainers.results.stats import StatsSummary, StatsWriter
 from trainers.results.timers import Timers
 from trainers.settings import RunOptions
+from trainers.system.files import write_atomically
 from trainers.trajectory import Trajectory
 
 if TYPE_CHECKING:

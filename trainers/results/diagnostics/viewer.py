@@ -11,13 +11,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainers.files import write_atomically
 from trainers.results.diagnostics.agent_view import FILE_NAME, AgentView, read_agent_view
 from trainers.results.diagnostics.data import Advice
 from trainers.results.diagnostics.episode_monitor import EpisodeMonitor
 from trainers.results.diagnostics.throttle import Throttle
 from trainers.results.diagnostics.viewing import view_of
 from trainers.results.stats import StatsSummary
+from trainers.system.files import write_atomically
 
 if TYPE_CHECKING:
     from trainers.algorithms.base import Learner

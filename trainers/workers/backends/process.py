@@ -23,7 +23,7 @@ import cloudpickle
 
 from envs.processes import collect_garbage_seldom, descendants, kill_all
 from trainers.errors import WorkerError
-from trainers.streams import tolerate_closed_output
+from trainers.system.streams import tolerate_closed_output
 from trainers.workers.backends.handle import WorkerHandle
 
 if sys.platform == "win32":

@@ -17,7 +17,7 @@ import cloudpickle
 
 from envs.processes import Identities, kill_identified
 from trainers.errors import ClusterError, NodeLostError, WorkerError
-from trainers.files import safe_file_name
+from trainers.system.files import safe_file_name
 from trainers.workers.backends.base import Backend
 from trainers.workers.backends.cluster import LOCAL, connected, import_ray, is_private
 from trainers.workers.backends.handle import WorkerHandle

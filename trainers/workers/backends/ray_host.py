@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from envs.processes import Identities, descendants, identities
-from trainers.imports import search_working_folder
+from trainers.system.imports import search_working_folder
 from trainers.workers.backends.process import portable_error
 
 

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from trainers.errors import SettingsError
-from trainers.imports import import_object, is_import_path, split_import_path
+from trainers.system.imports import import_object, is_import_path, split_import_path
 
 TRAINER, BODY, SIGNAL, WRITER = "trainer_type", "network_body", "reward_signal", "stats_writer"
 

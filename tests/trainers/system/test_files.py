@@ -4,7 +4,7 @@ import os
 import pytest
 
 from trainers.errors import PlayCoachError
-from trainers.files import safe_file_name, write_atomically
+from trainers.system.files import safe_file_name, write_atomically
 
 
 @pytest.mark.parametrize(

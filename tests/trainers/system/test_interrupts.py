@@ -6,9 +6,9 @@ import threading
 import pytest
 
 from tests.support.running import until
-from trainers import interrupts
 from trainers.cli.signals import StopRequest
-from trainers.interrupts import STOP_SIGNALS, SignalGuard, handle_console_event
+from trainers.system import interrupts
+from trainers.system.interrupts import STOP_SIGNALS, SignalGuard, handle_console_event
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,7 @@ def default_handlers(monkeypatch):
 @pytest.fixture
 def overdue(monkeypatch):
     """Makes it seem that the work has had its time to stop."""
-    modules = ("trainers.interrupts", "trainers.cli.signals")
+    modules = ("trainers.system.interrupts", "trainers.cli.signals")
     for module in modules:
         monkeypatch.setattr(f"{module}.SECONDS_TO_REACH_A_SAFE_POINT", 1e9)
     return lambda: [monkeypatch.setattr(f"{module}.SECONDS_TO_REACH_A_SAFE_POINT", 0) for module in modules]
