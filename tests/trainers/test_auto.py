@@ -171,7 +171,9 @@ def test_the_starter_file_loads_to_the_very_choices(name, task, tmp_path):
     ],
 )
 def test_it_starts_as_many_builds_as_the_machine_pays_for(cores, gigabytes, env, settings, games, monkeypatch):
-    monkeypatch.setattr("psutil.cpu_count", lambda: cores)
+    monkeypatch.setattr("psutil.cpu_count", lambda: 256)  # The host's, of which the process may use fewer.
+    monkeypatch.setattr("psutil.Process.cpu_affinity", lambda process: range(cores), raising=False)
+    monkeypatch.setattr("trainers.system.cgroups._groups", lambda controller: [])
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=gigabytes * 2**30))
     options = load_options(None, {"default_settings": settings, "env_settings": {"env_path": "Game.exe"} | env})
     assert games_to_start(options) == games

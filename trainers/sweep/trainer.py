@@ -16,6 +16,7 @@ from trainers.run import train
 from trainers.settings import RunOptions
 from trainers.sweep.scoring import Scorer, summarise_every_stage
 from trainers.sweep.state import Curve
+from trainers.system.cores import usable_cores
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ class TrialTrainer:
     """The runner of trials. It trains in a thread, so that the sweep can ask for its status meanwhile."""
 
     def __init__(self, side_by_side: int) -> None:
-        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // side_by_side)))
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, usable_cores() // side_by_side)))
         self._stopping, self._thread = threading.Event(), threading.Thread()
         # Job schedulers signal every process of a job, and the trial must still be saved.
         signal.signal(signal.SIGTERM, lambda *_: self._stopping.set())

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
 
 from trainers.errors import PlayCoachError
+from trainers.system import cgroups
 
 # torch, cuBLAS and cuDNN each have their own words, and torch has others on Windows.
 _GPU_IS_FULL = re.compile(r"(CUDA|MPS).{0,20}out of memory|CU\w+_ALLOC\w*_FAILED")
@@ -19,7 +18,12 @@ _MACHINE_IS_FULL = re.compile(r"DefaultCPUAllocator: (can't allocate|not enough)
 
 def total_memory() -> float:
     """In bytes: the machine's, or the limit of the container."""
-    return min(psutil.virtual_memory().total, _container_limit())
+    return min(psutil.virtual_memory().total, cgroups.memory_limit())
+
+
+def free_memory() -> float:
+    """In bytes: what the machine has free, and no more than the container may take."""
+    return min(psutil.virtual_memory().available, cgroups.memory_limit())
 
 
 def in_gib(size: float) -> str:
@@ -42,10 +46,3 @@ def out_of_memory_explained() -> Iterator[None]:
                 "or close other programs."
             ) from error
         raise
-
-
-def _container_limit() -> float:
-    try:
-        return int(Path("/sys/fs/cgroup/memory.max").read_text(encoding="utf-8"))
-    except (OSError, ValueError):  # Not Linux, or "max".
-        return math.inf
