@@ -26,7 +26,7 @@ from envs.game import Behavior, survey
 from envs.games import game_class
 from trainers.algorithms import Trainer, trainer_class
 from trainers.results.diagnostics import throttle
-from trainers.results.diagnostics.data import FILE_NAME, read_diagnostics
+from trainers.results.diagnostics.journal import FILE_NAME, read_journal
 from trainers.results.diagnostics.recorder import DiagnosticsRecorder
 from trainers.results.timers import Timers
 from trainers.settings import TrainerSettings, load_options
@@ -101,7 +101,7 @@ def measure(name: str, folder: Path) -> bool:
     for label, recorder in recorders.items():
         recorder.conclude()
         share = recorder.seconds / (recorder.clock() + recorder.seconds)
-        advice = read_diagnostics(recorder.folder / FILE_NAME).launches[0].advice
+        advice = read_journal(recorder.folder / FILE_NAME).launches[0].advice
         parts += [f"{label} {share:.2%}", *(f"advice '{each.kind}' at step {each.step}" for each in advice)]
         is_met &= share < _TARGET and not advice
     size = sum(file.stat().st_size for file in (folder / "typical").iterdir())

@@ -13,8 +13,8 @@ from tests.support.training import new_trainer
 from trainers.policy import load_policies_from_checkpoint
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.results.diagnostics.advice import advise
-from trainers.results.diagnostics.agent_view import read_agent_view
-from trainers.results.diagnostics.data import read_diagnostics
+from trainers.results.diagnostics.agent_view.format import read_agent_view
+from trainers.results.diagnostics.journal import read_journal
 from trainers.testing import simulate_trajectory
 
 DATA = ROOT / "tests/data"
@@ -49,8 +49,8 @@ def test_a_stored_run_resumes_whole(stored, tmp_path):
 
 
 def test_stored_journals_and_agent_views_open():
-    assert advise(read_diagnostics(DATA / "format-2/run_logs/journal.json")) == []
-    journal = read_diagnostics(DATA / "journal-2/journal.json")
+    assert advise(read_journal(DATA / "format-2/run_logs/journal.json")) == []
+    journal = read_journal(DATA / "journal-2/journal.json")
     assert [advice.kind for advice in advise(journal)] == ["huge reward"] == [journal.launches[0].advice[0].kind]
     assert (
         sum(point.episodes for point in journal.behaviors["GridWorld"].curve) == journal.behaviors["GridWorld"].episodes
@@ -68,7 +68,7 @@ def test_a_stored_run_of_sac_with_self_play_resumes_with_its_buffer_pool_journal
     parts = ["step", "critic", "optimizers", "signals", "buffer", "lessons", "self_play"]
     np.testing.assert_equal([after[part] for part in parts], [before[part] for part in parts])
     assert "WARNING" not in output and "steps of experience from" in output and "The best model of Duel" in output
-    assert [launch.resumed for launch in read_diagnostics(run / "run_logs/journal.json").launches] == [False, True]
+    assert [launch.resumed for launch in read_journal(run / "run_logs/journal.json").launches] == [False, True]
 
 
 @pytest.mark.parametrize(("kind", "own"), [("fast_sac", "gradient_steps"), ("fast_ppo", "rate_share")])

@@ -3,7 +3,7 @@
 from envs.brain import behavior_name
 from envs.game import survey
 from tests.support.training import changed, new_trainer
-from trainers.results.diagnostics.agent_view import read_agent_view
+from trainers.results.diagnostics.agent_view.format import read_agent_view
 from trainers.results.diagnostics.recorder import DiagnosticsRecorder
 from trainers.results.timers import Timers
 from trainers.settings import load_options

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trainers.report.charts import COLOURS, Figure, numbers, plain
-from trainers.results.diagnostics.agent_view import BehaviorView, ContinuousActionView, EpisodeView, SensorView
+from trainers.results.diagnostics.agent_view.format import BehaviorView, ContinuousActionView, EpisodeView, SensorView
 
 _BLUE, _ORANGE, _GREEN = COLOURS[:3]
 _PARTS = {1: "element", 2: "feature", 3: "channel"}  # By the rank of a sensor.

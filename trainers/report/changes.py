@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 from trainers.report.runs import Run
 from trainers.report.settings import INITIALIZE_FROM, differences
-from trainers.results.diagnostics.data import BehaviorData
+from trainers.results.diagnostics.journal import BehaviorData
 
 
 def changes(before: Run, after: Run, behavior: str) -> list[str]:
     found: list[str] = []
-    old, new = (run.diagnostics.behaviors.get(behavior) for run in (before, after))
+    old, new = (run.journal.behaviors.get(behavior) for run in (before, after))
     if old and new and old.game_sensors and new.game_sensors:
         found += _sensor_changes(_sensors(old), _sensors(new))
         if _actions(old) != _actions(new):

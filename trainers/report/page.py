@@ -20,7 +20,7 @@ from trainers.report.curves import Curve
 from trainers.report.runs import PARTS, Run, last_before
 from trainers.report.verdict import is_better, is_learning, measure_of, number
 from trainers.results.diagnostics.advice import advise
-from trainers.results.diagnostics.agent_view import ENDINGS
+from trainers.results.diagnostics.agent_view.format import ENDINGS
 from trainers.results.stats import EVALUATED, GROUP_REWARD, REWARD
 
 _FIRST_TAGS = (GROUP_REWARD, EVALUATED[0], "Environment/Episode Length", "Policy/Entropy")
@@ -73,7 +73,7 @@ def content(runs: Sequence[Run], status: Status | None = None) -> str:
             _behavior(name, runs, groups) for name in dict.fromkeys(n for run in runs[::-1] for n in run.curves)
         ],
         groups=groups,
-        advice=[(run, found) for run in runs[::-1] if (found := advise(run.diagnostics))],
+        advice=[(run, found) for run in runs[::-1] if (found := advise(run.journal))],
         latest=runs[-1] if runs else None,
         known=known,
         differences=settings.differences([group.runs[0].settings for group in known]),

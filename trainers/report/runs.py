@@ -17,8 +17,8 @@ import numpy as np
 from trainers.errors import PlayCoachError
 from trainers.report.curves import EVENT_FILES, Curve, CurveReader
 from trainers.report.settings import SEED, Settings, resolve
-from trainers.results.diagnostics import agent_view
-from trainers.results.diagnostics.data import FILE_NAME, CurvePoint, Diagnostics, read_diagnostics
+from trainers.results.diagnostics.agent_view import format as agent_view
+from trainers.results.diagnostics.journal import FILE_NAME, CurvePoint, Journal, read_journal
 from trainers.results.stats import GROUP_REWARD, REWARD
 from trainers.results.timers import walk
 from trainers.settings.fields import plain_data
@@ -52,7 +52,7 @@ class Run:
     started: float  # The clock's time at its latest launch.
     settings: Settings
     curves: dict[str, dict[str, Curve]]  # By behavior, then by tag.
-    diagnostics: Diagnostics
+    journal: Journal
     agent: agent_view.AgentView
     seconds: dict[str, float]  # By part. A worker's is the mean over the games.
 
@@ -62,7 +62,7 @@ class Run:
 
     def returns(self, behavior: str) -> Curve | None:
         """The journal's curve does not wait for summaries. A run of mlagents-learn has only those."""
-        recorded = self.diagnostics.behaviors.get(behavior)
+        recorded = self.journal.behaviors.get(behavior)
         curve = recorded.curve if recorded else []
         if len(curve) > 2:  # The last point is still filling, and alone it would end the line with a spike.
             curve = [*curve[:-2], CurvePoint.merged(curve[-2:])]
@@ -79,20 +79,20 @@ class Run:
     def extent(self, behavior: str) -> tuple[float, float]:
         """(steps, minutes)"""
         curves = [*self.curves[behavior].values(), *filter(None, [self.returns(behavior)])]
-        recorded = self.diagnostics.behaviors.get(behavior)
+        recorded = self.journal.behaviors.get(behavior)
         steps = max([recorded.step if recorded else 0, *(curve.steps[-1] for curve in curves)])
         return steps, max((curve.minutes[-1] for curve in curves), default=0)
 
     def events(self, behavior: str) -> list[Event]:
         found = [
             Event("restart", restart.steps[behavior], f"game {restart.game} was restarted: {restart.reason}")
-            for launch in self.diagnostics.launches
+            for launch in self.journal.launches
             for restart in launch.restarts
             if behavior in restart.steps
         ]
         found += [
             Event("resume", launch.first_steps[behavior], "the run was resumed")
-            for launch in self.diagnostics.launches
+            for launch in self.journal.launches
             if launch.resumed and launch.first_steps.get(behavior)
         ]
         for tag, curve in self.curves[behavior].items():
@@ -144,23 +144,23 @@ class RunReader:
     def read(self, warn: bool = True) -> Run:
         folder, logs = self._folder, self._folder / "run_logs"
         events = sorted(folder.glob(f"*/{EVENT_FILES}"))
-        files = configuration, journal, agent_file = folder / _CONFIGURATION, logs / FILE_NAME, logs / _AGENT_FILE
+        files = configuration, journal_file, agent_file = folder / _CONFIGURATION, logs / FILE_NAME, logs / _AGENT_FILE
         stamps = [_stamp(file) for file in (*files, *events)]
         if self._last and self._last[0] == stamps:
             return self._last[1]
         self._curves = {file.parent: self._curves.get(file.parent) or CurveReader(file.parent) for file in events}
         curves = {unquote(behavior.name): reader.read() for behavior, reader in self._curves.items()}
         stored = self._load(configuration, _read_configuration, "settings are", warn)
-        diagnostics = self._load(journal, read_diagnostics, "advice and restarts are", warn) or Diagnostics()
+        journal = self._load(journal_file, read_journal, "advice and restarts are", warn) or Journal()
         agent = self._load(agent_file, agent_view.read_agent_view, "view of the agent is", warn)
         run = Run(
             name=self._name,
             started=max((reader.started for reader in self._curves.values()), default=0),
             settings=resolve(stored, curves),
             curves=curves,
-            diagnostics=diagnostics,
+            journal=journal,
             agent=agent or agent_view.AgentView(),
-            seconds=_seconds(folder, diagnostics),
+            seconds=_seconds(folder, journal),
         )
         self._last = stamps, run
         return run
@@ -190,9 +190,9 @@ def _read_configuration(file: Path) -> Any:
     return plain_data(read_yaml(file, lambda line, text: None))
 
 
-def _seconds(folder: Path, diagnostics: Diagnostics) -> dict[str, float]:
+def _seconds(folder: Path, journal: Journal) -> dict[str, float]:
     timers: Any = Counter()
-    for launch in diagnostics.launches:
+    for launch in journal.launches:
         timers.update({path: s / (launch.games if "/" in path else 1) for path, s in launch.timers.items()})
     try:
         tree = {} if timers else json.loads((folder / "run_logs/timers.json").read_text(encoding="utf-8-sig"))

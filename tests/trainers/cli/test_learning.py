@@ -15,7 +15,7 @@ from tests.support.games import Mixed
 from tests.support.playing import mean_return, onnx_player
 from tests.support.running import ROOT, fake_build, learn, mean_rewards, scalars, write_config
 from trainers.policy import load_policies_from_checkpoint, local_policy_inference
-from trainers.results.diagnostics.data import read_diagnostics
+from trainers.results.diagnostics.journal import read_journal
 
 QUICK = {
     "hyperparameters": {"batch_size": 128, "buffer_size": 512, "learning_rate": 0.005, "beta": 0.001},
@@ -47,7 +47,7 @@ def test_a_built_in_game_is_learned_and_its_model_alone_earns_the_same(trained, 
     assert exported == pytest.approx(in_training, abs=0.03 * game.BEST_RETURN)
     best = mean_return(game, onnx_player(run / f"{behavior}-best.onnx"), 24 if name == "ball" else 200)
     assert best >= 0.9 * game.BEST_RETURN
-    assert not read_diagnostics(run / "run_logs/journal.json").launches[0].advice  # At any time in the run.
+    assert not read_journal(run / "run_logs/journal.json").launches[0].advice  # At any time in the run.
 
 
 @pytest.mark.xdist_group("trained")

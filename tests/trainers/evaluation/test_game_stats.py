@@ -9,7 +9,7 @@ from envs.unity.channels import StatsAggregationMethod as Method
 from tests.support.running import fake_build, learn, write_config
 from tests.support.toys import ECHO
 from trainers.evaluation.game_stats import GameStatTotals
-from trainers.results.diagnostics.agent_view import read_agent_view
+from trainers.results.diagnostics.agent_view.format import read_agent_view
 
 GAME = """
 from tests.support.games import *

@@ -11,7 +11,7 @@ from tests.support.running import learn, write_config
 from tests.support.toys import ECHO, Echo
 from tests.support.training import changed
 from trainers.results.diagnostics.advice import advise
-from trainers.results.diagnostics.data import Diagnostics, read_diagnostics
+from trainers.results.diagnostics.journal import Journal, read_journal
 
 
 class Endless(Echo):
@@ -46,7 +46,7 @@ class Trap(Echo):
 
 
 def kinds_in(run):
-    return [advice.kind for advice in advise(read_diagnostics(run / "run_logs/journal.json"))]
+    return [advice.kind for advice in advise(read_journal(run / "run_logs/journal.json"))]
 
 
 @pytest.mark.parametrize(
@@ -80,9 +80,9 @@ def test_what_was_once_seen_is_remembered_over_a_resume(tmp_path):
 def test_a_slow_game_calls_for_more_games_if_cores_are_idle(tmp_path):
     config = write_config(tmp_path, {"3DBall": {"max_steps": 1700, "time_horizon": 8}})
     learn(tmp_path, config, "--env=builtin:ball", "--env-args", "--frame-ms=25")
-    (launch,) = read_diagnostics(tmp_path / "results/ppo/run_logs/journal.json").launches
+    (launch,) = read_journal(tmp_path / "results/ppo/run_logs/journal.json").launches
     assert launch.timers["workers/game"] > 3.4 and launch.timers["workers/wire"] > 0 and launch.idle_cores >= 0
     # Other tests are using this machine's cores.
-    (advice,) = advise(Diagnostics([replace(launch, idle_cores=2.0)]))
+    (advice,) = advise(Journal([replace(launch, idle_cores=2.0)]))
     assert "raise --num-envs from 1 to 3" in advice.remedy
-    assert not advise(Diagnostics([replace(launch, idle_cores=0.1)]))
+    assert not advise(Journal([replace(launch, idle_cores=0.1)]))

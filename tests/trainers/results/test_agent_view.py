@@ -23,10 +23,10 @@ from tests.support.toys import ECHO, Echo, Lottery
 from tests.support.training import changed
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.results.diagnostics import throttle
-from trainers.results.diagnostics.agent_view import read_agent_view
-from trainers.results.diagnostics.data import CurvePoint, read_diagnostics
+from trainers.results.diagnostics.agent_view.format import read_agent_view
+from trainers.results.diagnostics.journal import CurvePoint, read_journal
+from trainers.results.diagnostics.monitors.sample import EpisodeSample
 from trainers.results.diagnostics.recorder import DiagnosticsRecorder
-from trainers.results.diagnostics.sample import EpisodeSample
 
 LSTM = {"network_settings__memory": {"memory_size": 8, "sequence_length": 4}}
 
@@ -139,7 +139,7 @@ def test_the_files_are_refreshed_during_a_run(tmp_path, monkeypatch):
     for _ in range(2):
         recording.play(1000)
         assert read_agent_view(tmp_path / "agent.json").behaviors["3DBall"].step == recording.step
-        assert read_diagnostics(tmp_path / "journal.json").behaviors["3DBall"].step == recording.step
+        assert read_journal(tmp_path / "journal.json").behaviors["3DBall"].step == recording.step
 
 
 def test_a_trainer_that_cannot_give_values_costs_one_warning(tmp_path, caplog):
@@ -157,7 +157,7 @@ def test_the_curve_holds_every_return_in_few_points(tmp_path):
     for trajectory in ends * 300:
         recording.recorder.add_trajectory("Echo", trajectory)
     recording.recorder.save()
-    curve = read_diagnostics(tmp_path / "journal.json").behaviors["Echo"].curve
+    curve = read_journal(tmp_path / "journal.json").behaviors["Echo"].curve
     returns, whole = [each.episode.reward for each in ends], CurvePoint.merged(curve)
     assert 100 <= len(curve) <= 200 and all(a.step < b.step for a, b in itertools.pairwise(curve))
     assert whole.episodes == 301 * len(ends)

@@ -13,7 +13,7 @@ from envs.games.roller import Roller
 from tests.support.recording import Recording
 from tests.support.toys import Echo
 from trainers.results.diagnostics.advice import advise
-from trainers.results.diagnostics.data import read_diagnostics
+from trainers.results.diagnostics.journal import read_journal
 
 HALF_A_MINUTE = 27_000  # Steps of the typical game, with its 10 agents.
 
@@ -107,7 +107,7 @@ class WalledIn(Car):
 def given(recording):
     """The kinds of advice that were printed before the end."""
     recording.recorder.save()
-    return [advice.kind for advice in read_diagnostics(recording.folder / "journal.json").launches[-1].advice]
+    return [advice.kind for advice in read_journal(recording.folder / "journal.json").launches[-1].advice]
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_a_plateau_is_named_only_far_below_the_good_episodes(tmp_path, game, kin
 def test_a_sound_game_gets_no_advice(tmp_path, game):
     recording = Recording(tmp_path, game(agents=20), max_steps=6000)
     recording.play(6000)
-    assert given(recording) == advise(read_diagnostics(tmp_path / "journal.json")) == []
+    assert given(recording) == advise(read_journal(tmp_path / "journal.json")) == []
 
 
 def test_a_trainer_that_scales_rewards_is_not_told_to(tmp_path):

@@ -10,7 +10,7 @@ from tests.support.running import scalars
 from tests.support.scenes import TINY, Part, Scene, saved, wait_briefly
 from tests.support.training import changed
 from trainers.policy.checkpoint import encode_checkpoint
-from trainers.results.diagnostics.data import read_diagnostics
+from trainers.results.diagnostics.journal import read_journal
 
 SAC = TINY | {"trainer_type": "sac", "hyperparameters": {"batch_size": 20, "steps_per_update": 20}}
 
@@ -127,4 +127,4 @@ def test_a_run_that_is_shorter_than_summary_freq_has_a_curve(tmp_path, is_stoppe
     scene = Scene(A=Part())
     run, _ = run_inline(tmp_path, scene, {"A": TINY | {"summary_freq": 10**6}}, lambda: is_stopped and scene.steps > 60)
     ((step, _),) = scalars(run / "A")["Environment/Cumulative Reward"]
-    assert step == saved(run, "A")["step"] == read_diagnostics(run / "run_logs/journal.json").behaviors["A"].step > 0
+    assert step == saved(run, "A")["step"] == read_journal(run / "run_logs/journal.json").behaviors["A"].step > 0

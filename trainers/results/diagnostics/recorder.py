@@ -14,11 +14,11 @@ import psutil
 from envs.game import Behavior
 from trainers.errors import WriteError
 from trainers.policy import Policy
-from trainers.results.diagnostics import data
+from trainers.results.diagnostics import journal
 from trainers.results.diagnostics.advice import advise
-from trainers.results.diagnostics.monitor import BehaviorMonitor
+from trainers.results.diagnostics.agent_view.writer import AgentViewWriter
+from trainers.results.diagnostics.monitors.behavior import BehaviorMonitor
 from trainers.results.diagnostics.throttle import Throttle
-from trainers.results.diagnostics.viewer import AgentViewer
 from trainers.results.stats import StatsSummary, StatsWriter
 from trainers.results.timers import Timers
 from trainers.settings import RunOptions
@@ -39,23 +39,25 @@ class DiagnosticsRecorder(StatsWriter):
     """The writer of journal.json and of advice. It has no effect on training. An inference run gets neither."""
 
     def __init__(self, logs: Path, options: RunOptions, timers: Timers) -> None:
-        self._path, self._options, self._timers = logs / data.FILE_NAME, options, timers
+        self._path, self._options, self._timers = logs / journal.FILE_NAME, options, timers
         env, mode = options.env_settings, options.checkpoint_settings
-        self._launch = data.Launch(time.time(), mode.resume, env.num_envs, bool(env.env_path) and not env.ray_address)
+        self._launch = journal.Launch(
+            time.time(), mode.resume, env.num_envs, bool(env.env_path) and not env.ray_address
+        )
         self._monitors: dict[str, BehaviorMonitor] = {}
         self._policies: dict[str, Policy] = {}
         self._may_write, self._has_warned = not mode.inference, False
         self._began: tuple[float, float | None] | None = None  # The clock, and the cores' idle seconds.
         self._saves = Throttle(_SHARE_OF_TIME)
         self._next_checks: dict[str, int] = {}  # By behavior, in steps seen.
-        self._advice: list[data.Advice] = []
-        self._viewer = AgentViewer(logs, mode.resume)
+        self._advice: list[journal.Advice] = []
+        self._agent_view = AgentViewWriter(logs, mode.resume)
 
     def describe(self, name: str, behavior: Behavior) -> None:
         """Called before `add_behavior`, if the behavior comes from a game."""
-        recorded = self._diagnostics.behaviors.setdefault(name, data.BehaviorData())
+        recorded = self._journal.behaviors.setdefault(name, journal.BehaviorData())
         sensors, actions = behavior.spec
-        recorded.game_sensors = [data.SensorSpec(sensor.name, list(map(int, sensor.shape))) for sensor in sensors]
+        recorded.game_sensors = [journal.SensorSpec(sensor.name, list(map(int, sensor.shape))) for sensor in sensors]
         recorded.continuous_actions = int(actions.continuous_size)
         recorded.branches = list(map(int, actions.discrete_branches))
         if len(behavior.keys) > 1:  # What one team wins, another may lose.
@@ -64,7 +66,7 @@ class DiagnosticsRecorder(StatsWriter):
     def add_behavior(self, name: str, trainer: Learner) -> None:
         policy = self._policies[name] = trainer.policy
         settings, options = policy.config, self._options
-        behavior = self._diagnostics.behaviors.setdefault(name, data.BehaviorData())
+        behavior = self._journal.behaviors.setdefault(name, journal.BehaviorData())
         extrinsic = settings.reward_signals.get("extrinsic")
         behavior.trainer_type, behavior.max_steps = settings.trainer_type, settings.max_steps
         behavior.normalized = policy.normalizer is not None
@@ -77,7 +79,7 @@ class DiagnosticsRecorder(StatsWriter):
         self._monitors[name] = monitor = BehaviorMonitor(behavior, policy.network.spec)
         self._next_checks[name] = behavior.steps_seen + _LEAST_STEPS_BETWEEN_CHECKS
         if behavior.game_sensors and self._may_write:
-            self._viewer.add_behavior(name, trainer, monitor.episodes)
+            self._agent_view.add_behavior(name, trainer, monitor.episodes)
         self._began = self._began or (time.perf_counter(), idle_seconds())
 
     def add_trajectory(self, name: str, trajectory: Trajectory) -> None:
@@ -85,7 +87,7 @@ class DiagnosticsRecorder(StatsWriter):
 
     def add_restart(self, game: int, error: Exception) -> None:
         steps = {name: monitor.data.step for name, monitor in self._monitors.items()}
-        self._launch.restarts.append(data.Restart(game, str(error).partition("\n")[0][:300], steps))
+        self._launch.restarts.append(journal.Restart(game, str(error).partition("\n")[0][:300], steps))
         self.save()
 
     def on_start(self, category: str, settings: Mapping[str, Any], step: int, last_step: int | None) -> None:
@@ -96,7 +98,7 @@ class DiagnosticsRecorder(StatsWriter):
         self._monitors[category].episodes.seconds = self._seconds_of_training()
         # A run that was killed goes back to its checkpoint.
         behavior.curve = [point for point in behavior.curve if point.step <= step]
-        for launch in self._diagnostics.launches[:-1]:
+        for launch in self._journal.launches[:-1]:
             for restart in launch.restarts:
                 if restart.steps.get(category, 0) > step:
                     restart.steps[category] = step
@@ -113,29 +115,29 @@ class DiagnosticsRecorder(StatsWriter):
         if self._saves.is_due():
             with self._saves.running():
                 self.save()
-                self._give_new_advice()
+                self._print_new_advice()
         elif (seen := monitor.data.steps_seen) >= self._next_checks[category]:  # A fast game goes far between saves.
             self._next_checks[category] = seen + max(seen // 3, _LEAST_STEPS_BETWEEN_CHECKS)
             self._flush()
-            self._give_new_advice()
-        self._viewer.refresh_if_due()
+            self._print_new_advice()
+        self._agent_view.refresh_if_due()
 
     def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None:
         """The curves are in the event files."""
-        self._viewer.add_summary(category, values)
+        self._agent_view.add_summary(category, values)
 
     def summaries(self, name: str, is_last: bool) -> list[Any]:
         """What TensorBoard gets beside the statistics of a behavior."""
         if is_last:
             self._flush()
-            self._advice = advise(self._diagnostics)
-        return self._viewer.summaries(name, [each for each in self._advice if each.behavior in (name, "")], is_last)
+            self._advice = advise(self._journal)
+        return self._agent_view.summaries(name, [each for each in self._advice if each.behavior in (name, "")], is_last)
 
     def save(self) -> None:
         self._flush()
         try:
             if self._may_write:
-                write_atomically(self._path, self._diagnostics.to_json())
+                write_atomically(self._path, self._journal.to_json())
         except WriteError as error:
             if not self._has_warned:
                 logger.warning("%s\nOnly the report of this run will lack something.", error)
@@ -145,49 +147,49 @@ class DiagnosticsRecorder(StatsWriter):
         """Advice that was given long ago has scrolled away, so all that still holds is printed again."""
         self._flush()
         if not self._options.checkpoint_settings.inference:
-            self._give(advise(self._diagnostics))
+            self._print(advise(self._journal))
 
     def conclude(self) -> None:
         self.save()
-        self._viewer.refresh()
+        self._agent_view.refresh()
 
-    def _give_new_advice(self) -> None:
-        self._advice = advise(self._diagnostics)
-        new = [advice for advice in self._advice if not self._was_given(advice)]
+    def _print_new_advice(self) -> None:
+        self._advice = advise(self._journal)
+        new = [advice for advice in self._advice if not self._was_printed(advice)]
         if self._launch.seconds < _SECONDS_TO_JUDGE_SPEED:  # The first update may be still to come.
             new = [advice for advice in new if advice.kind != "slow game"]
-        self._give(new)
+        self._print(new)
 
-    def _give(self, found: list[data.Advice]) -> None:
+    def _print(self, found: list[journal.Advice]) -> None:
         for advice in found:
             logger.info("Advice: %s\nFix: %s", advice.finding, advice.remedy)
-            if not self._was_given(advice):
-                behavior = self._diagnostics.behaviors.get(advice.behavior)
+            if not self._was_printed(advice):
+                behavior = self._journal.behaviors.get(advice.behavior)
                 step = behavior.step if behavior else 0
-                self._launch.advice.append(data.GivenAdvice(advice.kind, advice.behavior, step))
+                self._launch.advice.append(journal.PrintedAdvice(advice.kind, advice.behavior, step))
 
-    def _was_given(self, advice: data.Advice) -> bool:
-        return any((given.kind, given.behavior) == (advice.kind, advice.behavior) for given in self._launch.advice)
+    def _was_printed(self, advice: journal.Advice) -> bool:
+        return any((old.kind, old.behavior) == (advice.kind, advice.behavior) for old in self._launch.advice)
 
     def _seconds_of_training(self) -> float:
-        return sum(launch.seconds for launch in self._diagnostics.launches)
+        return sum(launch.seconds for launch in self._journal.launches)
 
     @cached_property
-    def _diagnostics(self) -> data.Diagnostics:
+    def _journal(self) -> journal.Journal:
         """Read at first use, when the run holds the folder's lock."""
-        diagnostics = data.Diagnostics()
+        found = journal.Journal()
         try:
             if self._launch.resumed and self._may_write:
-                diagnostics = data.read_diagnostics(self._path)
+                found = journal.read_journal(self._path)
         except FileNotFoundError:
             pass
-        except data.NewerFormatError as error:
+        except journal.NewerFormatError as error:
             logger.warning("%s is left as it is: %s.", self._path, error)
             self._may_write = False
         except (OSError, ValueError):
             logger.warning("%s is damaged, so advice and reports know only what happens from now on.", self._path)
-        diagnostics.launches.append(self._launch)
-        return diagnostics
+        found.launches.append(self._launch)
+        return found
 
     def _flush(self) -> None:
         for name, monitor in self._monitors.items():

@@ -13,17 +13,17 @@ from envs.brain import as_float_observation
 from envs.spaces import is_continuous, leaf_spaces
 from trainers.buffers import AgentBuffer
 from trainers.policy import Policy
-from trainers.results.diagnostics.agent_view import (
+from trainers.results.diagnostics.agent_view.format import (
     BehaviorView,
     ContinuousActionView,
     EpisodeView,
     Picture,
     SensorView,
 )
-from trainers.results.diagnostics.data import BehaviorData
-from trainers.results.diagnostics.episode_monitor import EpisodeMonitor
-from trainers.results.diagnostics.reliance import measure_reliance
-from trainers.results.diagnostics.sample import SampledEpisode
+from trainers.results.diagnostics.agent_view.reliance import measure_reliance
+from trainers.results.diagnostics.journal import BehaviorData
+from trainers.results.diagnostics.monitors.episodes import EpisodeMonitor
+from trainers.results.diagnostics.monitors.sample import SampledEpisode
 from trainers.trajectory import TrajectoryBatch
 
 if TYPE_CHECKING:

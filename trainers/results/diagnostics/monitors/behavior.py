@@ -12,8 +12,8 @@ import numpy as np
 
 from trainers.buffers import AgentBuffer
 from trainers.networks.spec import NetworkSpec
-from trainers.results.diagnostics.data import BehaviorData, SensorData
-from trainers.results.diagnostics.episode_monitor import EpisodeMonitor
+from trainers.results.diagnostics.journal import BehaviorData, SensorData
+from trainers.results.diagnostics.monitors.episodes import EpisodeMonitor
 from trainers.trajectory import Trajectory
 
 _STEPS_BETWEEN_SAMPLES, _KEPT_SAMPLES, _FEWEST_SAMPLES = 200, 64, 8

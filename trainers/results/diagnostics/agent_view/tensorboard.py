@@ -10,8 +10,8 @@ from typing import Any
 from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard.summary import scalar, text
 
-from trainers.results.diagnostics.agent_view import ENDINGS, BehaviorView, EpisodeView, SensorView
-from trainers.results.diagnostics.data import Advice
+from trainers.results.diagnostics.agent_view.format import ENDINGS, BehaviorView, EpisodeView, SensorView
+from trainers.results.diagnostics.journal import Advice
 
 _ENDING_TAGS = {"gain": "With A Gain", "loss": "With A Loss", "neutral": "With Neither", "max_step": "By Max Step"}
 _MOST_ELEMENTS, _MOST_STEPS = 500, 100

@@ -7,7 +7,7 @@ from collections import deque
 import numpy as np
 
 from trainers.buffers import AgentBuffer
-from trainers.results.diagnostics.data import Outcome
+from trainers.results.diagnostics.journal import Outcome
 from trainers.trajectory import Trajectory, TrajectoryBatch
 
 _MOST_STEPS, _MOST_BYTES = 1000, 2**20  # Of one episode.
@@ -27,7 +27,7 @@ class SampledEpisode:
         self._observed_steps = observed_steps
         self._rewards: deque[np.ndarray] = deque()
         self._actions: deque[np.ndarray] = deque()
-        self.steps = self.tail_steps = 0  # How many are held.
+        self.steps = self.tail_steps = 0  # How many are kept.
 
     def add(self, trajectory: Trajectory) -> None:
         columns = trajectory.columns
@@ -116,5 +116,5 @@ def _copy_of_last(trajectory: Trajectory, steps: int) -> Trajectory:
     frames = [sensor[-steps - 1 :].copy() for sensor in trajectory.frames]
     columns = {name: column[-steps:].copy() for name, column in trajectory.columns.items()}
     copy = Trajectory.from_columns(frames, columns, trajectory.agent_id, trajectory.behavior_id)
-    copy.group_frames = {name: held[-steps - 1 :].copy() for name, held in trajectory.group_frames.items()}
+    copy.group_frames = {name: own[-steps - 1 :].copy() for name, own in trajectory.group_frames.items()}
     return copy

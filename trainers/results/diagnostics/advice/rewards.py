@@ -1,33 +1,29 @@
-"""The rules of advice about rewards, and about how episodes end."""
+"""The rules of advice about the rewards."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from statistics import fmean
 
 import numpy as np
 
-from trainers.results.diagnostics.data import SHORT_EPISODE, Advice, BehaviorData, CurvePoint, Outcome
+from trainers.results.diagnostics.advice.episodes import has_played_enough
+from trainers.results.diagnostics.journal import Advice, BehaviorData, Outcome
 
 _FEWEST_EPISODES, _NEARLY_ALL = 30, 0.9
 _RARE, _COMMON = 0.1, 0.25
 _FEWEST_WINS, _PRIZE = 3, 3  # A prize is that many times a repeated payment.
 _TINY_REWARD, _TINY_RETURN, _HUGE_REWARD, _HUGE_USUAL_REWARD = 0.001, 0.05, 1000, 100
-_FEWEST_UPDATES, _LEAST_WAIT, _MOST_WAIT = 10, 20_000, 100_000
-_MOST_OF_THE_WAY = 0.6
 
 
-def forgotten_reset(data: BehaviorData) -> Iterator[Advice]:
-    latest = data.latest_outcomes
-    short = sum(outcome.length <= SHORT_EPISODE for outcome in latest)
-    if data.shrank_from is not None and latest and short >= _NEARLY_ALL * len(latest):
+def unrewarded(data: BehaviorData) -> Iterator[Advice]:
+    is_still_searching = data.explores and data.step < data.max_steps / 2
+    if data.learns_from_reward and not (data.rewarded or is_still_searching) and has_played_enough(data):
         yield Advice(
-            "forgotten reset",
-            f"Episodes suddenly shrank from about {data.shrank_from:.0f} steps to a step or two: {short} of the last "
-            f"{len(latest)} were that short. Whatever ended one episode seems to be still there in the next.",
-            "in OnEpisodeBegin(), put back all that can end an episode: the agent's place and velocity, the target, "
-            "health and timers.",
+            "no reward",
+            f"The reward was always zero, in all {data.steps_seen:,} steps.",
+            "check that the game calls AddReward() or SetReward(). If the reward is only hard to reach, start with an "
+            f"easier lesson, or add {'demonstrations' if data.explores else 'curiosity or demonstrations'}.",
         )
 
 
@@ -91,41 +87,9 @@ def reward_out_of_scale(data: BehaviorData) -> Iterator[Advice]:
     yield Advice(kind, finding, "scale all rewards alike, so that the largest is about 1. --auto does that by itself.")
 
 
-def plateau(data: BehaviorData) -> Iterator[Advice]:
-    """The return of a solved task is flat too, so it must also be far below that of the agent's good episodes."""
-    step = min(data.step, data.max_steps)
-    start, steps = data.first_step, step - data.first_step  # The reward may have changed at a resume.
-    # An agent that explores may earn nothing for long, and then learn at once.
-    wait = data.max_steps - start if data.explores else min((data.max_steps - start) / 2, _MOST_WAIT)
-    if not (data.returns_compare and data.rewarded) or data.updates < _FEWEST_UPDATES or steps < max(wait, _LEAST_WAIT):
-        return
-    halfway = start + steps // 2
-    earlier, latest = _between(data, start + steps / 4, halfway), _between(data, step - steps / 4, step)
-    if min(earlier.episodes, latest.episodes, len(data.first_returns)) < _FEWEST_EPISODES:
-        return
-    first = fmean(data.first_returns)
-    good = max(earlier.mean_return, *(np.quantile(each, 0.95) for each in (data.first_returns, data.latest_returns)))
-    room, rounding = good - earlier.mean_return, 1e-6 * abs(good)
-    noise = 2 * math.sqrt(earlier.variance / earlier.episodes + latest.variance / latest.episodes)
-    is_flat = latest.mean_return - earlier.mean_return <= noise + rounding and noise <= room / 4 + rounding
-    if is_flat and latest.mean_return - first <= _MOST_OF_THE_WAY * (good - first) + rounding:
-        cure = "" if data.is_auto else " Or try --auto, which needs no tuning."
-        yield Advice(
-            "plateau",
-            f"The return has stopped rising: it was {earlier.mean_return:.3g} before step {halfway:,}, and is "
-            f"{latest.mean_return:.3g} at step {step:,}. It began at {first:.3g}, and good episodes earn {good:.3g}.",
-            "unless luck decides the rest, check that the observations tell all that a person would need to play. "
-            f"Then reward steps towards the goal, or start with an easier lesson.{cure}",
-        )
-
-
 def _ending_in(data: BehaviorData, outcomes: list[Outcome], *endings: str) -> list[Outcome]:
     return [outcome for outcome in outcomes if outcome.ending(data.usual_reward) in endings]
 
 
 def _mean_return(outcomes: list[Outcome]) -> float:
     return fmean(outcome.total_reward for outcome in outcomes)
-
-
-def _between(data: BehaviorData, first_step: float, last_step: float) -> CurvePoint:
-    return CurvePoint.merged([point for point in data.curve if first_step < point.step <= last_step])

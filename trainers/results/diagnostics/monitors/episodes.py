@@ -10,9 +10,9 @@ from statistics import fmean
 import numpy as np
 
 from trainers.buffers import AgentBuffer
-from trainers.results.diagnostics.agent_view import ENDINGS
-from trainers.results.diagnostics.data import SHORT_EPISODE, BehaviorData, CurvePoint, Outcome, RepeatedPayment
-from trainers.results.diagnostics.sample import EpisodeSample, SampledEpisode
+from trainers.results.diagnostics.agent_view.format import ENDINGS
+from trainers.results.diagnostics.journal import SHORT_EPISODE, BehaviorData, CurvePoint, Outcome, RepeatedReward
+from trainers.results.diagnostics.monitors.sample import EpisodeSample, SampledEpisode
 from trainers.trajectory import Trajectory
 
 _KEPT_EPISODES, _KEPT_GAINS, _MOST_CURVE_POINTS = 100, 30, 200
@@ -121,7 +121,7 @@ class EpisodeMonitor:
                 self.data.shrank_from = history.long_steps / (history.episodes - history.short_episodes)
 
 
-def _repeated_payment(episodes: Sequence[SampledEpisode]) -> RepeatedPayment | None:
+def _repeated_payment(episodes: Sequence[SampledEpisode]) -> RepeatedReward | None:
     """The payment from which most of the latest episodes that reached Max Step had nearly all their gains."""
     timeouts = [(each.outcome, each) for each in episodes if each.outcome and each.outcome.interrupted]
     timeouts = timeouts[-_MOST_TIMEOUTS:]
@@ -136,4 +136,4 @@ def _repeated_payment(episodes: Sequence[SampledEpisode]) -> RepeatedPayment | N
                 found.append((size, outcome.total_reward))
     if len(found) < max(_FEWEST_TIMEOUTS, len(timeouts) / 2):
         return None
-    return RepeatedPayment(fmean(size for size, _ in found), fmean(earned for _, earned in found))
+    return RepeatedReward(fmean(size for size, _ in found), fmean(earned for _, earned in found))

@@ -11,11 +11,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainers.results.diagnostics.agent_view import FILE_NAME, AgentView, read_agent_view
-from trainers.results.diagnostics.data import Advice
-from trainers.results.diagnostics.episode_monitor import EpisodeMonitor
+from trainers.results.diagnostics.agent_view.builder import view_of
+from trainers.results.diagnostics.agent_view.format import FILE_NAME, AgentView, read_agent_view
+from trainers.results.diagnostics.journal import Advice
+from trainers.results.diagnostics.monitors.episodes import EpisodeMonitor
 from trainers.results.diagnostics.throttle import Throttle
-from trainers.results.diagnostics.viewing import view_of
 from trainers.results.stats import StatsSummary
 from trainers.system.files import write_atomically
 
@@ -30,7 +30,7 @@ _MOST_GAME_STATS = 200
 
 
 @dataclass
-class _Viewed:
+class _Source:
     trainer: Learner
     monitor: EpisodeMonitor
     steps_seen: int  # When its view was made.
@@ -38,24 +38,24 @@ class _Viewed:
     game_stats: dict[str, float] = field(default_factory=dict)
 
 
-class AgentViewer:
+class AgentViewWriter:
     """The writer of agent.json. Whatever fails here costs a warning, and not the run."""
 
     def __init__(self, logs: Path, resumed: bool) -> None:
         self._path, self._resumed = logs / FILE_NAME, resumed
-        self._behaviors: dict[str, _Viewed] = {}
+        self._behaviors: dict[str, _Source] = {}
         self._refreshes = Throttle(_SHARE_OF_TIME)
         self._has_warned, self._is_written = False, False
 
     def add_behavior(self, name: str, trainer: Learner, monitor: EpisodeMonitor) -> None:
-        self._behaviors[name] = _Viewed(trainer, monitor, monitor.data.steps_seen, monitor.data.step)
+        self._behaviors[name] = _Source(trainer, monitor, monitor.data.steps_seen, monitor.data.step)
 
     def add_summary(self, name: str, values: Mapping[str, StatsSummary]) -> None:
-        if viewed := self._behaviors.get(name):
+        if source := self._behaviors.get(name):
             for tag, summary in values.items():
-                has_room = tag in viewed.game_stats or len(viewed.game_stats) < _MOST_GAME_STATS
-                if summary.from_game and has_room and math.isfinite(summary.aggregated_value):
-                    viewed.game_stats[tag], self._is_written = summary.aggregated_value, False
+                fits = tag in source.game_stats or len(source.game_stats) < _MOST_GAME_STATS
+                if summary.from_game and fits and math.isfinite(summary.aggregated_value):
+                    source.game_stats[tag], self._is_written = summary.aggregated_value, False
 
     def refresh_if_due(self) -> None:
         if self._refreshes.is_due():
@@ -64,11 +64,11 @@ class AgentViewer:
 
     def refresh(self) -> None:
         try:
-            for name, viewed in self._behaviors.items():
-                if viewed.steps_seen != viewed.monitor.data.steps_seen:
-                    viewed.steps_seen, self._is_written = viewed.monitor.data.steps_seen, False
-                    self._view.behaviors[name] = view_of(viewed.trainer, viewed.monitor)
-                    self._view.behaviors[name].game_stats = viewed.game_stats
+            for name, source in self._behaviors.items():
+                if source.steps_seen != source.monitor.data.steps_seen:
+                    source.steps_seen, self._is_written = source.monitor.data.steps_seen, False
+                    self._view.behaviors[name] = view_of(source.trainer, source.monitor)
+                    self._view.behaviors[name].game_stats = source.game_stats
             if self._behaviors and not self._is_written:
                 write_atomically(self._path, self._view.to_json())
                 self._is_written = True
@@ -82,16 +82,19 @@ class AgentViewer:
             self._has_warned = True
 
     def summaries(self, name: str, advice: Sequence[Advice], is_last: bool) -> list[Any]:
-        from trainers.results.diagnostics.summaries import ending_summaries, view_summaries  # It loads torch.
+        from trainers.results.diagnostics.agent_view.tensorboard import (  # It loads torch.
+            ending_summaries,
+            view_summaries,
+        )
 
-        if not (viewed := self._behaviors.get(name)):
+        if not (source := self._behaviors.get(name)):
             return []
         if is_last:
             self.refresh()
-        found = [] if is_last else list(ending_summaries(viewed.monitor.endings()))
+        found = [] if is_last else list(ending_summaries(source.monitor.endings()))
         view = self._view.behaviors.get(name)
-        if view and view.step > viewed.step_in_events * (1 if is_last else _GROWTH_BETWEEN_EVENTS):
-            viewed.step_in_events = view.step
+        if view and view.step > source.step_in_events * (1 if is_last else _GROWTH_BETWEEN_EVENTS):
+            source.step_in_events = view.step
             found += view_summaries(view, advice)
         return found
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from trainers.results.diagnostics.data import read_versioned
+from trainers.results.diagnostics.journal import read_versioned
 
 FILE_NAME, FORMAT_VERSION = "agent.json", 1
 

@@ -72,7 +72,7 @@ class CurvePoint:
 
 
 @dataclass
-class RepeatedPayment:
+class RepeatedReward:
     """A reward that makes up nearly all the gains of the episodes that reach Max Step, and their mean return."""
 
     size: float
@@ -141,7 +141,7 @@ class BehaviorData:
     mean_reward: float = 0.0
     penalised_share: float = 0.0
     largest_reward: float = 0.0  # By size.
-    repeated_payment: RepeatedPayment | None = None
+    repeated_payment: RepeatedReward | None = None
 
     @property
     def is_auto(self) -> bool:
@@ -162,7 +162,7 @@ class Restart:
 
 
 @dataclass
-class GivenAdvice:
+class PrintedAdvice:
     kind: str
     behavior: str
     step: int
@@ -182,11 +182,11 @@ class Launch:
     game_steps: int = 0
     timers: dict[str, float] = field(default_factory=dict)
     restarts: list[Restart] = field(default_factory=list)
-    advice: list[GivenAdvice] = field(default_factory=list)  # What was printed, whether or not it still holds.
+    advice: list[PrintedAdvice] = field(default_factory=list)  # What was printed, whether or not it still holds.
 
 
 @dataclass
-class Diagnostics:
+class Journal:
     launches: list[Launch] = field(default_factory=list)
     behaviors: dict[str, BehaviorData] = field(default_factory=dict)
 
@@ -194,10 +194,10 @@ class Diagnostics:
         return json.dumps({"format_version": FORMAT_VERSION, **_ADAPTER.dump_python(self)})
 
 
-_ADAPTER = TypeAdapter(Diagnostics)
+_ADAPTER = TypeAdapter(Journal)
 
 
-def read_diagnostics(path: Path) -> Diagnostics:
+def read_journal(path: Path) -> Journal:
     """Raises OSError or ValueError."""
     return _ADAPTER.validate_python(read_versioned(path, FORMAT_VERSION))
 

@@ -1,0 +1,1 @@
+"""What each behavior has lately seen and done, for the page and for TensorBoard."""

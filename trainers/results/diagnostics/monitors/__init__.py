@@ -1,0 +1,1 @@
+"""Measures a behavior from its trajectories, into the journal."""
