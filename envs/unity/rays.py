@@ -32,24 +32,23 @@ def ray_layouts(size: int, values: np.ndarray | None = None) -> list[RayLayout]:
 
     Steps need not follow each other, so three stacks of 7 rays also fit as 21 rays. The fewest stacks come first.
     """
-    found = []
+    found: dict[RayLayout, float] = {}  # With the share of rays that would be all zeros, which real ones seldom are.
     for width in range(2, size + 1):
         if size % width == 0 and (values is None or _are_rays(values.reshape(-1, width))):
             count = size // width
             stacks = [each for each in range(1, _MOST_STACKS + 1) if count % each == 0 and count // each % 2]
-            found += [RayLayout(count // each, width - 2, each) for each in stacks]
-    return sorted(found, key=lambda layout: (layout.stacks, abs(layout.rays - _USUAL_RAYS)))
+            empty = 0 if values is None else 1 - values.reshape(-1, width).any(axis=1).mean()
+            found |= {RayLayout(count // each, width - 2, each): empty for each in stacks}
+    return sorted(found, key=lambda layout: (found[layout], layout.stacks, abs(layout.rays - _USUAL_RAYS)))
 
 
 def ray_layout(name: str, values: np.ndarray) -> RayLayout | None:
     """The layout of the sensor that gave `values` [steps, size]. None if it is no ray sensor, or has shown nothing."""
     if values.ndim != 2 or not values.any():
         return None
-    layout = next(iter(ray_layouts(values.shape[1], values)), None)
-    if layout is None:
+    if not (layouts := ray_layouts(values.shape[1], values)):
         return None
-    if stated := _stated_stacks(name):
-        layout = next((each for each in ray_layouts(values.shape[1], values) if each.stacks == stated), layout)
+    layout = next((each for each in layouts if each.stacks == _stated_stacks(name)), layouts[0])
     if "ray" in name.lower():
         return layout
     # A user can rename the sensor. Then a few flags and a number must not pass for rays.
