@@ -28,7 +28,8 @@ class BehaviorSpaces(NamedTuple):
     """The spaces of one agent.
 
     With `are_sensors`, the leaves of the observation are Unity's sensors and reach the network as they
-    are; `goals` and `entities` say which are goal signals and entity buffers.
+    are; `goals` and `entities` say which are goal signals and entity buffers. `names` has each sensor's name, or is
+    empty where none is known: in a Gymnasium task, an old player or an old checkpoint.
     """
 
     observation: spaces.Space
@@ -36,6 +37,7 @@ class BehaviorSpaces(NamedTuple):
     are_sensors: bool = False
     goals: tuple[int, ...] = ()
     entities: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, brain: BehaviorSpaces | BehaviorSpec | BrainParameters) -> BehaviorSpaces:
@@ -51,14 +53,31 @@ class BehaviorSpaces(NamedTuple):
             True,
             tuple(i for i, s in enumerate(sensors) if s.observation_type == ObservationType.GOAL_SIGNAL),
             tuple(i for i, s in enumerate(sensors) if DimensionProperty.VARIABLE_SIZE in s.dimension_property),
+            tuple(s.name for s in sensors) if any(s.name for s in sensors) else (),
         )
 
     def to_behavior_spec(self) -> BehaviorSpec:
         sensors = [
-            observation_spec(leaf.shape, f"obs_{i}", i in self.goals)
+            observation_spec(leaf.shape, self.names[i] if self.names else f"obs_{i}", i in self.goals)
             for i, leaf in enumerate(leaf_spaces(self.observation))
         ]
         return BehaviorSpec(sensors, action_spec_of(self.action))
+
+    def to_config(self) -> dict[str, Any]:
+        """Plain data, as a checkpoint stores it."""
+        plain = {"observation": space_to_config(self.observation), "action": space_to_config(self.action)}
+        return self._asdict() | plain
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> BehaviorSpaces:
+        return cls(
+            space_from_config(config["observation"]),
+            space_from_config(config["action"]),
+            config["are_sensors"],
+            tuple(config["goals"]),
+            tuple(config["entities"]),
+            tuple(config.get("names", ())),
+        )
 
 
 def require_choices(spec: ActionSpec, whose: str = "The behavior") -> None:

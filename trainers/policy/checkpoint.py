@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from envs.git_lfs import LFS_POINTER, is_lfs_pointer
-from envs.spaces import BehaviorSpaces, is_continuous, leaf_spaces, space_from_config, space_to_config
+from envs.spaces import BehaviorSpaces, is_continuous, leaf_spaces, space_from_config
 from trainers import __version__
 from trainers.errors import CheckpointError, ConnectorError
 from trainers.networks.spec import NetworkSpec, Weights
@@ -123,10 +123,9 @@ def read_checkpoints(path: Path) -> dict[str, dict[str, Any]]:
 
 def policy_state(policy: Policy) -> dict[str, Any]:
     """Everything that `policy_from_state` needs, with neither the game nor the YAML."""
-    spaces = {"observation": space_to_config(policy.observation_space), "action": space_to_config(policy.action_space)}
     pipelines = {"agent": policy.agent_connectors, "action": policy.action_connectors}
     return {
-        "spaces": policy.spaces._asdict() | spaces,
+        "spaces": policy.spaces.to_config(),
         "settings": policy.config.model_dump(mode="json"),
         "network": asdict(policy.network.spec),
         "weights": policy.get_weights(),
@@ -142,14 +141,7 @@ def policy_from_state(state: Mapping[str, Any], seed: int | None = None) -> Poli
     """A policy for acting: its filters are frozen."""
     from trainers.networks.actor import blank_actor
 
-    stored = state["spaces"]
-    spaces = BehaviorSpaces(
-        space_from_config(stored["observation"]),
-        space_from_config(stored["action"]),
-        stored["are_sensors"],
-        tuple(stored["goals"]),
-        tuple(stored["entities"]),
-    )
+    spaces = BehaviorSpaces.from_config(state["spaces"])
     network = blank_actor(NetworkSpec.from_config(state["network"]))
     policy = Policy(spaces, TrainerSettings.from_stored(state["settings"]), seed, network=network)
     policy.agent_connectors = restore_connectors_for_policy(policy, state["connectors"]["agent"])

@@ -184,7 +184,8 @@ class Behaviors:
         if name not in self.records:
             self._start_behavior(name, behavior)
         trainer = self.records[name].trainer
-        if (known := trainer.policy.spaces) != spaces:
+        # Teams may name their sensors differently, as those of Unity's own soccer example do.
+        if (known := trainer.policy.spaces) != spaces._replace(names=known.names):
             raise PlayCoachError(
                 f"The agents of {key!r} have other sensors or actions than the other agents of {name!r}:\n"
                 f"    {spaces.observation}, {spaces.action}\n    {known.observation}, {known.action}\n"

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from mlagents_envs.base_env import ActionSpec, BehaviorSpec
 
+from envs.brain import observation_spec
 from envs.spaces import BehaviorSpaces
 from tests.support.brains import KINDS, LSTM, behavior, network, stirred
 from tests.support.games import Mixed
@@ -18,7 +20,7 @@ from trainers.policy import (
     local_policy_inference,
     restore_connectors_for_policy,
 )
-from trainers.policy.checkpoint import FORMAT_VERSION, differences, encode_checkpoint, policy_state
+from trainers.policy.checkpoint import FORMAT_VERSION, differences, encode_checkpoint, policy_from_state, policy_state
 
 
 def saved(folder, policy, name="B"):
@@ -142,3 +144,14 @@ def test_the_mask_in_a_dict_observation_is_obeyed():
 def test_other_action_bounds_are_a_difference():
     wide, narrow = (Policy(BehaviorSpaces(spaces.Box(0, 1, (1,)), spaces.Box(-n, n, (1,)))) for n in (5, 1))
     assert differences(narrow, policy_state(wide)) == ["action bounds: was [(-5.0, 5.0)], is now [(-1.0, 1.0)]"]
+
+
+def test_a_checkpoint_keeps_the_names_of_the_sensors_and_one_without_them_opens(tmp_path):
+    sensors = [observation_spec([3], "Rays"), observation_spec([2], "VectorSensor_size2")]
+    policy = Policy(BehaviorSpec(sensors, ActionSpec(1, ())))
+    (loaded,) = load_policies_from_checkpoint(saved(tmp_path, policy)).values()
+    assert loaded.spaces.names == ("Rays", "VectorSensor_size2")
+    assert loaded.spaces.to_behavior_spec().observation_specs == sensors
+    state = policy_state(policy)
+    del state["spaces"]["names"]
+    assert policy_from_state(state).spaces.names == ()
