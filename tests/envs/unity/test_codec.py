@@ -46,7 +46,7 @@ def test_every_field_of_a_record_is_read():
     assert (step.group_id.tolist(), step.group_reward.tolist()) == ([0, 2], [0, 3])
     assert spec.observation_specs[0].name == "eyes"
     assert spec.observation_specs[2].observation_type is ObservationType.GOAL_SIGNAL
-    assert BehaviorSpaces.of(spec)[3:] == ((2,), (1,))
+    assert BehaviorSpaces.of(spec)[3:5] == ((2,), (1,))
 
 
 @pytest.mark.parametrize(
