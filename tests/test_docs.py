@@ -14,12 +14,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language):
-    """Those of extending.md belong together, and have their own tests."""
+    """The modules of extending.md and the files that name them belong together, and have their own tests."""
     return [
         pytest.param(code, id=f"{page.stem}-{index}")
         for page in PAGES
-        if page.stem != "extending"
         for index, code in enumerate(re.findall(f"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
+        if page.stem != "extending" or "Connector" in code
     ]
 
 

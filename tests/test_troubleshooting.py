@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.running import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 FILLED_IN = r"'?(\{\}|%[a-z])'?"  # What an ellipsis in a quote stands for.
 
 

@@ -79,7 +79,7 @@ def spec_for(name: str) -> ModuleSpec:
     raise ModuleNotFoundError(
         f"{name} is not available. PlayCoach stands in for mlagents_envs, whose protobuf classes no longer load, "
         "and leaves out its internal modules.\n"
-        "Fix: use mlagents_envs.environment, its side channels or its wrappers; see docs/scripts.md.",
+        "Fix: use mlagents_envs.environment, its side channels or its wrappers; see docs/from-ml-agents.md.",
         name=name,
     )
 

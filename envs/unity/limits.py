@@ -1,4 +1,4 @@
-"""How much a game or a .demo file may ask of us. Each limit is far above real use; docs/files.md lists them."""
+"""How much a game or a .demo file may ask of us. Each limit is far above real use; docs/settings.md lists them."""
 
 MAX_MESSAGE_BYTES = 2**30
 MAX_SENSOR_VALUES = 2**26  # For one agent: an image of 4096 x 4096 x 4.

@@ -31,7 +31,7 @@ from trainers.testing import simulate_trajectory
 
 PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
 MODULES = dict(re.findall(r"```python\n# (\w+)\.py\n(.*?)```", PAGE, re.S))
-FILES = [yaml.safe_load(text) for text in re.findall(r"```yaml\n(.*?)```", PAGE, re.S)]
+FILES = [yaml.safe_load(text) for text in re.findall(r"```yaml\n(.*?)```", PAGE, re.S) if "Connector" not in text]
 WANDB = """
 import dataclasses
 import json
