@@ -16,7 +16,7 @@ from typing import Any
 from harness import OURS, parser_for, script, training, verdict
 
 from envs.games.ball import Ball
-from trainers.recording import Recorder, record
+from trainers.evaluation.recording import Recorder, record
 
 _AGENTS, _FRAMES, _BUFFER, _RECORDS = 256, 250, 50_000, 20_000
 

@@ -28,7 +28,7 @@ from envs.brain import BatchedStepResult, behavior_name
 from envs.game import idle_actions
 from envs.games import game_class
 from envs.unity import UnityGame
-from trainers.recording import Actor, load_actors
+from trainers.evaluation.recording import Actor, load_actors
 
 ROOT = Path(__file__).parents[1]
 PEER, OURS = "mlagents-learn", "learn"

@@ -4,7 +4,7 @@ import numpy as np
 from mlagents_envs.base_env import ActionTuple
 
 from envs.games.maze import Maze
-from trainers.recording import Recorder, record
+from trainers.evaluation.recording import Recorder, record
 
 _RIGHT, _DOWN, _LEFT = 3, 1, 2
 _WAY = np.array([[_RIGHT] * 4 + [_DOWN], [_DOWN] * 5, [_DOWN] + [_LEFT] * 4, [_DOWN] * 5] * 3)

@@ -9,7 +9,7 @@ from pathlib import Path
 from trainers.cli.flags import add_import_flag, import_named_modules
 from trainers.errors import PlayCoachError
 from trainers.settings.run import package_version
-from trainers.system.files import require_unused
+from trainers.system.files import require_unused, write_atomically
 
 logger = logging.getLogger(__name__)
 
@@ -43,13 +43,16 @@ def run(args: argparse.Namespace) -> int:
     require_unused(args.output, args.force)
     if args.checkpoint.suffix.lower() == ".onnx":
         raise PlayCoachError(f"'{args.checkpoint}' is a model already.\nFix: give its .pt file, or the run's folder.")
-    from trainers.policy import export_onnx, load_policies_from_checkpoint
+    from trainers.export.model import checked_model, package_for
+    from trainers.policy import load_policies_from_checkpoint
+    from trainers.policy.checkpoint import read_checkpoints
 
     import_named_modules(args)
     policies = load_policies_from_checkpoint(args.checkpoint, args.behavior)
     if len(policies) > 1:
         raise PlayCoachError(f"The run has the behaviors {list(policies)}.\nFix: choose one of them with --behavior.")
     ((name, policy),) = policies.items()
-    export_onnx(policy, args.output, legacy=args.legacy, unity_package=args.unity_package)
+    package, state = package_for(policy, args.legacy, args.unity_package), read_checkpoints(args.checkpoint)[name]
+    write_atomically(args.output, checked_model(policy, package, warn=True, checkpoint=state))
     logger.info("Exported %s to %s.", name, args.output)
     return 0

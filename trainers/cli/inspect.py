@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from trainers.inspecting import describe
+    from trainers.evaluation.inspecting import describe
 
     for path in args.files:
         for facts in describe(path):

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     if min(args.episodes, args.max_steps) < 1:
         args.usage_error("--episodes and --max-steps must be at least 1")
     require_unused(args.output, args.force)
-    from trainers.recording import Recorder, load_actors, record
+    from trainers.evaluation.recording import Recorder, load_actors, record
     from trainers.workers.launch import check_game, open_game
 
     options = load_options(None, overrides_of(args))

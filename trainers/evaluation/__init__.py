@@ -1,1 +1,1 @@
-"""Scoring policies in a game, with no learning: for `learn eval`, and at intervals of a run."""
+"""What is done with trained models: scoring, playtesting, recording and inspecting them. Nothing here learns."""

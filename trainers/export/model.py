@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from trainers.connectors import ObsPreprocessorConnector
 from trainers.connectors.actions import SquashActionsConnector, TanhActionsConnector
 from trainers.errors import ExportError, PlayCoachError, UnsupportedPartError
 from trainers.export.legacy import add_legacy_inputs, add_legacy_outputs
+from trainers.export.metadata import METADATA_KEY, ModelMetadata
 from trainers.export.packages import BARRACUDA, LAST_LEGACY_PACKAGE, LEGACY, PACKAGE_KEY
 from trainers.networks.graph import INT64, Graph, Value
 from trainers.networks.onnx_messages import ModelProto
@@ -41,18 +43,27 @@ def export_onnx(policy: Policy, path: str | Path, *, legacy: bool = False, unity
     `legacy` stands for the packages 1.x. The file is written only after onnxruntime has shown that the model acts
     like `policy`.
     """
+    write_atomically(Path(path), checked_model(policy, package_for(policy, legacy, unity_package), warn=True))
+
+
+def package_for(policy: Policy, legacy: bool, unity_package: str | None) -> str:
     package = unity_package or policy.unity_package
     if unity_package and not version_numbers(unity_package):
         raise ExportError(f"unity_package is {unity_package!r}.\nFix: give a version such as '2.0.1'.")
     if legacy and not LEGACY.include(package):
         if unity_package:
             raise ExportError(f"legacy is for the packages 1.x, and not for {package}.\nFix: leave out one of the two.")
-        package = LAST_LEGACY_PACKAGE
-    write_atomically(Path(path), checked_model(policy, package, warn=True))
+        return LAST_LEGACY_PACKAGE
+    return package
 
 
-def checked_model(policy: Policy, package: str | None = None, warn: bool = False) -> bytes:
-    """For `package`, or else the policy's own. With `warn`, what may yet go wrong in Unity is logged."""
+def checked_model(
+    policy: Policy, package: str | None = None, warn: bool = False, checkpoint: Mapping[str, Any] | None = None
+) -> bytes:
+    """For `package`, or else the policy's own. With `warn`, what may yet go wrong in Unity is logged.
+
+    `checkpoint` is the state that holds the policy. The model takes its run, step and score from there.
+    """
     # These load onnxruntime and torch, so only on demand.
     from trainers.export.check import check_model
     from trainers.export.flatten import flatten_as_reshape
@@ -71,6 +82,7 @@ def checked_model(policy: Policy, package: str | None = None, warn: bool = False
     sensors = _game_sensors(live)
     try:
         data = flatten_as_reshape(_build(live, weights, [sensor.shape[1:] for sensor in sensors], package))
+        data = _described(data, package, ModelMetadata.of(policy.spaces, checkpoint or {}))
         model = UnityModel(data, "The exported model", deterministic=True)
         _require_no_fault(model, package)
         check_model(model, live, sensors)
@@ -151,9 +163,14 @@ def _build(policy: Policy, weights: Weights, shapes: list[tuple[int, ...]], pack
         _add_discrete_outputs(graph, policy, logits, sampled)
     if memory is not None:
         graph.output("recurrent_out", heads.memory)
-    model = ModelProto.FromString(graph.to_bytes(weights))
+    return graph.to_bytes(weights)
+
+
+def _described(data: bytes, package: str, metadata: ModelMetadata) -> bytes:
+    model = ModelProto.FromString(data)
     if package:
         model.metadata_props.add(key=PACKAGE_KEY, value=package)
+    model.metadata_props.add(key=METADATA_KEY, value=metadata.to_json())
     return bytes(model.SerializeToString())
 
 

@@ -15,6 +15,7 @@ from mlagents_envs.base_env import ActionSpec, ActionTuple
 from envs.brain import BatchedStepResult, as_float_observation
 from envs.git_lfs import LFS_POINTER, is_lfs_pointer
 from trainers.errors import CheckpointError
+from trainers.export.metadata import METADATA_KEY, ModelMetadata
 from trainers.export.packages import BARRACUDA, PACKAGE_KEY, scrambled
 from trainers.networks.onnx_messages import ModelProto
 from trainers.policy.runtime import open_session
@@ -35,7 +36,8 @@ class UnityModel:
         self._model, self._source, self._deterministic = model, source, deterministic
         self.begin(seed)
         self.stored = ModelProto.FromString(model)
-        self.package = next((entry.value for entry in self.stored.metadata_props if entry.key == PACKAGE_KEY), "")
+        self._properties = {entry.key: entry.value for entry in self.stored.metadata_props}
+        self.package = self._properties.get(PACKAGE_KEY, "")
         self.operators = {node.op_type for node in self.stored.graph.node}
         self.buffer_inputs = [n for n, shape in self.inputs.items() if n.startswith("obs_") and len(shape) == 2]
 
@@ -50,6 +52,10 @@ class UnityModel:
             raise CheckpointError(
                 f"The model '{path}' cannot be read: {error.strerror}.\nFix: check the path."
             ) from error
+
+    @cached_property
+    def metadata(self) -> ModelMetadata:
+        return ModelMetadata.read(self._properties.get(METADATA_KEY), self._source)
 
     @cached_property
     def takes_scrambled_buffers(self) -> bool:
@@ -84,7 +90,7 @@ class UnityModel:
             raise CheckpointError(
                 f"{self._source} cannot be loaded: {error}\nFix: export it again, or give a checkpoint."
             ) from error
-        self.inputs = {given.name: tuple(given.shape[1:]) for given in self._session.get_inputs()}
+        self.inputs = {each.name: tuple(each.shape[1:]) for each in self._session.get_inputs()}
         self.outputs = [output.name for output in self._session.get_outputs()]
         if not {*_ACTION_OUTPUTS, "action"}.intersection(self.outputs):
             raise CheckpointError(f"{self._source} gives no actions.\nFix: use a model that was made for ML-Agents.")
@@ -92,21 +98,28 @@ class UnityModel:
         self._rng = np.random.default_rng(seed)
 
     def act(self, step: BatchedStepResult, spec: ActionSpec) -> ActionTuple:
-        for agent in step.agent_id[step.done].tolist():
-            self.memories.pop(agent, None)
-        _, deciding = step.split()
-        if deciding is None:
-            return spec.empty_action(0)
-        ids = deciding.agent_id.tolist()
-        feed = self._observations(deciding.obs)
+        ended, deciding = step.split()
+        if ended is not None and "recurrent_in" in self.inputs:
+            for agent in ended.agent_id.tolist():
+                self.memories.pop(agent, None)
+            # Unity also runs the model on an episode's last record, and keeps the memory that comes out. So only an
+            # agent that starts again in the same step starts from zeros.
+            waiting = ~np.isin(ended.agent_id, step.agent_id[~step.done])
+            if waiting.any():
+                self._decide(ended.select(waiting), spec)
+        return spec.empty_action(0) if deciding is None else self._decide(deciding, spec)
+
+    def _decide(self, records: BatchedStepResult, spec: ActionSpec) -> ActionTuple:
+        ids = records.agent_id.tolist()
+        feed = self._observations(records.obs)
         if spec.discrete_branches:
-            forbidden = deciding.action_mask or [np.zeros((len(ids), sum(spec.discrete_branches)), bool)]
+            forbidden = records.action_mask or [np.zeros((len(ids), sum(spec.discrete_branches)), bool)]
             feed["action_masks"] = (~np.hstack(forbidden)).astype(np.float32)
         if "recurrent_in" in self.inputs:
             blank = np.zeros(self.inputs["recurrent_in"], np.float32)
             feed["recurrent_in"] = np.array([self.memories.get(agent, blank) for agent in ids])
-        if (given := {name: value.shape[1:] for name, value in feed.items()}) != self.inputs:
-            raise self._misfit(f"it takes {self.inputs}, and the game gives {given}")
+        if (shapes := {name: value.shape[1:] for name, value in feed.items()}) != self.inputs:
+            raise self._misfit(f"it takes {self.inputs}, and the game gives {shapes}")
         found = self.run(feed)
         self.memories.update(zip(ids, found.get("recurrent_out", ()), strict=False))
         actions = self._actions(found, spec)

@@ -124,8 +124,8 @@ class Checkpoints:
         return self._folder / LATEST, self._encode()
 
     def final_model_files(self) -> dict[Path, bytes]:
-        self.state()  # It refuses weights that are not finite.
-        return {self._final_model_path: checked_model(self._trainer.policy)} if self.exports else {}
+        state = self.state()  # It refuses weights that are not finite.
+        return {self._final_model_path: checked_model(self._trainer.policy, checkpoint=state)} if self.exports else {}
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint would hold now."""
@@ -144,7 +144,8 @@ class Checkpoints:
     def _model_or_warn(self, is_first: bool = False) -> bytes | None:
         """A refused model is no reason to stop learning. Unless it can never be made, it is tried again next time."""
         try:
-            return checked_model(self._trainer.policy, warn=is_first) if self.exports else None
+            state = None if is_first else self.state()
+            return checked_model(self._trainer.policy, warn=is_first, checkpoint=state) if self.exports else None
         except UnsupportedPartError as error:
             logger.warning("%s: %s", self._name, error)
             self.exports = False

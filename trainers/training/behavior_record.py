@@ -7,12 +7,14 @@ from typing import Any, Generic, TypeVar
 
 from trainers.algorithms.base import Learner, Trainer
 from trainers.errors import CheckpointError, WriteError
+from trainers.export.metadata import ORIGIN
 from trainers.policy.checkpoint import LATEST
 from trainers.results.best_model.files import LAST_SCORE, LAST_SCORED_STEP, BestModel
 from trainers.results.best_model.score import Score
 from trainers.results.best_model.selector import BestModelSelector
 from trainers.results.best_model.shipping import ship, warn_of_earlier_copy
 from trainers.results.checkpoints import FIRST_VERSION, STATE, Checkpoints
+from trainers.results.origin import OriginRecorder
 from trainers.results.run_folder import RunFolder
 from trainers.results.starting import load_start
 from trainers.results.stats import StatsWriter
@@ -48,8 +50,11 @@ class BehaviorRecord(Generic[L]):
         self._first_step = trainer.step
         # The policy's version at step 0, from which this run's updates count. None if that is not known.
         self._first_version = self.resumed.get(FIRST_VERSION, 0) if self.resumed else trainer.policy.version
+        run_id = run.options.checkpoint_settings.run_id
+        self._origin = OriginRecorder(run_id, self.resumed.get(ORIGIN, {}), not trainer.settings.connectors)
         self.checkpoints = Checkpoints(name, trainer, run)
         self.checkpoints.extra_state |= {
+            ORIGIN: lambda: self._origin.state_dict(trainer.step),
             STATE: lambda: self.state.value,
             FIRST_VERSION: lambda: self._first_version,
             LONGEST_ABSENCE: lambda: round(self.presence.longest_absence),
@@ -124,6 +129,8 @@ class BehaviorRecord(Generic[L]):
             self.stats.steps_acted += len(trajectory)
         self._diagnostics.add_trajectory(self.name, trajectory)
         self.stats.add_trajectory(trajectory)
+        if learning:
+            self._origin.add(trajectory, self.trainer.step)
         if learning and trajectory.episode:
             self._returns_since_update.append(trajectory.episode.reward)
             self.selector.add_episode(trajectory.episode)

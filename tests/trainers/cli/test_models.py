@@ -20,8 +20,8 @@ from tests.support.inline import run_inline
 from tests.support.running import ROOT, fake_build, learn
 from tests.support.toys import ECHO, Echo
 from tests.support.training import shipped
+from trainers.evaluation.recording import load_actors
 from trainers.policy import load_policies_from_checkpoint, local_policy_inference
-from trainers.recording import load_actors
 
 STORED, THEIRS = ROOT / "tests/data/format-1", ROOT / "tests/data/mlagents-learn"
 

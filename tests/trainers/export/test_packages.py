@@ -16,8 +16,8 @@ from tests.support.inline import run_inline
 from tests.support.playing import mean_return, onnx_player
 from tests.support.running import ROOT, learn
 from trainers.errors import ExportError, SettingsError
+from trainers.evaluation.inspecting import describe
 from trainers.export.unity_model import UnityModel
-from trainers.inspecting import describe
 from trainers.policy import Policy, export_onnx, load_policies_from_checkpoint
 from trainers.settings import load_options
 from trainers.testing import create_batchedstep_from_brainparams

@@ -128,7 +128,7 @@ class BestModel:
         if (state := self._unwritten) is not None:
             yield self._checkpoint, encode_checkpoint({**state, "best": self._best})
             if self._has_model:
-                yield self._model, checked_model(policy_from_state(state["policy"]))
+                yield self._model, checked_model(policy_from_state(state["policy"]), checkpoint=state)
 
     def remove_replaced(self) -> None:
         """The best of a run that --force has replaced must not pass for this run's."""

@@ -86,7 +86,7 @@ class DifficultyLevels:
         write_atomically(checkpoint, encode_checkpoint({**level.state, "level": stored}))
         if self._exports:
             try:
-                model = checked_model(policy_from_state(level.state["policy"]))
+                model = checked_model(policy_from_state(level.state["policy"]), checkpoint=level.state)
                 write_atomically(checkpoint.with_suffix(".onnx"), model)
             except ExportError as error:
                 remove(checkpoint.with_suffix(".onnx"))

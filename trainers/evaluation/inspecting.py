@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from envs.spaces import BehaviorSpaces
 from envs.unity.demos import read_demonstration
 from trainers.compat.policy import stored_policy, trainer_type_of
 from trainers.errors import CheckpointError
 from trainers.export.importers import operator_faults, output_faults
+from trainers.export.metadata import ModelMetadata
 from trainers.export.unity_model import UnityModel
 from trainers.networks.spec import NetworkSpec
 from trainers.policy.checkpoint import read_checkpoints
@@ -58,6 +60,7 @@ def _checkpoint(state: Mapping[str, Any]) -> Facts:
         "network": f"{', '.join(network)}; {sum(w.size for w in policy['weights'].values()):,} weights",
     }
     if is_ours:
+        facts |= _origin(ModelMetadata.of(BehaviorSpaces.from_config(policy["spaces"]), state))
         facts["for Unity package"] = policy.get("unity_package") or "not recorded"
         facts["connectors"] = ", ".join(name for _, each in policy["connectors"].values() for name, _ in each)
         facts["reward signals"] = ", ".join(policy["settings"]["reward_signals"])
@@ -74,6 +77,7 @@ def _model(path: Path) -> Facts:
     branches = sizes.get("discrete_action_output_shape", [])
     return {
         "model of": f"{stored.producer_name} {stored.producer_version}, opset {stored.opset_import[0].version}",
+        **_origin(model.metadata),
         "for Unity package": _packages(model),
         "but": "; ".join(map(str, [*operator_faults(model), *output_faults(model)])),
         "inputs": ", ".join(f"{name} {_shapes([shape])}" for name, shape in model.inputs.items()),
@@ -83,6 +87,20 @@ def _model(path: Path) -> Facts:
         "weights": f"{sum(int(np.prod(array.dims)) for array in stored.graph.initializer):,}",
         "operators": ", ".join(sorted(model.operators)),
     }
+
+
+def _origin(metadata: ModelMetadata) -> Facts:
+    score, sensors = metadata.score, metadata.sensors
+    facts = {
+        "behavior": metadata.behavior,
+        "run": metadata.run,
+        "step": "" if metadata.step is None else str(metadata.step),
+        "score": f"mean return {score.mean_return:.3f} over {score.episodes} episodes in training" if score else "",
+        "skill": "" if metadata.skill is None else f"{metadata.skill:g} of the way from random play to that model",
+    }
+    if metadata.sensor_names:
+        facts["sensors"] = ", ".join(f"{sensor.name} {_shapes([sensor.shape])}" for sensor in sensors)
+    return facts
 
 
 def _packages(model: UnityModel) -> str:

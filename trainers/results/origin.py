@@ -1,0 +1,53 @@
+"""What a run notes about a behavior, for its checkpoints and models to say where they came from."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from trainers.trajectory import Trajectory
+
+_MOST_EPISODES = 100
+_RECENT_SHARE = 0.1  # Of the steps so far. Older episodes were played by another policy.
+
+
+class OriginRecorder:
+    """`stored` is the `state_dict` that a resume goes on from.
+
+    Without `notes_ranges`, the observations are not the game's own, as connectors have changed them.
+    """
+
+    def __init__(self, run_id: str, stored: Mapping[str, Any], notes_ranges: bool) -> None:
+        self._run_id, self._notes_ranges = run_id, notes_ranges
+        self._ranges = [(np.array(each["low"]), np.array(each["high"])) for each in stored.get("ranges", ())]
+        self._returns: deque[tuple[int, float]] = deque(maxlen=_MOST_EPISODES)  # With the step at which each ended.
+
+    def add(self, trajectory: Trajectory, step: int) -> None:
+        if episode := trajectory.episode:
+            self._returns.append((step, episode.reward + episode.group_reward))
+        if self._notes_ranges:
+            seen = list(map(value_range, trajectory.frames))
+            if [len(low) for low, _ in seen] == [len(low) for low, _ in self._ranges]:
+                pairs = zip(seen, self._ranges, strict=True)
+                seen = [(np.minimum(new[0], old[0]), np.maximum(new[1], old[1])) for new, old in pairs]
+            self._ranges = seen
+
+    def state_dict(self, step: int) -> dict[str, Any]:
+        recent = [total for ended, total in self._returns if ended >= (1 - _RECENT_SHARE) * step]
+        return {
+            "run": self._run_id,
+            "score": {"mean_return": fmean(recent), "episodes": len(recent)} if recent else None,
+            "ranges": [{"low": low.tolist(), "high": high.tolist()} for low, high in self._ranges],
+        }
+
+
+def value_range(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(lowest, highest) along the last axis of one sensor's observations [steps, ...]. Both are empty for an image."""
+    if frames.ndim not in (2, 3) or not frames.size:
+        return np.empty(0), np.empty(0)
+    rows = frames.reshape(-1, frames.shape[-1])
+    return rows.min(axis=0), rows.max(axis=0)
