@@ -8,6 +8,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+import yaml
+
 TOKEN = "made-up-for-the-tests"
 
 
@@ -18,6 +20,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.messages, self.private = {}, [], set()
+        self.unavailable = set()  # Files whose download gets a 503.
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def variables(self, home):
@@ -35,6 +38,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer({"error": "Repository not found"}, 404, {"X-Error-Code": "RepoNotFound"})
         files = self.server.repos[match[1]]
         commit = digest(repr(files).encode())
+        if match[3] in self.server.unavailable:
+            return self.answer({"error": "Service unavailable"}, 503)
         if match[2] == "resolve":
             return self.answer(files[match[3]], headers={"X-Repo-Commit": commit, "ETag": digest(files[match[3]])})
         if match[2] == "tree":
@@ -49,7 +54,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if self.path == "/api/validate-yaml":
-            return self.answer({})
+            return self.validate(json.loads(body)["content"])
         if self.headers.get("Authorization") != f"Bearer {TOKEN}":
             return self.answer({"error": "Invalid token"}, 401)
         if self.path == "/api/repos/create":
@@ -66,6 +71,14 @@ class Handler(BaseHTTPRequestHandler):
             else:
                 del self.server.repos[repo][line["value"]["path"]]
         return self.answer({"commitUrl": f"{self.server.url}/{repo}/commit/{digest(body)}", "commitOid": digest(body)})
+
+    def validate(self, card):
+        """The pattern is the one that the real Hub quotes when it refuses a card."""
+        models = yaml.safe_load(card.split("---\n")[1]).get("model-index", [])
+        types = [result["dataset"]["type"] for model in models for result in model["results"]]
+        wrong = [text for text in types if not re.fullmatch(r"([\w-]+/)?[\w.-]+", text, re.ASCII)]
+        errors = [{"message": f"{text} fails to match the required pattern"} for text in wrong]
+        return self.answer({"errors": errors}, 400 if errors else 200)
 
     def create(self, request):
         if request["organization"] != "student":

@@ -13,7 +13,9 @@ def learn() -> int:
 
 
 def push_to_hf() -> int:
-    return main(["push", *sys.argv[1:]])
+    """Hugging Face's course finds only public models."""
+    print("[INFO] mlagents-push-to-hf makes a public repository, unless you add --private.", file=sys.stderr)
+    return main(["push", "--public", *sys.argv[1:]])
 
 
 def load_from_hf() -> int:

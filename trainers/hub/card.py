@@ -28,6 +28,7 @@ class BehaviorSummary(NamedTuple):
     group_reward: Curve | None
     elo: Curve | None
     best: tuple[int, Score] | None
+    without_demos: bool = False  # It learned from demonstrations, which the upload lacks.
 
     def curves(self) -> dict[str, Curve]:
         labelled = {"Mean reward": self.reward, "Mean group reward": self.group_reward, "ELO": self.elo}
@@ -95,10 +96,11 @@ def _metadata(model_name: str, behaviors: Sequence[BehaviorSummary]) -> dict[str
 
 
 def _result(name: str, reward: Curve) -> dict[str, Any]:
+    """The Hub refuses a card whose dataset's type has a space, or a letter that is not ASCII."""
     game, value = f"ML-Agents-{name}", round(float(reward.values[-1]), 3)
     return {
         "task": {"type": "reinforcement-learning", "name": "reinforcement-learning"},
-        "dataset": {"type": game, "name": game},
+        "dataset": {"type": re.sub(r"[^A-Za-z0-9_.-]", "-", game), "name": game},
         "metrics": [{"type": "mean_reward", "name": "mean_reward", "value": value, "verified": False}],
     }
 
@@ -114,6 +116,8 @@ def _section(behavior: BehaviorSummary) -> list[str]:
     if behavior.best:
         step, score = behavior.best
         lines.append(f"- The best model, {_text(behavior.stem)}-best, is from step {step}, with a {score}.")
+    if behavior.without_demos:
+        lines.append("- It also learned from demonstrations. They are not included, so a resume goes on without them.")
     for label in behavior.curves():
         lines += ["", f"**{label}**", "", f"![{label}]({quote(curve_name(behavior.stem, label))})"]
     return lines

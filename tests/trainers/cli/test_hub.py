@@ -3,8 +3,10 @@
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import sys
+from pathlib import Path
 from unittest import mock
 from xml.etree import ElementTree
 
@@ -53,6 +55,7 @@ def server(tmp_path_factory):
 def hub(server):
     server.repos.clear()
     server.private.clear()
+    server.unavailable.clear()
     return server
 
 
@@ -90,7 +93,8 @@ def test_the_courses_commands_push_a_run_that_can_be_pulled_scored_exported_and_
 ):
     before = sorted(run.rglob("*"))
     flags = ["--run-id=First Training", f"--local-dir={run}", f"--repo-id={REPO}", "--commit-message=First Push"]
-    assert f"{hub.url}/{REPO}" in command("mlagents-push-to-hf", *flags)
+    output = command("mlagents-push-to-hf", *flags)
+    assert f"{hub.url}/{REPO}" in output and "anyone can see" in output
     files = hub.repos[REPO]
     assert sorted(run.rglob("*")) == before and hub.messages[-1] == "First Push" and REPO not in hub.private
     assert files["CartPole-v1.onnx"] == (run / "CartPole-v1.onnx").read_bytes() and "run_logs/run.lock" not in files
@@ -119,15 +123,17 @@ def test_the_courses_commands_push_a_run_that_can_be_pulled_scored_exported_and_
 
 
 def test_a_second_push_leaves_nothing_of_a_replaced_run(hub, run, learn_here):
-    for name in ("CartPole-v1-99999.pt", "CartPole-v1-99999.onnx", "events.out.tfevents.0"):
-        (run / "CartPole-v1" / name).touch()
+    shutil.copy(run / "CartPole-v1/checkpoint.pt", run / "CartPole-v1/CartPole-v1-99999.pt")
+    shutil.copy(run / "CartPole-v1.onnx", run / "CartPole-v1/CartPole-v1-99999.onnx")
+    (run / "CartPole-v1/events.out.tfevents.9999999999").touch()
     learn_here("push", run.name, f"--repo-id={REPO}")
     hub.repos[REPO]["replay.mp4"] = b"added by hand"
-    (run / "CartPole-v1/events.out.tfevents.0").unlink()
+    hub.repos[REPO]["run_logs/Player-0.log"] = b"uploaded by an earlier release"
+    (run / "CartPole-v1/events.out.tfevents.9999999999").unlink()
     status = TrainingStatus(run)
     status.set_replaced([run / "CartPole-v1/CartPole-v1-99999.pt"])
     status.write()
-    assert "3 files of an earlier upload" in learn_here("push", f"--run-id={run.name}", f"--repo-id={REPO}").out
+    assert "4 files of an earlier upload" in learn_here("push", f"--run-id={run.name}", f"--repo-id={REPO}").out
     assert "replay.mp4" in hub.repos[REPO] and not [name for name in hub.repos[REPO] if "99999" in name]
 
 
@@ -148,10 +154,74 @@ def test_a_model_from_before_a_refused_export_is_not_uploaded(tmp_path, hub, lea
     assert b"Echo.onnx" not in hub.repos[REPO]["README.md"]
 
 
-def test_private_never_uploads_to_a_public_repository(hub, run, learn_here):
+def test_only_the_flag_uploads_to_a_public_repository(hub, run, learn_here, command):
     hub.repos[REPO] = {}
-    assert "is public" in learn_here("push", run, f"--repo-id={REPO}", "--private", code=1).err
+    assert "is public" in learn_here("push", run, f"--repo-id={REPO}", code=1).err
     assert not hub.repos[REPO]
+    assert "anyone can see" in learn_here("push", run, f"--repo-id={REPO}", "--public").out and hub.repos[REPO]
+    command("mlagents-push-to-hf", f"--local-dir={run}", "--repo-id=student/hidden", "--private")
+    assert hub.private == {"student/hidden"}
+
+
+def test_an_upload_has_only_the_listed_files_and_nothing_of_the_machine_and_still_resumes(tmp_path, hub, learn_here):
+    home = tmp_path / "alice"
+    shutil.copytree(Path(__file__).parents[2] / "data/format-2", home)
+    demos, arguments = {"demo_path": str(home / "archery.demo")}, ["-logFile", str(home / "game.log")]
+    behavior = {
+        "trainer_type": "sac",
+        "hyperparameters": {"save_replay_buffer": True, "batch_size": 8, "steps_per_update": 50},
+        "network_settings": {"hidden_units": 4},
+        "behavioral_cloning": demos,
+        "reward_signals": {"extrinsic": {}, "gail": demos},
+        "init_path": str(home / "Archery/checkpoint.pt"),
+        "max_steps": 100,
+        "best_episodes": 2,
+    }
+    overrides = {
+        "behaviors": {"Archery": behavior},
+        "env_settings": {"env_path": "builtin:archery", "env_args": arguments, "listen_host": "127.0.0.1"},
+        "evaluation": {"interval": 50, "episodes": 2, "env_args": arguments},
+        "checkpoint_settings": {"results_dir": str(home), "run_id": "alice", "copy_model_to": str(home / "Assets")},
+    }
+    run = train(load_options(None, overrides))
+    for stray in ("notes.txt", "Archery/old.pt", "run_logs/Player-0.log", "Archery/events.out.tfevents.1.alice-pc.7.0"):
+        (run / stray).write_text("alice", encoding="utf-8")
+    assert "trains on without them" in learn_here("push", run, f"--repo-id={REPO}").out
+    files = hub.repos[REPO]
+    assert not [name for name, data in files.items() if re.search(rb"alice|127\.0\.0\.1", name.encode() + data)]
+    assert {re.sub(r"[\d.]{2,}", "#", name) for name in files if not name.startswith("curves/")} == {
+        *("README.md", "config.json", "configuration.yaml", "run_logs/journal.json", "run_logs/training_status.json"),
+        *("Archery.onnx", "Archery-best.onnx", "Archery-best.pt", "Archery/checkpoint.pt"),
+        *("Archery/Archery-#onnx", "Archery/Archery-#pt", "Archery/events.out.tfevents#"),
+    }
+    learn_here("pull", REPO)
+    pulled = tmp_path / "results/ppo-cart"
+    assert scalars(pulled / "Archery")["Policy/Entropy"] == scalars(run / "Archery")["Policy/Entropy"]
+    shutil.rmtree(home)
+    config = pulled / "configuration.yaml"
+    config.write_text(config.read_text(encoding="utf-8").replace("max_steps: 100", "max_steps: 200"), encoding="utf-8")
+    output = learn_here(config, "--env=builtin:archery", "--run-id=ppo-cart", "--resume").out
+    assert "Resuming Archery from step 1" in output and read_checkpoint(pulled / "Archery/checkpoint.pt")["step"] >= 200
+
+
+@pytest.mark.parametrize("name", ["My Behavior", "Лягушка (2)"])
+def test_a_behavior_with_any_name_is_pushed_and_pulled(tmp_path, hub, learn_here, name):
+    game = type("Named", (Echo,), {"KEY": f"{name}?team=0"})()
+    run, _ = run_inline(tmp_path, game, {name: ECHO | {"max_steps": 20}})
+    learn_here("push", run, f"--repo-id={REPO}")
+    learn_here("pull", REPO)
+    assert b"model-index" in hub.repos[REPO]["README.md"]
+    assert (tmp_path / f"results/ppo-cart/{name}.onnx").read_bytes() == (run / f"{name}.onnx").read_bytes()
+
+
+def test_a_pull_that_meets_a_failure_fails_and_changes_nothing(tmp_path, hub, learn_here):
+    hub.repos[REPO] = {"A.onnx": b"first", "A/checkpoint.pt": b"first"}
+    learn_here("pull", REPO)
+    hub.repos[REPO] = dict.fromkeys(hub.repos[REPO], b"second")
+    hub.unavailable.add("A/checkpoint.pt")
+    assert "503" in learn_here("pull", REPO, code=1).err
+    assert {(tmp_path / "results/ppo-cart" / name).read_bytes() for name in hub.repos[REPO]} == {b"first"}
+    assert [folder.name for folder in (tmp_path / "results").iterdir()] == ["ppo-cart"]
 
 
 def test_a_second_pull_leaves_nothing_of_the_first_run_but_the_users_own_files(tmp_path, hub, learn_here):
@@ -160,7 +230,6 @@ def test_a_second_pull_leaves_nothing_of_the_first_run_but_the_users_own_files(t
     folder = tmp_path / "results/ppo-cart"
     for own in (folder / "A/A-9.pt", folder / "A/A-20.pt"):
         own.write_bytes(b"trained here")
-        os.utime(own, (own.stat().st_mtime + 5,) * 2)
     hub.repos[REPO] = {"A/checkpoint.pt": b"second"}
     learn_here("pull", REPO, "--force")
     assert {file.name for file in folder.rglob("*.pt")} == {"checkpoint.pt", "A-9.pt", "A-20.pt"}
@@ -185,13 +254,13 @@ def _status(run):
 
 
 def test_a_pull_can_be_repeated_but_keeps_work_that_was_done_since(tmp_path, hub, run, learn_here):
-    learn_here("push", run, "--repo-id=student/secret", "--private")
+    learn_here("push", run, "--repo-id=student/secret")
     assert "student/secret" in hub.private
     for _ in range(2):
         learn_here("pull", f"{hub.url}/student/secret")
     checkpoint = tmp_path / "results/secret/CartPole-v1/checkpoint.pt"
     checkpoint.write_bytes(b"trained further")
-    os.utime(checkpoint, (checkpoint.stat().st_mtime + 5,) * 2)
+    os.utime(checkpoint, (0, 0))  # As when it is copied from a backup.
     assert "--force" in learn_here("pull", "student/secret", code=1).err
     assert checkpoint.read_bytes() == b"trained further"
     learn_here("pull", "student/secret", "--force")

@@ -1,0 +1,58 @@
+"""Putting a download in its folder, without losing work that was done there."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import os
+from functools import partial
+from pathlib import Path
+
+from trainers.errors import PlayCoachError
+from trainers.system.files import remove, when_released, write_atomically
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+_CACHE = ".cache"  # huggingface_hub keeps its own notes there.
+_RECORD = f"{_CACHE}/huggingface/playcoach-pull.json"  # The checksum of each file, as it was pulled.
+
+
+def update_from(download: Path, folder: Path, force: bool) -> None:
+    """Moves the files of `download` into `folder`. Contents tell which files there are the user's own."""
+    new, present, pulled = _checksums(download), _checksums(folder), _pulled(folder)
+    own = [name for name, checksum in present.items() if checksum not in (pulled.get(name), new.get(name))]
+    if own and not force:
+        raise PlayCoachError(
+            f"'{folder}' has files of your own, such as '{own[0]}', which the download may replace.\n"
+            "Fix: move that folder, download to another, or add --force."
+        )
+    _record(folder, pulled)  # It also marks the run as a stranger's, so it comes before any file.
+    for name in new:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        when_released(partial(os.replace, download / name, folder / name))
+    for name in sorted(present.keys() - {*new, *own}):  # They would pass for this run's.
+        remove(folder / name)
+        logger.info("Removed %s, which the repository no longer has.", folder / name)
+    _record(folder, new)
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    checksums = {}
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and folder / _CACHE not in path.parents:
+            with path.open("rb") as file:
+                checksums[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+    return checksums
+
+
+def _pulled(folder: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads((folder / _RECORD).read_text(encoding="utf-8"))["sha256"])
+    except (OSError, ValueError, KeyError, TypeError):  # Then every file that differs counts as the user's.
+        return {}
+
+
+def _record(folder: Path, checksums: dict[str, str]) -> None:
+    write_atomically(folder / _RECORD, json.dumps({"format_version": FORMAT_VERSION, "sha256": checksums}))
