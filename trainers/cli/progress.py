@@ -24,6 +24,7 @@ from trainers.results.stats import (
     TRAINING_LOSS,
     StatsSummary,
     StatsWriter,
+    is_evaluation,
 )
 
 logger = logging.getLogger(__name__)
@@ -50,6 +51,8 @@ class SummaryLines(StatsWriter):
         logger.info("Hyperparameters for behavior name %s:\n%s", one_line(category), listed)
 
     def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None:
+        if is_evaluation(values):  # It has a line of its own.
+            return
         parts = [one_line(category), f"Step: {step}", f"Time Elapsed: {time.monotonic() - self._started:.3f} s"]
         if REWARD in values:
             group = values.get(GROUP_REWARD)

@@ -57,6 +57,11 @@ class StatsSummary:
         return self.sum if self.aggregation_method is StatsAggregationMethod.SUM else self.mean
 
 
+def is_evaluation(values: Mapping[str, StatsSummary]) -> bool:
+    """An evaluation's scores reach a writer by themselves, between two summaries."""
+    return EVALUATED[0] in values
+
+
 class StatsWriter(ABC):
     """`category` is a behavior's name."""
 
@@ -125,15 +130,13 @@ class TensorBoardWriter(StatsWriter):
     def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None:
         from torch.utils.tensorboard.summary import histogram, scalar
 
-        # A summary repeats the last evaluation, which has been written at its own step.
-        repeated = EVALUATED if STEP in values else ()
-        for tag in values.keys() - {IS_TRAINING, STEP, *repeated}:
+        for tag in values.keys() - {IS_TRAINING, STEP}:
             summary = values[tag]
             self._events.add(scalar(tag, summary.aggregated_value), step)
             finite = np.array([value for value in summary.full_dist if np.isfinite(value)])
             if summary.aggregation_method is StatsAggregationMethod.HISTOGRAM and len(finite):
                 self._events.add(histogram(f"{tag}_hist", finite.clip(-1e19, 1e19), _BUCKET_LIMITS), step)
-        if STEP in values:
+        if not is_evaluation(values):
             self._step = step
             for extra in self._extras(False):
                 self._events.add(extra, step)

@@ -34,6 +34,7 @@ class BehaviorStats:
         self._values: dict[str, StatsSummary] = {}
         self._latest_returns: deque[float] = deque(maxlen=100)
         self._summary_step, self._summary_time = trainer.step, time.perf_counter()
+        self._last_label = 0
         last_step = None if mode.inference else trainer.settings.max_steps
         for writer in self._writers:
             writer.on_start(name, trainer.settings.model_dump(mode="json"), trainer.step, last_step)
@@ -67,10 +68,13 @@ class BehaviorStats:
                 self.add("Policy/Extrinsic Reward", extrinsic.strength * earned)
 
     def add_evaluation(self, step: int, score: Score) -> None:
-        """TensorBoard gets it at the step that was scored. Other writers need rising steps, and get it later."""
-        for tag, value in zip(stats.EVALUATED, (score.mean_return, score.mean_length), strict=True):
-            self.add(tag, value, StatsAggregationMethod.MOST_RECENT)
-            self.tensorboard.write_stats(self._name, {tag: self._values[tag]}, step)
+        """Every writer gets it at once, with the step that was scored as `Step`."""
+        numbers = dict(zip(stats.EVALUATED, (score.mean_return, score.mean_length), strict=True))
+        numbers |= {stats.STEP: step, stats.IS_TRAINING: False}
+        values = {tag: StatsSummary([value], StatsAggregationMethod.MOST_RECENT) for tag, value in numbers.items()}
+        self._last_label = max(step, self._last_label)  # Some services drop what comes with a lower step.
+        for writer in self._writers:
+            writer.write_stats(self._name, values, step if writer is self.tensorboard else self._last_label)
 
     @property
     def step(self) -> int:
@@ -88,7 +92,7 @@ class BehaviorStats:
         self.add(stats.SPEED, (step - self._summary_step) / max(now - self._summary_time, 1e-9))
         self.add(stats.STEP, step)
         self.add(stats.IS_TRAINING, learning)
-        self._summary_step, self._summary_time = step, now
+        self._summary_step, self._summary_time, self._last_label = step, now, label
         values, self._values = self._values, {}
         for writer in self._writers:
             writer.write_stats(self._name, values, label)

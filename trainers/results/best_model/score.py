@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_CLEAR_DEVIATIONS = 2.3
+
 
 class Played(NamedTuple):
     """An episode. Its `reward` is the agent's own and its group's. Those of one `cluster` share their luck."""
@@ -45,6 +47,22 @@ class Score(NamedTuple):
     @property
     def high(self) -> float:
         return self.mean_return + self.margin
+
+    def beats(self, other: Score) -> bool:
+        """Whether this is higher by more than chance explains."""
+        gap, total = self.mean_return - other.mean_return, self.episodes + other.episodes
+        if not gap > math.hypot(self.margin, other.margin):
+            return False
+        # A few episodes that happen to end alike have no margin. So the gap must also be unusual for two samples
+        # that are drawn at random from the episodes of both.
+        weight = self.episodes * other.episodes / total
+        variance = (self._squares + other._squares + weight * gap**2) / (total - 1)
+        return weight * gap**2 > _CLEAR_DEVIATIONS**2 * variance
+
+    @property
+    def _squares(self) -> float:
+        """The sum of the episodes' squared distances from their mean."""
+        return (self.margin / t_quantile(self.episodes - 1)) ** 2 * self.episodes * (self.episodes - 1)
 
     def to_data(self) -> dict[str, Any]:
         interval = [self.low, self.high] if math.isfinite(self.margin) else [None, None]
