@@ -10,6 +10,7 @@ from envs.adapters import is_adapter_path
 from envs.unity.launcher import game_command
 from trainers.errors import USER_ERRORS
 from trainers.settings import RunOptions, TrainerSettings
+from trainers.settings.behavior import BASELINE_NAMES
 from trainers.settings.key_paths import KeyPath
 from trainers.settings.problems import Report
 from trainers.settings.yaml.blocks import Block, Line, line_of
@@ -42,6 +43,9 @@ def check_named_things(options: RunOptions, written: Block, report: Report, star
         for keys, demo_path in demonstrations_of(settings):
             if not os.path.exists(user_path(demo_path)):
                 report.note(line_in(written, key_path, *keys), f"there is no demonstration at '{demo_path}'.")
+        for rival in settings.self_play.rivals if settings.self_play else ():
+            if rival not in BASELINE_NAMES and not os.path.exists(user_path(rival)):
+                report.note(line_in(written, key_path, "self_play", "rivals"), f"there is no model at '{rival}'.")
         if settings.init_path:
             path = user_path(settings.init_path)
             in_source = bool(source and len(path.parts) == 1)

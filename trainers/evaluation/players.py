@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 from mlagents_envs.base_env import ActionSpec, ActionTuple
@@ -17,16 +16,9 @@ from trainers.export.importers import faults_in
 from trainers.export.unity_model import UnityModel
 from trainers.policy.checkpoint import policy_from_state, read_checkpoints
 from trainers.policy.policy import Policy
+from trainers.workers.rivals import Player
 
 logger = logging.getLogger(__name__)
-
-
-class Player(Protocol):
-    """Acts for the agents of one behavior key, and can be sent to a worker."""
-
-    def begin(self, seed: int) -> None: ...
-
-    def act(self, step: BatchedStepResult, spec: ActionSpec) -> ActionTuple: ...
 
 
 class PolicyPlayer:

@@ -18,12 +18,13 @@ from envs.adapters import is_adapter_path
 from envs.games import BUILTIN_PREFIX
 from envs.nested import leaves
 from trainers.policy.checkpoint import encode_checkpoint, read_checkpoint
+from trainers.settings.behavior import BASELINE_NAMES
 from trainers.settings.fields import plain_data
 from trainers.settings.yaml.reader import read_yaml
 
 _BLOCKS_OF_THE_MACHINE = ("checkpoint_settings", "torch_settings", "stats_writers", "sweep")
 _ENV_SETTINGS_OF_THE_RUN = ("num_areas", "seed", "image_order", "unity_package")
-_PATH_KEY = re.compile(r".*_(paths?|dir|file|folder)")
+_PATH_KEY = re.compile(r"rivals|.*_(paths?|dir|file|folder)")
 _PATH = re.compile(r"[/\\~]|\.\.[/\\]|[A-Za-z]:[/\\]")
 
 
@@ -47,6 +48,11 @@ def shared_settings(file: Path) -> tuple[dict[str, Any], list[str]]:
 def _drop_local_files(behavior: dict[str, Any]) -> bool:
     """Gives whether demonstrations were dropped. They stay where the behavior has nothing else to learn from."""
     behavior.pop("init_path", None)
+    if (self_play := behavior.get("self_play")) and "rivals" in self_play:
+        baselines = [rival for rival in self_play["rivals"] if rival in BASELINE_NAMES]
+        if baselines != self_play["rivals"]:
+            self_play.pop("play_against_rivals_ratio", None)
+        self_play["rivals"] = baselines
     cloned = behavior.get("trainer_type") != "bc" and behavior.pop("behavioral_cloning", None)
     signals = behavior.get("reward_signals") or {}
     imitated = len(signals) > 1 and signals.pop("gail", None)

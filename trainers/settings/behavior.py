@@ -21,6 +21,7 @@ from trainers.settings.fields import (
     STORED,
     Count,
     Float,
+    Fraction,
     Int,
     Natural,
     NonNegative,
@@ -44,6 +45,15 @@ from trainers.system.extensions import SIGNAL, TRAINER, installed, is_extension,
 from trainers.system.imports import module_exists
 
 MAX_BEHAVIORS, MAX_EXTENSIONS = 1000, 100
+BASELINE_NAMES = ("idle", "random")
+
+
+def _rival_list(entries: Any) -> Any:
+    """One rival needs no list, and the baselines' names may be in any letter case."""
+    entries = [entries] if isinstance(entries, str) else entries
+    if not isinstance(entries, list):
+        return entries
+    return [each.lower() if str(each).lower() in BASELINE_NAMES else each for each in entries]
 
 
 class SelfPlaySettings(Section):
@@ -53,6 +63,10 @@ class SelfPlaySettings(Section):
     window: Count = setting(10, "Snapshots to draw opponents from")
     play_against_latest_model_ratio: Float = setting(0.5, "The chance that the opponent is the current policy")
     initial_elo: Float = setting(1200.0, "The ELO rating at the start")
+    rivals: Annotated[list[Text], BeforeValidator(_rival_list), Field(max_length=MAX_EXTENSIONS)] = setting(
+        list, "Further opponents: idle, random, or paths of models", added=True
+    )
+    play_against_rivals_ratio: Fraction = setting(0.25, "The chance that the opponent is one of those", added=True)
 
     def remarks(self) -> Iterator[tuple[str, str]]:
         if not 0 <= self.play_against_latest_model_ratio <= 1:
@@ -62,6 +76,11 @@ class SelfPlaySettings(Section):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         self.team_change = self.team_change or min(5 * self.save_steps, 2**63 - 1)
+        if self.play_against_rivals_ratio == 1 and self.rivals and set(self.rivals) <= set(BASELINE_NAMES):
+            raise ValueError(
+                "games against idle and random are not rated, so with play_against_rivals_ratio 1 there would be no "
+                "ELO to choose the best model by; write 0.9"
+            )
         return self
 
 

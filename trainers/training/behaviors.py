@@ -20,6 +20,7 @@ from trainers.settings import RunOptions
 from trainers.training.behavior_record import BehaviorRecord
 from trainers.training.behavior_state import BehaviorState, ExpectedBehaviors
 from trainers.training.lessons import Lessons
+from trainers.training.rivals import load_rivals
 from trainers.training.self_play import SelfPlay
 from trainers.training.weight_sync import Assignment, RolloutConfig
 from trainers.trajectory import Trajectory
@@ -42,6 +43,7 @@ class Behaviors:
         self.records: dict[str, Record] = {}
         self._add_behavior, self._timers, self._status = add_behavior, run.timers, run.status
         self._diagnostics = run.diagnostics
+        self._options = options
         self._inference = options.checkpoint_settings.inference
         self._lessons = Lessons(options, run)
         self.self_play = SelfPlay()
@@ -74,7 +76,7 @@ class Behaviors:
         assignments = {}
         for key in sorted(self._keys):
             trainer = self.records[behavior_name(key)].trainer
-            assignments[key] = Assignment(trainer.policy, trainer.step, self.self_play.snapshot_for(key))
+            assignments[key] = Assignment(trainer.policy, trainer.step, self.self_play.opponent_for(key))
         return RolloutConfig(assignments, self._lessons.curriculum.values, self._lessons.version, self._resets)
 
     @property
@@ -114,8 +116,8 @@ class Behaviors:
             self._add_key(key, spaces, result.rollout.first_sights[behavior_name(key)])
         self._merge_connector_state(worker, result)
         self._add_stats(worker, result.rollout)
-        for trajectory in result.rollout.trajectories:
-            self._add_trajectory(trajectory)
+        for index, trajectory in enumerate(result.rollout.trajectories):
+            self._add_trajectory(trajectory, is_rated=index not in result.rollout.unrated)
             # Returns from a game that still plays the previous lesson do not count towards the new one.
             if trajectory.episode and result.parameters_version == self._lessons.version:
                 self._lessons.add_episode(trajectory)
@@ -163,7 +165,7 @@ class Behaviors:
             if (record := self.records[behavior_name(key)]).is_learning:
                 record.selector.add_decisions(rollout.decisions[key])
 
-    def _add_trajectory(self, trajectory: Trajectory) -> None:
+    def _add_trajectory(self, trajectory: Trajectory, is_rated: bool) -> None:
         record = self.records[behavior_name(trajectory.behavior_id)]
         trainer, versions = record.trainer, trajectory.columns[AgentBuffer.POLICY_VERSION]
         record.stats.add("Policy/Lag", trainer.policy.version - int(versions.sum()) / len(versions))
@@ -175,7 +177,7 @@ class Behaviors:
                     f"{record.name} gets group rewards, which {trainer.settings.trainer_type} adds to each agent's "
                     "own. trainer_type poca is made for groups."
                 )
-            if (elo := self.self_play.rate(trajectory)) is not None:
+            if is_rated and (elo := self.self_play.rate(trajectory)) is not None:
                 record.stats.add(ELO, elo)
         record.add_trajectory(trajectory, learning)
 
@@ -198,6 +200,9 @@ class Behaviors:
 
     def _start_behavior(self, name: str, behavior: Behavior) -> None:
         self._diagnostics.describe(name, behavior)
+        # Before the record, which writes to the run's folder: a rival may be refused, or lie in that folder.
+        settings = None if self._inference else self._options.behaviors.get(name, self._options.default_settings)
+        rivals = load_rivals(settings, name, behavior.spaces)
         self.records[name] = record = self._add_behavior(name, behavior)
         record.presence.longest_absence = max(record.presence.longest_absence, self._expected.game_steps)
         record.stats.before_summary = partial(self._lessons.add_stats, record)
@@ -206,7 +211,7 @@ class Behaviors:
         if record.trainer.settings.self_play and not self._inference:
             record.checkpoints.extra_state[SELF_PLAY] = partial(self.self_play.state_of, name)
             saved = record.resumed.pop(SELF_PLAY, None)
-            self.self_play.add_behavior(name, record.trainer, saved)
+            self.self_play.add_behavior(name, record.trainer, saved, rivals)
             # Of self-play, mlagents-learn keeps only the rating, and only in the status file.
             if record.resumed and not saved and (elo := self._status.elo(name)) is not None:
                 self.self_play.pools[name].elo = self.self_play.pools[name].pool[0].elo = elo

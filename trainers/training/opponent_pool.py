@@ -1,8 +1,9 @@
-"""One behavior's side of self-play: snapshots of its policy, and their ratings."""
+"""One behavior's side of self-play: snapshots of its policy, its rivals, and their ratings."""
 
 from __future__ import annotations
 
 import itertools
+import zlib
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ from typing import Any
 
 from trainers.algorithms.base import Learner
 from trainers.policy import Policy
+from trainers.settings.behavior import BASELINE_NAMES
 from trainers.training.weight_sync import Snapshot
+from trainers.workers.rivals import Player, Rival
 
 _numbers = itertools.count()
 
@@ -21,6 +24,13 @@ class Opponent:
     elo: float | None  # None for a copy of the latest weights, which shares the learner's rating.
 
 
+@dataclass(eq=False)
+class RivalOpponent:
+    checksum: int  # Of its entry in the settings. A checkpoint may be shared, so it names no path.
+    rival: Rival
+    elo: float
+
+
 def elo_change(own: float, other: float, result: float) -> float:
     """`result` is 1 for a win, 0.5 for a draw and 0 for a loss. K is 1, as a rating moves with every episode."""
     return float(result - 1 / (1 + 10 ** min((other - own) / 400, 300)))
@@ -29,12 +39,18 @@ def elo_change(own: float, other: float, result: float) -> float:
 class OpponentPool:
     """A behavior's snapshots. `opponents` are those in play, by team; `opponent_steps` count from the last swap."""
 
-    def __init__(self, trainer: Learner) -> None:
+    def __init__(self, trainer: Learner, rivals: Mapping[str, Player]) -> None:
         assert trainer.settings.self_play
         self.trainer, self.settings = trainer, trainer.settings.self_play
         self.elo = self.settings.initial_elo
         self.pool = deque([Opponent(self._snapshot(), self.elo)], maxlen=self.settings.window)
-        self.opponents: dict[int, Opponent] = {}
+        self.rivals = [
+            RivalOpponent(
+                zlib.crc32(entry.encode()), Rival(next(_numbers), each, entry not in BASELINE_NAMES), self.elo
+            )
+            for entry, each in rivals.items()
+        ]
+        self.opponents: dict[int, Opponent | RivalOpponent] = {}
         self.opponent_steps = 0
         self.saved_at = self.turn_began_at = trainer.step
 
@@ -62,14 +78,22 @@ class OpponentPool:
         self.opponents.clear()
         self.opponent_steps = 0
 
-    def opponent(self, team: int) -> Opponent:
+    def opponent(self, team: int) -> Opponent | RivalOpponent:
         if team not in self.opponents:
-            rng = self.trainer.rng
-            latest = rng.random() < self.settings.play_against_latest_model_ratio
-            self.opponents[team] = (
-                Opponent(self._snapshot(), None) if latest else self.pool[rng.integers(len(self.pool))]
-            )
+            self.opponents[team] = self._draw()
         return self.opponents[team]
+
+    def _draw(self) -> Opponent | RivalOpponent:
+        rng = self.trainer.rng
+        if self.rivals and rng.random() < self.settings.play_against_rivals_ratio:
+            return self.rivals[rng.integers(len(self.rivals))]
+        if rng.random() < self.settings.play_against_latest_model_ratio:
+            return Opponent(self._snapshot(), None)
+        return self.pool[rng.integers(len(self.pool))]
+
+    def is_rated(self, team: int) -> bool:
+        opponent = self.opponent(team)
+        return isinstance(opponent, Opponent) or opponent.rival.is_rated
 
     def oldest(self) -> Policy:
         snapshot = self.pool[0].snapshot
@@ -90,7 +114,8 @@ class OpponentPool:
             opponent.elo += change
 
     def state_dict(self) -> dict[str, Any]:
-        everyone = list(dict.fromkeys([*self.pool, *self.opponents.values()]))
+        snapshots = {team: each for team, each in self.opponents.items() if isinstance(each, Opponent)}
+        everyone = list(dict.fromkeys([*self.pool, *snapshots.values()]))
         return {
             "elo": self.elo,
             "players": [
@@ -102,7 +127,9 @@ class OpponentPool:
                 for each in everyone
             ],
             "pool_size": len(self.pool),
-            "opponents": {team: everyone.index(opponent) for team, opponent in self.opponents.items()},
+            "opponents": {team: everyone.index(opponent) for team, opponent in snapshots.items()},
+            "rivals": {each.checksum: each.elo for each in self.rivals},
+            "rivals_in_play": {team: o.checksum for team, o in self.opponents.items() if isinstance(o, RivalOpponent)},
             "counters": [self.opponent_steps, self.saved_at, self.turn_began_at],
         }
 
@@ -115,6 +142,10 @@ class OpponentPool:
             everyone.append(Opponent(snapshot, saved["elo"]))
         self.elo, self.pool = state["elo"], deque(everyone[: state["pool_size"]], maxlen=self.settings.window)
         self.opponents = {team: everyone[index] for team, index in state["opponents"].items()}
+        for rival in self.rivals:  # The settings may list other ones than they did.
+            rival.elo = state.get("rivals", {}).get(rival.checksum, self.elo)
+            teams = [team for team, checksum in state.get("rivals_in_play", {}).items() if checksum == rival.checksum]
+            self.opponents |= dict.fromkeys(teams, rival)
         self.opponent_steps, self.saved_at, self.turn_began_at = state["counters"]
 
     def _snapshot(self) -> Snapshot:

@@ -11,9 +11,10 @@ import numpy as np
 from envs.brain import behavior_name, team_of
 from trainers.algorithms.base import Learner
 from trainers.buffers import AgentBuffer
-from trainers.training.opponent_pool import OpponentPool, elo_change
+from trainers.training.opponent_pool import OpponentPool, RivalOpponent, elo_change
 from trainers.training.weight_sync import Snapshot
 from trainers.trajectory import Trajectory
+from trainers.workers.rivals import Player, Rival
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +32,10 @@ class SelfPlay:
         self._steps_waited = 0
         self._has_warned = False
 
-    def add_behavior(self, name: str, trainer: Learner, saved: Mapping[str, Any] | None) -> None:
-        self.pools[name] = OpponentPool(trainer)
+    def add_behavior(
+        self, name: str, trainer: Learner, saved: Mapping[str, Any] | None, rivals: Mapping[str, Player] | None = None
+    ) -> None:
+        self.pools[name] = OpponentPool(trainer, rivals or {})
         if saved:
             self.pools[name].load_state_dict(saved)
             # Behaviors are saved at different times, and the latest knows whose turn it is.
@@ -51,10 +54,12 @@ class SelfPlay:
     def state_of(self, name: str) -> dict[str, Any]:
         return self.pools[name].state_dict() | {"learning_team": self.learning_team, "changes": self.changes}
 
-    def snapshot_for(self, key: str) -> Snapshot | None:
+    def opponent_for(self, key: str) -> Snapshot | Rival | None:
         """None for a key that learns."""
-        is_opponent = key in self.opponent_keys()
-        return self.pools[behavior_name(key)].opponent(team_of(key)).snapshot if is_opponent else None
+        if key not in self.opponent_keys():
+            return None
+        opponent = self.pools[behavior_name(key)].opponent(team_of(key))
+        return opponent.rival if isinstance(opponent, RivalOpponent) else opponent.snapshot
 
     def quotas(self) -> dict[str, int]:
         """Steps until something is due: by name for learners, and by key for opponents."""
@@ -81,6 +86,8 @@ class SelfPlay:
         result = 0.5 + 0.5 * float(np.sign(columns[AgentBuffer.REWARDS][-1] + columns[AgentBuffer.GROUP_REWARDS][-1]))
         own = self.pools[behavior_name(key)]
         others = [(self.pools[behavior_name(other)], team_of(other)) for other in opponents]
+        if not all(pool.is_rated(team) for pool, team in others):
+            return None
         change = elo_change(own.elo, sum(pool.rating_of(team) for pool, team in others) / len(others), result)
         own.elo += change
         for pool, team in others:

@@ -14,6 +14,7 @@ from trainers.policy import Policy
 from trainers.settings.parameters import Sampler
 from trainers.settings.run import EnvSettings
 from trainers.workers.request import RolloutRequest, RolloutResult
+from trainers.workers.rivals import Rival
 from trainers.workers.rollout_worker import flat_filters
 from trainers.workers.worker_set import WorkerSet
 
@@ -29,11 +30,11 @@ class Snapshot(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """What a behavior key plays with: the policy that is being trained or, as an opponent, a snapshot of it."""
+    """What a behavior key plays with: the policy that is being trained or, as an opponent, a snapshot or a rival."""
 
     policy: Policy
     step: int
-    snapshot: Snapshot | None
+    opponent: Snapshot | Rival | None
 
 
 class RolloutConfig(NamedTuple):
@@ -47,7 +48,8 @@ class RolloutConfig(NamedTuple):
 
 @dataclass
 class _WorkerState:
-    weights: dict[str, tuple[bool, int]] = field(default_factory=dict)  # (is a snapshot, its number) by key.
+    weights: dict[str, tuple[bool, int]] = field(default_factory=dict)  # (is an opponent, its number) by key.
+    rival_keys: set[str] = field(default_factory=set)  # Those for which a rival acts.
     new_keys: list[str] = field(default_factory=list)  # Those that it needs a policy for.
     quotas: dict[str, int] = field(default_factory=dict)  # What is left of the last ones.
     config: RolloutConfig | None = None  # That of the last request.
@@ -76,7 +78,7 @@ class WeightSync:
             request.parameters = config.parameters
         request.reset = state.config is not None and state.config.resets != config.resets
         for key in [*state.weights, *state.new_keys]:
-            if not mid_quota or key in state.new_keys or config.assignments[key].snapshot:
+            if not mid_quota or key in state.new_keys or config.assignments[key].opponent:
                 self._add_assignment(request, index, key, config.assignments[key])
         state.config, state.new_keys = config, []
         self._submit(index, request)
@@ -95,29 +97,31 @@ class WeightSync:
         self._states[index] = _WorkerState()
 
     def _add_assignment(self, request: RolloutRequest, index: int, key: str, assignment: Assignment) -> None:
-        policy, step, snapshot = assignment
-        state = self._states[index]
-        held = state.weights.get(key)
-        state.weights[key] = wanted = (True, snapshot.number) if snapshot else (False, policy.version)
-        if held is None:
-            seed = [self._settings.seed, zlib.crc32(key.encode()), index, step, 1]
+        policy, step, opponent = assignment
+        snapshot, rival = (None, opponent) if isinstance(opponent, Rival) else (opponent, None)
+        state, seed = self._states[index], [self._settings.seed, zlib.crc32(key.encode()), index, step, 1]
+        sent = state.weights.get(key)
+        state.weights[key] = wanted = (True, opponent.number) if opponent else (False, policy.version)
+        if sent is None:
             request.new_policies[key] = policy.acting_copy(snapshot.weights if snapshot else None, seed, record=True)
-        elif held != wanted:
+        elif sent != wanted and not rival:
             request.policy_versions[key] = policy.version
-            request.sync.weights[key] = self._shared_weights(key, assignment, wanted)
-        was_opponent = held is not None and held[0]
-        if snapshot:
+            request.sync.weights[key] = self._shared_weights(key, policy, snapshot, wanted)
+        if sent != wanted and (rival or key in state.rival_keys):
+            request.rivals[key] = rival, zlib.crc32(str(seed).encode()) % 2**31
+            (state.rival_keys.add if rival else state.rival_keys.remove)(key)
+        was_opponent = sent is not None and sent[0]
+        if opponent:
             request.opponents.append(key)
-            if held != wanted:
+            if snapshot and sent != wanted:
                 request.sync.filters.update(flat_filters({key: snapshot.filters}))
         elif state.filters_flushed or was_opponent:
             request.sync.filters.update(flat_filters({key: policy.filters}))
 
-    def _shared_weights(self, key: str, assignment: Assignment, version: tuple[bool, int]) -> Any:
+    def _shared_weights(self, key: str, policy: Policy, snapshot: Snapshot | None, version: tuple[bool, int]) -> Any:
         """Fetched from the trainer, and put in the object store, once for all workers."""
         if key not in self._shared or self._shared[key][0] != version:
-            weights = assignment.snapshot.weights if assignment.snapshot else assignment.policy.get_weights()
-            self._shared[key] = version, self.workers.share(weights)
+            self._shared[key] = version, self.workers.share(snapshot.weights if snapshot else policy.get_weights())
         return self._shared[key][1]
 
     def _submit(self, index: int, request: RolloutRequest) -> None:

@@ -10,6 +10,7 @@ from trainers.filters import MeanStdFilter
 from trainers.policy import Policy
 from trainers.settings.parameters import Sampler
 from trainers.workers.base import Sync
+from trainers.workers.rivals import Rival
 from trainers.workers.rollout_worker import Rollout, RolloutWorker
 
 ROUND_SECONDS = 0.25
@@ -35,8 +36,9 @@ class RolloutRequest:
     parameters_version: int
     parameters: dict[str, Sampler] = field(default_factory=dict)
     reset: bool = False
-    opponents: list[str] = field(default_factory=list)  # Behavior keys, as in the next two.
+    opponents: list[str] = field(default_factory=list)  # Behavior keys, as in the next three.
     new_policies: dict[str, Policy] = field(default_factory=dict)
+    rivals: dict[str, tuple[Rival | None, int]] = field(default_factory=dict)  # Those that change, with a seed.
     policy_versions: dict[str, int] = field(default_factory=dict)
     sync: Sync = field(default_factory=lambda: Sync(weights={}, filters={}))
 
@@ -47,6 +49,8 @@ class RolloutRequest:
         for key, policy in self.new_policies.items():
             worker.add_policy(key, policy)
         worker.set_opponents(self.opponents)
+        for key, (rival, seed) in self.rivals.items():
+            worker.set_rival(key, rival, seed)
         for key, version in self.policy_versions.items():
             worker.policies[key].version = version
         self.sync(worker)

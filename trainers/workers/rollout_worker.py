@@ -30,6 +30,7 @@ from trainers.workers.base import Worker
 from trainers.workers.collector import TrajectoryCollector
 from trainers.workers.non_finite import NonFiniteEpisodeFilter
 from trainers.workers.packing import pack, unpack
+from trainers.workers.rivals import Rival, RivalsInPlay
 
 
 @dataclass
@@ -47,6 +48,7 @@ class Rollout:
     seconds: dict[str, float] = field(default_factory=dict)
     first_sights: dict[str, Behavior] = field(default_factory=dict)  # By name, of the `new_behaviors`.
     abandoned: Counter[str] = field(default_factory=Counter)  # Agents that were given up, by behavior name.
+    unrated: set[int] = field(default_factory=set)  # Which `trajectories` end a game against an unrated rival.
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"trajectories": pack(self.trajectories)}
@@ -86,6 +88,7 @@ class RolloutWorker(Worker):
         self._collectors: dict[str, TrajectoryCollector] = {}
         self._episode_filters: dict[str, NonFiniteEpisodeFilter] = {}
         self._opponents: set[str] = set()
+        self._rivals = RivalsInPlay(worker_id)
         self._not_finite: NonFiniteError | None = None  # Set if the unanswered steps hold NaN or infinity.
         self._early_weights: dict[str, Weights] = {}  # For behaviors that this game has not shown yet.
         self._early_filters: dict[str, MeanStdFilter] = {}
@@ -110,6 +113,11 @@ class RolloutWorker(Worker):
             self._drop_unfinished(key)
         self._opponents = set(keys)
 
+    def set_rival(self, key: str, rival: Rival | None, seed: int) -> None:
+        """A rival acts for this opponent key in place of its policy; with None, the policy does again."""
+        self._rivals.seat(key, rival, seed)
+        self.policies[key].reset(self.worker_id)
+
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
         if self._parameters is not None:
             send_parameters(self._parameters, samplers)
@@ -119,6 +127,7 @@ class RolloutWorker(Worker):
     def reset(self) -> None:
         """Restart the game at the next `sample()`, dropping the unfinished trajectories."""
         self._unanswered = self._actions = None
+        self._rivals.reset()
         for key, policy in self.policies.items():
             policy.reset(self.worker_id)
             self._drop_unfinished(key)
@@ -178,6 +187,8 @@ class RolloutWorker(Worker):
         bad = zero_non_finite(step) if self._not_finite else None
         if bad is not None and not bad.any():
             bad = None
+        if key in self._rivals:
+            return self._rivals.act(key, step, self.game.behavior_specs[key].action_spec), bad
         if bad is None and key not in self._opponents:
             return policy.act(step, self.worker_id), None
         with policy.filters_paused():
@@ -202,7 +213,10 @@ class RolloutWorker(Worker):
             policy.reset(self.worker_id, np.array(abandoned))
         for trajectory in episode_filter.keep_finite(finished, step, bad, self._not_finite):
             rollout.rows[name] += math.ceil(len(trajectory) / length) * length
+            if self._rivals.is_unrated(trajectory):
+                rollout.unrated.add(len(rollout.trajectories))
             rollout.trajectories.append(trajectory)
+        self._rivals.note_decisions(key, answer.deciding)
         if episode_filter.count > dropped:
             rollout.dropped_episodes[name] += episode_filter.count - dropped
         return name

@@ -89,18 +89,18 @@ def test_snapshots_swaps_and_turns_come_once_their_intervals_are_exceeded():
     pool, saves, turns, latest = match.pools["A"], [], [], []
     for step in range(1, 1201):
         opponent = f"A?team={1 - match.learning_team}"
-        before = pool.pool[-1], match.learning_team, match.snapshot_for(opponent), pool.opponent_steps
+        before = pool.pool[-1], match.learning_team, match.opponent_for(opponent), pool.opponent_steps
         pool.trainer.step = step
         match.count_decisions({"A?team=0": 1, "A?team=1": 1})
         match.advance(["A"])
         saves += [step] * (pool.pool[-1] is not before[0])
         turns += [step] * (match.learning_team != before[1])
         if pool.opponent_steps:
-            assert match.snapshot_for(opponent) is before[2]
+            assert match.opponent_for(opponent) is before[2]
         else:
             assert before[3] == 5 or turns[-1] == step
             latest.append(pool.opponent(1 - match.learning_team) not in pool.pool)
-        assert match.snapshot_for(f"A?team={match.learning_team}") is None
+        assert match.opponent_for(f"A?team={match.learning_team}") is None
     assert (saves[:3], turns[:3], len(pool.pool)) == ([11, 22, 33], [36, 72, 108], 3)
     assert np.mean(latest) == pytest.approx(0.5, abs=0.1)
 
