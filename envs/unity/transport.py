@@ -122,7 +122,10 @@ class _DaemonExecutor:
 
 
 class Transport:
-    """Listens on loopback, IPv4 and IPv6, unless `host` names another address."""
+    """Listens on loopback, IPv4 and IPv6, unless `host` names another address.
+
+    It serves one player at a time. Others are refused until that one has been told to quit, or has gone.
+    """
 
     def __init__(self, port: int, host: str | None = None) -> None:
         addresses = _addresses(host, port)
@@ -132,6 +135,7 @@ class Transport:
         self._sent = threading.Event()
         self._refusing = self.owes_reply = False
         self._arrived = False
+        self._player = self._last_refused = ""  # Each is a connection's address, such as "ipv4:127.0.0.1:51234".
         self._lost_at: float | None = None
         self._executor = _DaemonExecutor(self._notice_lost_call)
         methods = {messages.METHOD: grpc.unary_unary_rpc_method_handler(self._exchange)}
@@ -159,8 +163,22 @@ class Transport:
         self._arrived, self._lost_at = True, None
         if self._refusing:
             return CLOSING
+        caller = context.peer()
+        if self._player not in ("", caller) and self.is_connected():
+            if caller != self._last_refused:
+                logger.warning(
+                    "A second game dialled port %d, which is serving another. It was refused, and does not learn.\n"
+                    "Fix: stop one of them. To train both, give the second project another Editor Port, under Project "
+                    "Settings > ML-Agents, and a run of its own with --editor-port.",
+                    self.port,
+                )
+            self._last_refused = caller
+            return CLOSING
+        self._player = caller
         self._requests.put(request)
-        return self._replies.get()
+        if (reply := self._replies.get()) == CLOSING:
+            self._player = ""
+        return reply
 
     def _notice_lost_call(self) -> None:
         """gRPC refuses a message that is too large without a word to us: its call just never reaches the handler."""
@@ -205,12 +223,13 @@ class Transport:
             self.reply(CLOSING)
 
     def is_connected(self) -> bool:
-        """Whether a player holds a connection. gRPC tells a server nothing between calls, so we ask the system."""
+        """Whether the player is still there. gRPC tells a server nothing between calls, so we ask the system."""
         try:
             connections = psutil.Process().net_connections("tcp")
         except (OSError, psutil.Error):
             return True
-        return any(each.status == psutil.CONN_ESTABLISHED and each.laddr.port == self.port for each in connections)
+        own = [each for each in connections if each.status == psutil.CONN_ESTABLISHED and each.laddr.port == self.port]
+        return any(self._player.endswith(f":{each.raddr.port}") for each in own)
 
     def wait_until_sent(self) -> None:
         """The handler's thread cannot send the reply while the caller keeps the interpreter busy."""

@@ -53,6 +53,16 @@ def test_a_crash_is_noticed_and_the_next_play_works(transport):
     assert list(UnityGame(transport=transport).reset()) == ["A?team=0"]
 
 
+def test_a_second_editor_is_refused_and_the_first_plays_on_undisturbed(transport, caplog):
+    with playing(transport.port, "ball", "--pause-at=1", "--pause-seconds=600"):
+        game = UnityGame(transport=transport, timeout_wait=120)
+        game.send(idle_actions(game, game.reset()))
+        second = ScriptedPlayer(transport.port, SCENE)
+        until(lambda: not second.is_alive() or transport.receive(0))
+        assert [reply.header.status for reply in second.replies] == [400]
+        assert transport.receive(0) is None and transport.is_connected() and "A second game" in caplog.text
+
+
 def test_a_limit_that_is_given_counts(transport):
     with playing(transport.port, "ball", "--pause-at=1", "--pause-seconds=600"):
         until(lambda: wait_for_play(transport, 0.1))
