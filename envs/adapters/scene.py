@@ -12,6 +12,7 @@ from mlagents_envs.base_env import BaseEnv
 
 from envs.spaces import BehaviorSpaces, join_actions, join_by_space
 from envs.unity import UnityEnvironment
+from envs.unity.seeding import reset_with_seed
 
 
 class Seen(NamedTuple):
@@ -43,10 +44,8 @@ class Scene:
         return self._spaces[key]
 
     def reset(self, seed: int | None) -> list[Seen]:
-        """The first decisions after a reset. Unity takes a seed only at launch, so a seed relaunches a build."""
-        if seed is not None and isinstance(self.env, UnityEnvironment):
-            self.env.restart(seed)
-        self.env.reset()
+        """The first decisions after a reset."""
+        reset_with_seed(self.env, seed)
         while not (deciding := [seen for seen in self._records() if not seen.ended]):
             self.env.step()
         return deciding

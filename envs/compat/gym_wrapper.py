@@ -11,6 +11,7 @@ import numpy as np
 from mlagents_envs.base_env import ActionTuple, BaseEnv, DecisionSteps, TerminalSteps
 
 from envs.compat.gym_library import gym
+from envs.unity.seeding import reset_with_seed
 
 logger = logging.getLogger(__name__)
 
@@ -69,15 +70,12 @@ class UnityToGymWrapper(gym.Env):
             self.action_space.seed(action_space_seed)
         self.reset()
 
-    def reset(self, **gymnasium_arguments: Any) -> Any:
-        if gymnasium_arguments:
-            raise UnityGymException(
-                f"UnityToGymWrapper.reset takes no {' or '.join(gymnasium_arguments)}, as it follows the old Gym.\n"
-                "Fix: for Gymnasium and Stable-Baselines3, use envs.adapters.UnityGymEnv in its place."
-            )
-        self._env.reset()
+    def reset(self, *, seed: int | None = None, return_info: bool = False, options: Any = None) -> Any:
+        """Takes the arguments of Gym 0.22 to 0.25. A seed starts a build again."""
+        reset_with_seed(self._env, seed)
         self.game_over = False
-        return self._observe(self._next_record(may_end=False))
+        record = self._next_record(may_end=False)
+        return (self._observe(record), {"step": record}) if return_info else self._observe(record)
 
     def step(self, action: Any) -> GymStepResult:
         if self.game_over:
@@ -95,7 +93,7 @@ class UnityToGymWrapper(gym.Env):
         return self.visual_obs
 
     def seed(self, seed: Any = None) -> None:
-        logger.warning("%s cannot be seeded now. Give the seed to UnityEnvironment.", self.name)
+        logger.warning("%s cannot be seeded now. Give the seed to reset(), or to UnityEnvironment.", self.name)
 
     def close(self) -> None:
         self._env.close()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from mlagents_envs.base_env import ActionSpec, ActionTuple, BaseEnv, DecisionSteps, TerminalSteps
 
 from envs.compat.gym_library import gym
+from envs.unity.seeding import reset_with_seed
 
 try:
     from pettingzoo import AECEnv, ParallelEnv
@@ -18,11 +19,17 @@ except ImportError:  # An extra of ours. Its classes are needed only for isinsta
 _ID_MARK = "?agent_id="
 
 
+class _Record(NamedTuple):
+    obs: Any
+    reward: float
+    done: bool
+    info: dict[str, Any]
+
+
 class UnityPettingzooBaseEnv:
     """The agents of one step of a game, each named `<behavior key>?agent_id=<id>`. `seed` is for the action spaces.
 
-    As in mlagents_envs, an agent that ends an episode and starts the next in one step is listed twice. It is not
-    done and has the new episode's observation and reward; only `interrupted` in its info tells of the end.
+    In Unity an agent usually ends an episode and starts the next in one step, and so has two records in it.
     """
 
     def __init__(self, env: BaseEnv, seed: int | None = None, metadata: dict[str, Any] | None = None) -> None:
@@ -69,11 +76,10 @@ class UnityPettingzooBaseEnv:
     def action_space(self, agent: str) -> Any:
         return self._spaces[agent.rpartition(_ID_MARK)[0] or agent][1]
 
-    def reset(self) -> Any:
-        self._env.reset()
+    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+        reset_with_seed(self._env, seed)
         self._ever_seen = set()
-        self._read_step()
-        self.dones = dict.fromkeys(self._live, False)
+        self._read_step(with_endings=False)
         self.rewards = dict.fromkeys(self._live, 0.0)
         self._cumulative_rewards = dict(self.rewards)
 
@@ -89,32 +95,40 @@ class UnityPettingzooBaseEnv:
     def close(self) -> None:
         self._env.close()
 
-    def _read_step(self) -> None:
-        self._order: list[str] = []  # In which they take their turns.
+    def _read_step(self, with_endings: bool = True) -> None:
+        self._order: list[str] = []  # In which they take their turns: one for each record.
         self._turn = 0
+        self._later: dict[str, list[_Record]] = {}  # Each agent's records that have not been shown, oldest first.
         self._observations: dict[str, Any] = {}
-        self.dones, self.rewards = {}, {}
+        self.dones: dict[str, bool] = {}
+        self.rewards: dict[str, float] = {}
+        self._cumulative_rewards: dict[str, float] = {}
         self.infos: dict[str, dict[str, Any]] = {}
         for key, spec in self._env.behavior_specs.items():
             if key not in self._spaces:
                 boxes = [gym.spaces.Box(-np.inf, np.inf, each.shape, np.float32) for each in spec.observation_specs]
                 self._spaces[key] = _one_or_tuple(boxes), _action_space(spec.action_spec, self._seed)
-            self._read_behavior(key, *self._env.get_steps(key))
-        self._live = list(self._order)
-        self._ever_seen.update(self._order)
-        self._cumulative_rewards = dict(self.rewards)
+            decisions, terminals = self._env.get_steps(key)
+            self._read_behavior(key, decisions, terminals if with_endings else TerminalSteps.empty(spec))
+        for agent in self._later:
+            self._show_next(agent)
+        self._live = list(self._later)
+        self._ever_seen.update(self._live)
 
     def _read_behavior(self, key: str, decisions: DecisionSteps, terminals: TerminalSteps) -> None:
         self._order += [f"{key}{_ID_MARK}{number}" for number in (*decisions.agent_id, *terminals.agent_id)]
         for steps in (terminals, decisions):
             for row, number in enumerate(steps.agent_id):
-                agent = f"{key}{_ID_MARK}{number}"
-                self._observations[agent] = _observation(steps, row)
-                self.rewards[agent], self.dones[agent] = steps.reward[row], steps is terminals
                 info = {"behavior_name": key, "group_id": steps.group_id[row], "group_reward": steps.group_reward[row]}
                 if steps is terminals:
                     info["interrupted"] = steps.interrupted[row]
-                self.infos.setdefault(agent, info)
+                record = _Record(_observation(steps, row), steps.reward[row], steps is terminals, info)
+                self._later.setdefault(f"{key}{_ID_MARK}{number}", []).append(record)
+
+    def _show_next(self, agent: str) -> None:
+        record = self._later[agent].pop(0)
+        self._observations[agent], self.rewards[agent], self.dones[agent], self.infos[agent] = record
+        self._cumulative_rewards[agent] = record.reward
 
     def _set_action(self, agent: str, action: Any) -> None:
         key, _, number = agent.rpartition(_ID_MARK)
@@ -134,26 +148,48 @@ class UnityPettingzooBaseEnv:
 
 
 class UnityParallelEnv(UnityPettingzooBaseEnv, ParallelEnv):
-    """A parallel environment whose `reset` gives observations, and whose `step` gives (obs, rewards, dones, infos)."""
+    """A parallel environment whose `reset` gives observations, and whose `step` gives (obs, rewards, dones, infos).
 
-    def reset(self) -> dict[str, Any]:
-        super().reset()
+    An agent that has restarted is done, with its last reward, and stays in `agents`. As in vector environments, its
+    observation is the new episode's first, and the old one's last is `terminal_observation` in its info.
+    """
+
+    def __init__(self, env: BaseEnv, seed: int | None = None, metadata: dict[str, Any] | None = None) -> None:
+        self._first_rewards: dict[str, float] = {}  # Of new episodes. They are added to the agent's next reward.
+        super().__init__(env, seed, metadata)
+
+    def reset(self, seed: int | None = None, options: Any = None) -> dict[str, Any]:
+        self._first_rewards = {}
+        super().reset(seed)
         return self._observations
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
         if actions and not self._live:
             raise gym.error.Error("No agent is left to take these actions.\nFix: call reset().")
+        deciding = set(self._live)
         for agent, action in actions.items():
-            if not self.dones[agent]:
+            if not self.dones[agent] or (agent in deciding and action is not None):
                 self._set_action(agent, action)
         self._env.step()
         self._read_step()
-        self._live = [agent for agent in self._live if not self.dones[agent]]
         return self._observations, self.rewards, self.dones, self.infos
+
+    def _read_step(self, with_endings: bool = True) -> None:
+        super()._read_step(with_endings)
+        self._live = [agent for agent in self._live if not self.dones[agent]]
+        for agent, later in self._later.items():
+            self.rewards[agent] += self._first_rewards.pop(agent, 0) + sum(each.reward for each in later if each.done)
+            if later and not (first := later[-1]).done:
+                self.infos[agent]["terminal_observation"] = self._observations[agent]
+                self._observations[agent], self._first_rewards[agent] = first.obs, first.reward
+                self._live.append(agent)
 
 
 class UnityAECEnv(UnityPettingzooBaseEnv, AECEnv):
-    """An environment whose agents act in turn. The game steps once all have, and `last` gives four values."""
+    """An environment whose agents act in turn. The game steps once all have, and `last` gives four values.
+
+    An agent that has restarted gets two turns: one in which it is done, and then the first of its new episode.
+    """
 
     @property
     def agent_selection(self) -> str:
@@ -180,7 +216,9 @@ class UnityAECEnv(UnityPettingzooBaseEnv, AECEnv):
         if not self._live:
             raise gym.error.Error("No agent is left to take this action.\nFix: call reset().")
         agent = self.agent_selection
-        if self.dones[agent]:
+        if self._later[agent]:
+            self._show_next(agent)
+        elif self.dones[agent]:
             self._live.remove(agent)
             for by_agent in (self._observations, self._cumulative_rewards, self.rewards, self.dones, self.infos):
                 del by_agent[agent]

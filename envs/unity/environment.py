@@ -81,18 +81,19 @@ class UnityEnvironment(BaseEnv):
         """Agents that were given no action get zeros."""
         self._take(self._game.step(self._actions) if self._started else self._game.reset())
 
-    def restart(self, seed: int) -> None:
+    def restart(self, seed: int) -> bool:
         """Start a build again, as only a launch takes a seed. Engine settings and parameters carry over.
 
-        The Editor cannot be started from here, and plays on with the seed that it has.
+        The Editor cannot be started from here, and plays on with the seed that it has. Then this gives False.
         """
         if self._is_editor:
-            return
+            return False
         self._game.close()
         for channel in self._channels:
             if isinstance(channel, SettingsChannel):
                 channel.send_again()
         self._game, self._steps, self._started = self._launch(seed=seed), {}, False
+        return True
 
     def close(self) -> None:
         self._game.close()

@@ -9,7 +9,7 @@ from mlagents_envs.base_env import ActionTuple
 from envs.compat.environment import UnityEnvironment
 from envs.compat.gym_library import gym
 from envs.compat.gym_wrapper import UnityGymException, UnityToGymWrapper
-from envs.compat.pettingzoo_wrappers import UnityParallelEnv
+from envs.compat.pettingzoo_wrappers import UnityAECEnv, UnityParallelEnv
 from envs.games.ball import Ball
 from envs.games.grid import Grid
 
@@ -50,3 +50,33 @@ def test_every_value_of_a_continuous_action_reaches_the_game_and_misuse_is_expla
                 env.step({env.agents[0]: wrong})
         with pytest.raises(UnityGymException, match="this game has 2"):
             UnityToGymWrapper(game)
+
+
+@pytest.mark.slow
+def test_the_pettingzoo_wrappers_show_every_ending_and_reward_and_a_seed_repeats_the_game():
+    local, push, expected = Ball(7, 1), np.float32([1, 1]), []
+    local.reset()
+    for _ in range(60):
+        decisions, terminals = local.step({local.KEY: ActionTuple(push[None])})[local.KEY].to_steps()
+        last = terminals if len(terminals) else decisions
+        expected.append((last.obs[0][0].tolist(), last.reward[0], last is terminals))
+    assert sum(done for *_, done in expected) >= 2
+    with contextlib.closing(UnityEnvironment("builtin:ball", additional_args=["--agents=1"])) as game:
+        env, seen = UnityParallelEnv(game), []
+        env.reset(seed=7)
+        for _ in expected:
+            (agent,) = env.agents
+            obs, reward, done, info = (each[agent] for each in env.step({agent: push}))
+            seen.append((info.get("terminal_observation", obs).tolist(), reward, done))
+        assert seen == expected
+
+        env, seen, is_first = UnityAECEnv(game), [], True
+        env.reset(seed=7)
+        for _ in env.agent_iter(70):
+            obs, reward, done, _ = env.last()
+            seen += [] if is_first else [(obs.tolist(), reward, done)]
+            env.step(None if done else push)
+            is_first = done
+        assert seen[:60] == expected
+
+        np.testing.assert_array_equal(UnityToGymWrapper(game).reset(seed=7), Ball(7, 1).reset()[local.KEY].obs[0][0])
