@@ -8,6 +8,7 @@ from trainers.connectors.actions import (
     SquashActionsConnector,
     TanhActionsConnector,
     UnbatchActionsConnector,
+    UnboundedActionsConnector,
 )
 from trainers.connectors.agent import (
     ClipRewardAgentConnector,
@@ -62,6 +63,7 @@ __all__ = [
     "SquashActionsConnector",
     "TanhActionsConnector",
     "UnbatchActionsConnector",
+    "UnboundedActionsConnector",
     "ViewRequirement",
     "ViewRequirementAgentConnector",
     "get_action_connectors_from_config",

@@ -12,6 +12,7 @@ from trainers.connectors.base import ActionConnector, ActionConnectorDataType, C
 from trainers.connectors.registry import register_connector
 
 SIGMAS = 3.0
+_LEAST_SQUARE = 1e-6  # The tanh of a large sample rounds to 1.
 
 
 @register_connector
@@ -132,6 +133,50 @@ class NormalizeActionsConnector(_BoxConnector):
         limit = np.where(bounded, 1, np.inf)
         low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
         return -limit, limit, (high - low) / 2, (high + low) / 2
+
+
+@register_connector
+class UnboundedActionsConnector(ActionConnector):
+    """Lets an action with an infinite bound reach its whole range. Other actions pass.
+
+    After a `tanh`, a becomes a / sqrt(1 - a²), the sinh of the sample, which reaches ±1000. Then the allowed value
+    that is nearest to 0 is added, so that a new policy's actions are not all clipped to the bound.
+    """
+
+    def __init__(self, ctx: ConnectorContext, tanh: bool = False) -> None:
+        super().__init__(ctx)
+        self.tanh, self._space = tanh, ctx.require("action_space", self)
+        boxes = [bounds_of(leaf) for leaf in leaf_spaces(self._space) if is_continuous(leaf)]
+        low, high, bounded = (np.hstack([box[part].ravel() for box in boxes] or [[]]) for part in range(3))
+        self._stretched = np.float32(tanh) * np.logical_not(bounded)
+        self._origin = np.where(bounded, 0, np.clip(0, low, high)).astype(np.float32)
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self._stretched.any() or self._origin.any())
+
+    def transform(self, ac_data: ActionConnectorDataType) -> ActionConnectorDataType:
+        actions, states, fetches = ac_data.output
+        parts, start = split_by_space(self._space, actions), 0
+        for index, leaf in enumerate(leaf_spaces(self._space)):
+            if is_continuous(leaf):
+                own = slice(start, start := start + leaf.low.size)
+                stretched, origin = (terms[own].reshape(leaf.shape) for terms in (self._stretched, self._origin))
+                divisor = np.sqrt(np.maximum(1 - stretched * parts[index] * parts[index], _LEAST_SQUARE))
+                parts[index] = parts[index] / divisor + origin
+        return ac_data._replace(output=(join_by_space(self._space, parts), states, fetches))
+
+    def undo(self, continuous: np.ndarray) -> np.ndarray:
+        """The values [N, continuous] that this connector turns into these."""
+        offset = continuous - self._origin
+        return offset / np.sqrt(1 + self._stretched * offset * offset)
+
+    def to_onnx(self, graph: Any, tensors: Any) -> Any:
+        if not self.is_needed:
+            return tensors
+        ones = np.ones_like(self._origin)
+        square = graph.clip(tensors * -self._stretched * tensors + ones, ones * _LEAST_SQUARE, ones)
+        return tensors / graph.op("Sqrt", square) + self._origin
 
 
 @register_connector

@@ -14,6 +14,7 @@ from trainers.connectors.actions import (
     SquashActionsConnector,
     TanhActionsConnector,
     UnbatchActionsConnector,
+    UnboundedActionsConnector,
 )
 from trainers.connectors.agent import ClipRewardAgentConnector, FloatImagesAgentConnector, ObsPreprocessorConnector
 from trainers.connectors.base import ActionConnector, AgentConnector, Connector, ConnectorContext
@@ -91,13 +92,12 @@ def get_action_connectors_from_config(
     boxes = [leaf for leaf in leaves if is_continuous(leaf)]
     tanh = settings.hyperparameters.USES_TANH if tanh is None else tanh
     squash = TanhActionsConnector if tanh else SquashActionsConnector
-    needed: list[type[ActionConnector]] = [squash] if boxes else []
+    needed: list[ActionConnector] = [squash(ctx)] if boxes else []
     if any((box.low != -1).any() or (box.high != 1).any() for box in boxes):
-        needed += [NormalizeActionsConnector, ClipActionsConnector]
+        unbounded = UnboundedActionsConnector(ctx, tanh)
+        needed += [NormalizeActionsConnector(ctx), *[unbounded] * unbounded.is_needed, ClipActionsConnector(ctx)]
     # Listing one of these again must not scale the actions twice.
-    return ActionConnectorPipeline(
-        ctx, [*(cls(ctx) for cls in needed), *(connector for connector in listed if type(connector) not in needed)]
-    )
+    return ActionConnectorPipeline(ctx, [*needed, *(each for each in listed if type(each) not in map(type, needed))])
 
 
 def check_connectors(settings: TrainerSettings) -> None:

@@ -1,16 +1,19 @@
 import contextlib
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 from mlagents_envs.base_env import ActionTuple
-from mlagents_envs.exception import UnityEnvironmentException
+from mlagents_envs.exception import UnityEnvironmentException, UnityObservationException
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
-from envs.adapters import UnityGymEnv, UnityParallelEnv, UnityVectorEnv, open_adapter
+from envs.adapters import GymnasiumGame, UnityGymEnv, UnityParallelEnv, UnityVectorEnv, open_adapter
 from envs.games.ball import Ball
 from envs.games.memory import Memory
+from envs.spaces import join_actions
 from tests.support.running import fake_build
 
 
@@ -125,3 +128,39 @@ def test_pettingzoo_agents_are_grouped_into_behaviors_with_masks_and_their_own_e
 def test_an_environment_that_cannot_be_made_is_explained(path, args, words):
     with pytest.raises(UnityEnvironmentException, match=words):
         open_adapter(path, 0, 1, args)
+
+
+AIM, KEY, KEYS = spaces.Box(-1, 1, (2,)), spaces.Discrete(3), spaces.MultiDiscrete([2, 2])
+KEY_MASK, KEYS_MASK = np.int8([1, 0, 1]), (np.int8([0, 1]), np.int8([1, 1]))
+
+
+def masked_game(action_space, mask):
+    env = SimpleNamespace(observation_space=AIM, action_space=action_space)
+    env.reset = lambda seed: (np.zeros(2), {"action_mask": mask})
+    return GymnasiumGame([env], "B")
+
+
+@pytest.mark.parametrize(
+    ("space", "mask"),
+    [
+        (KEY, KEY_MASK),
+        (KEYS, KEYS_MASK),
+        (spaces.Tuple([AIM, KEY]), (None, KEY_MASK)),
+        (spaces.Tuple([KEYS, KEY]), (KEYS_MASK, KEY_MASK)),
+        (spaces.Dict(z=KEY, aim=AIM, more=spaces.Tuple([KEYS])), {"more": (KEYS_MASK,), "aim": None, "z": KEY_MASK}),
+        (spaces.MultiBinary(3), np.int8([0, 1, 2])),
+    ],
+)
+def test_a_mask_forbids_just_the_choices_that_gymnasium_never_samples_under_it(space, mask):
+    space.seed(0)
+    chosen = np.vstack([join_actions(space, space.sample(mask), 1).discrete for _ in range(50)])
+    forbidden = masked_game(space, mask).reset()["B"].action_mask
+    assert [np.flatnonzero(~branch[0]).tolist() for branch in forbidden] == [sorted(set(each)) for each in chosen.T]
+
+
+def test_a_mask_may_be_flat_and_one_that_does_not_fit_is_refused():
+    space = spaces.Tuple([AIM, KEY, KEY])
+    forbidden = masked_game(space, [1, 0, 1, 0, 1, 1]).reset()["B"].action_mask
+    assert np.hstack(forbidden).tolist() == [[False, True, False, True, False, False]]
+    with pytest.raises(UnityObservationException, match=r"action_mask of 'B'.*3 values for the 6"):
+        masked_game(space, KEY_MASK).reset()

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from gymnasium import spaces
@@ -10,6 +11,7 @@ from gymnasium import spaces
 from trainers import connectors as c
 from trainers.buffers import SampleBatch as S
 from trainers.errors import ConnectorError
+from trainers.networks.graph import Graph
 
 BOUNDED = {"action_space": spaces.Box(0, 6, (1,))}
 
@@ -120,6 +122,23 @@ def test_actions_reach_any_bounds():
         c.ConnectorContext(action_space=space), {"connectors": ["NormalizeActionsConnector"]}
     )
     assert acted(pipeline, np.float32([[1.5, 7, 7], [-9, -7, -7]]))[0].tolist() == [[17.5, 7, 7], [10, 0, -7]]
+
+
+@pytest.mark.parametrize(("trainer_type", "far"), [("fast_sac", np.sinh(3)), ("sac", np.sinh(3)), ("ppo", 3)])
+def test_an_action_with_an_infinite_bound_reaches_its_whole_range(trainer_type, far):
+    box = spaces.Box(np.float32([0, -np.inf, 5, -np.inf, 0]), np.float32([np.inf, np.inf, np.inf, -2, 4]))
+    ctx = c.ConnectorContext(action_space=spaces.Tuple([spaces.Discrete(2), box]))
+    pipeline = c.get_action_connectors_from_config(ctx, {"trainer_type": trainer_type})
+    samples = np.float32([[3, 3, 3, 3, 0], [-3, -3, -3, -3, 0]])
+    expected = [[far, far, 5 + far, -2, 2], [0, -far, 5, -2 - far, 2]]
+    restored = c.get_connector(ctx, *pipeline.to_config())
+    np.testing.assert_allclose(acted(restored, (np.zeros(2, int), samples))[0][1], expected, rtol=1e-4)
+    graph = Graph()
+    graph.output("actions", pipeline.to_onnx(graph, graph.input("samples", [5])))
+    (exported,) = onnxruntime.InferenceSession(graph.to_bytes({})).run(None, {"samples": samples})
+    np.testing.assert_allclose(exported, expected, rtol=1e-4)
+    unbounded = c.UnboundedActionsConnector(ctx, tanh=True)
+    np.testing.assert_allclose(unbounded.undo(acted(unbounded, (0, samples[0] / 4))[0][1]), samples[0] / 4, rtol=1e-5)
 
 
 def test_immutable():
