@@ -3,7 +3,9 @@
 import contextlib
 import logging
 import math
+import threading
 
+import psutil
 import pytest
 from mlagents_envs.exception import UnityCommunicatorStoppedException, UnityTimeOutException
 
@@ -31,11 +33,21 @@ def play_on(game):
 
 
 def test_a_pause_is_waited_out_and_said_to_be(transport, monkeypatch, caplog):
-    monkeypatch.setattr("envs.unity.editor.SILENT_SECONDS", 1)
+    def resume_once_it_is_said():
+        until(lambda: "paused or at a breakpoint" in caplog.text)
+        paused.resume()
+
     caplog.set_level(logging.INFO, "envs")
-    with playing(transport.port, "ball", "--pause-at=3", "--pause-seconds=4", "--stop-at=6") as editor:
+    with playing(transport.port, "ball", "--stop-at=6") as editor:
+        game = UnityGame(transport=transport, timeout_wait=math.inf)
+        game.reset()
+        monkeypatch.setattr("envs.unity.editor.SILENT_SECONDS", 1)
+        started = psutil.Process(editor.pid)
+        paused = [started, *started.children(recursive=True)][-1]  # On Windows, a launcher comes first.
+        paused.suspend()
+        threading.Thread(target=resume_once_it_is_said, daemon=True).start()
         with pytest.raises(UnityCommunicatorStoppedException):
-            play_on(UnityGame(transport=transport, timeout_wait=math.inf))
+            play_on(game)
         assert editor.wait(120) == 0  # It blocks until its goodbye is answered.
     assert "paused or at a breakpoint" in caplog.text and "plays on" in caplog.text
 

@@ -136,7 +136,8 @@ def test_a_timeout_says_how_far_the_game_got(free_port, monkeypatch):
     with pytest.raises(exception.UnityTimeOutException, match="press Play"):
         UnityEnvironment(base_port=free_port, timeout_wait=0.2)
     ScriptedPlayer(free_port, [])
-    with UnityEnvironment(base_port=free_port, timeout_wait=3) as env:
+    with UnityEnvironment(base_port=free_port) as env:
+        env._game._timeout = 0.2  # Only now, so that the handshake may take any time.
         with pytest.raises(exception.UnityTimeOutException, match="Decision Requester"):
             env.reset()
 

@@ -1,5 +1,6 @@
 import contextlib
 import errno
+import contextlib
 import json
 import os
 import re
@@ -57,21 +58,28 @@ def test_a_build_gets_its_arguments_in_order(tmp_path, free_port, own):
     assert json.loads((tmp_path / "args").read_text(encoding="utf-8")) == expected
 
 
-def test_a_game_gets_time_to_quit(tmp_path):
+def test_a_game_gets_time_to_quit(tmp_path, monkeypatch):
+    monkeypatch.setattr("envs.unity.game.QUIT_GRACE_SECONDS", 600)
     build = fake_build(tmp_path, f"{PLAY}import time\ntime.sleep(1)\nopen({str(tmp_path / 'saved')!r}, 'w')")
     UnityEnvironment(build).close()
     assert (tmp_path / "saved").exists()
 
 
-def test_a_game_that_does_not_quit_is_killed_with_its_helpers(tmp_path):
+def has_ended(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_a_game_that_does_not_quit_is_killed_with_its_helpers(tmp_path, monkeypatch):
+    monkeypatch.setattr("envs.unity.game.QUIT_GRACE_SECONDS", 0.1)
     helper = "import subprocess, time\nsubprocess.Popen([sys.executable, '-c', 'import time; time.sleep(300)'])\n"
     before = psutil.Process().children(recursive=True)
     env = UnityEnvironment(fake_build(tmp_path, f"{helper}{PLAY}time.sleep(300)"))
     started = [process for process in psutil.Process().children(recursive=True) if process not in before]
     env.close()
-    _, alive = psutil.wait_procs(started, 5)
     assert len(started) == 2 or (os.name == "nt" and len(started) > 2)  # There, launchers come between.
-    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+    until(lambda: all(map(has_ended, started)), 120)
 
 
 def test_a_restarted_game_is_configured_again(tmp_path):

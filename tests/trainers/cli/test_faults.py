@@ -103,10 +103,9 @@ def test_on_a_full_disk_training_goes_on_and_the_earlier_checkpoint_is_intact(tm
 
 def test_a_frozen_game_and_a_frozen_worker_are_replaced_while_the_other_game_plays_on_unreset(tmp_path):
     build = fake_build(tmp_path, "from tests.support.games import *\nserve(LoggedBall)")
-    flags = ["--num-envs=2", "--seed=0", "--timeout-wait=8", "--restarts-rate-limit-n=-1"]
-    launch = Launch(
-        tmp_path, write_config(tmp_path, {"3DBall": SHORT | {"summary_freq": 1000}}), f"--env={build}", *flags
-    )
+    flags = ["--num-envs=2", "--seed=0", "--timeout-wait=600", "--restarts-rate-limit-n=-1"]
+    config = write_config(tmp_path, {"3DBall": SHORT | {"summary_freq": 1000}})
+    launch = Launch(tmp_path, config, f"--env={build}", *flags, program=("-m", "tests.support.late_clock"))
 
     def resets(seed):
         path = tmp_path / f"resets-{seed}"
@@ -116,13 +115,14 @@ def test_a_frozen_game_and_a_frozen_worker_are_replaced_while_the_other_game_pla
 
     launch.wait_for("Step: ")
     launch.wait_until(lambda: (tmp_path / "resets-0").exists() and resets(0))
-    resets(0)[0].suspend()
-    before = steps_in(launch.output)[-1]
-    launch.wait_for("stopped answering")
-    assert steps_in(launch.output)[-1] > before + 1000
+    (game := resets(0)[0]).suspend()
+    wait_for_step(launch, steps_in(launch.output)[-1] + 2000)
+    (tmp_path / f"late-game-{game.ppid()}").touch()
+    launch.wait_for("stopped answering (waited 600 s)")
     launch.wait_until(lambda: len(resets(0)) == 2)
-    wait_for_step(launch, steps_in(launch.output)[-1] + 4000)
-    resets(0)[1].parent().suspend()
+    wait_for_step(launch, steps_in(launch.output)[-1] + 2000)
+    (worker := resets(0)[1].parent()).suspend()
+    (tmp_path / f"late-worker-{worker.pid}").touch()
     launch.wait_for("Worker 0 froze")
     launch.wait_until(lambda: len(resets(0)) == 3)
     assert len(resets(1)) == 1 and stop(launch).count("Starting game 0 again") == 2

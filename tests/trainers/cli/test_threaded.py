@@ -3,7 +3,7 @@ import time
 import pytest
 
 from tests.support.inline import Summaries
-from tests.support.running import write_config
+from tests.support.running import until, write_config
 from trainers.algorithms import PPOTrainer
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.run import train
@@ -44,9 +44,8 @@ def test_the_games_play_a_buffer_during_a_slow_update_and_no_more(tmp_path, monk
         """Lasts until the games have played what they may, and for a while beyond."""
         if self.step >= 3000:  # The final update, during which no game plays.
             return update(self)
-        start, deadline = len(arrived), time.monotonic() + 30
-        while sum(arrived[start:]) < min(513, 3000 - self.step) and time.monotonic() < deadline:
-            time.sleep(0.01)
+        start = len(arrived)
+        until(lambda: sum(arrived[start:]) >= min(513, 3000 - self.step), pause=0.01)
         time.sleep(0.3)
         during_updates.append(sum(arrived[start:]))
         return update(self)

@@ -99,9 +99,11 @@ def test_a_frozen_worker_is_ended_with_its_game_while_another_answers(backend):
 
     with WorkerSet(with_a_game, 2, backend) as workers:
         game = psutil.Process(workers.foreach_worker(lambda worker: worker.game.pid)[0])
-        workers.submit(0, lambda worker: time.sleep(600), patience=2)
+        workers.submit(0, lambda worker: time.sleep(600), patience=600)
         workers.submit(1, partial(lambda values, worker: values.__iadd__(1).sum(), workers.share(np.arange(3))))
-        assert (workers.wait(60), workers.result(1), workers.wait(60)) == ([1], 6, [0])
+        assert (workers.wait(600), workers.result(1)) == ([1], 6)
+        workers._workers[0]._watchdog.expect_within(0)  # Its patience ends now, however long the other took.
+        assert workers.wait(600) == [0]
         with pytest.raises(WorkerError, match="Worker 0 froze"):
             workers.result(0)
         workers.replace(0)
