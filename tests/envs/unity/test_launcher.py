@@ -1,6 +1,5 @@
 import contextlib
 import errno
-import contextlib
 import json
 import os
 import re
