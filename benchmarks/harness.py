@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+import pkgutil
 import re
 import shutil
 import signal
@@ -63,6 +64,12 @@ class Run(NamedTuple):
         return self.folder / f"{self.behavior}.onnx"
 
     @property
+    def shipped_model(self) -> Path:
+        """The one that our trainer tells its user to put into the game."""
+        output = (self.folder.parents[1] / "output").read_text(encoding="utf-8", errors="replace")
+        return self.folder / str(re.findall(r"The model to ship .*?([^/\\]+\.onnx)", output, re.DOTALL)[-1])
+
+    @property
     def checkpoints(self) -> dict[int, Path]:
         """The models by step, oldest first."""
         found = {int(path.stem.rpartition("-")[2]): path for path in (self.folder / self.behavior).glob("*.onnx")}
@@ -111,7 +118,8 @@ def training(
     count_shared_once: bool = False,
 ) -> Iterator[Run]:
     """Gives the finished run, whose folder is deleted afterwards. It gets Ctrl+C once `until(its output)`."""
-    name = game.removeprefix("gym:") if game.startswith("gym:") else behavior_name(game_class(game).KEY)
+    find = pkgutil.resolve_name if ":" in game else game_class
+    name = game.removeprefix("gym:") if game.startswith("gym:") else behavior_name(find(game).KEY)
     with tempfile.TemporaryDirectory() as temporary:
         folder, output = Path(temporary), Path(temporary, "output")
         config = yaml.safe_dump((top_level or {}) | {"behaviors": {name: settings}})

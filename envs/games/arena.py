@@ -13,6 +13,8 @@ from envs.brain import BatchedStepResult
 from envs.game import Game, Steps
 from envs.games.parameters import Parameters
 
+NO_MAX_STEP = 2**62
+
 
 class Arena(Game):
     """A Game of independent agents, each restarted in the step in which its episode ends."""

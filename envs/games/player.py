@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import logging
+import pkgutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -147,14 +148,14 @@ def _game(name: str) -> Any:
             from envs.games.gym_task import gym_task
 
             return gym_task(name.removeprefix(_GYM_PREFIX))
-        return game_class(name)
-    except UnityEnvironmentException as error:
+        return pkgutil.resolve_name(name) if ":" in name else game_class(name)
+    except (UnityEnvironmentException, ImportError, AttributeError) as error:
         raise argparse.ArgumentTypeError(str(error)) from error
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("playcoach-game", description="Serve a built-in game to a trainer.")
-    parser.add_argument("game", type=_game, help=f"{', '.join(GAMES)}, or gym:ID for a Gymnasium task")
+    parser.add_argument("game", type=_game, help=f"{', '.join(GAMES)}, gym:ID for a Gymnasium task, or MODULE:CLASS")
     parser.add_argument(
         "--mlagents-port", type=_positive, default=EDITOR_PORT, help="set by the trainer; if not, the Editor's"
     )

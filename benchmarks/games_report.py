@@ -1,0 +1,153 @@
+"""The table, the headline and the picture of the benchmark of games, from its results."""
+
+from __future__ import annotations
+
+import json
+import math
+import statistics
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import baselines
+from harness import PEER, spread, verdict
+from suite import ENTRIES, SET_ASIDE
+from tasks import STEPS_A_SECOND, Curve
+
+_MEAN, _LOWEST, _GAP, _TIMES_SOONER = 0.85, 0.6, 0.1, 20
+_LEARNED = 0.1  # A baseline below this score has learned nothing.
+_NEARLY = 0.95  # A curve has reached a score when it has this share of it.
+
+Result = dict[str, Any]
+
+
+class Row(NamedTuple):
+    name: str
+    runs: list[Result]
+    baseline: Result | None
+
+    @property
+    def score(self) -> float:
+        """At most 1, so that beating one scripted player makes up for no other game."""
+        return statistics.fmean(min(run["score"], 1) for run in self.runs)
+
+
+def latest(path: Path, job: str, **wanted: Any) -> dict[str, list[Result]]:
+    """By game, the last result of each seed."""
+    results = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    last = {(each["game"], each["seed"]): each for each in results if (wanted | {"job": job}).items() <= each.items()}
+    return {name: found for name in ENTRIES if (found := [each for (game, _), each in last.items() if game == name])}
+
+
+def peer_pace() -> float:
+    """The steps a second of mlagents-learn on the typical game, with its default network."""
+    entries = baselines.read(baselines.FILE)
+    return statistics.median(
+        e["pace"] for e in entries if (e["kind"], e["trainer"], e["agents"]) == ("ppo pace", PEER, 10)
+    )
+
+
+def reached_at(result: Result, score: float) -> tuple[float, float]:
+    """(step, seconds since the launch) at which a run first has the score. An unpaced run gets the typical pace."""
+    entry, curve = ENTRIES[result["game"]], Curve(*result["curve"])
+    # Two teams' return in training says nothing of their skill.
+    index = None if hasattr(entry.game, "KEYS") else curve.reaches(entry.zero + score * (entry.one - entry.zero))
+    if result["score"] < score:
+        return math.inf, math.inf
+    step, seconds = (
+        (result["steps"], result["seconds"]) if index is None else (curve.steps[index], curve.seconds[index])
+    )
+    return step, step / STEPS_A_SECOND if result["updates_per_step"] else seconds
+
+
+def times_sooner(row: Row) -> tuple[float, float] | None:
+    """Auto's time to the baseline's final score, against (the baseline's whole run, its own time to that score)."""
+    if row.baseline is None or row.baseline["score"] < _LEARNED:
+        return None
+    wanted = _NEARLY * row.baseline["score"]
+    ours = statistics.median(reached_at(run, wanted)[1] for run in row.runs)
+    return row.baseline["steps"] / peer_pace() / ours, reached_at(row.baseline, wanted)[0] / peer_pace() / ours
+
+
+def report(path: Path, updates_per_step: float | None, steps: int, picture: Path | None) -> bool:
+    """Gives whether every target is met, on every game."""
+    others = latest(path, "baseline")
+    found = latest(path, "auto", steps=steps, updates_per_step=updates_per_step)
+    rows = [
+        Row(name, runs, max(others.get(name, []), key=lambda r: r["steps"], default=None))
+        for name, runs in found.items()
+    ]
+    if not rows:
+        print(f"{path} has no runs of auto with {steps:,} steps and this --updates-per-step.")
+        return False
+    _print_table(rows)
+    if picture:
+        draw(rows, steps, picture)
+    mean, lowest = statistics.fmean(row.score for row in rows), min(rows, key=lambda row: row.score)
+    checks = {
+        f"{len(rows)} of {len(ENTRIES)} games were run": len(rows) == len(ENTRIES),
+        f"Mean score after {steps:,} steps {mean:.2f}, target {_MEAN}": mean >= _MEAN,
+        f"Lowest score {lowest.score:.2f} ({lowest.name}), target {_LOWEST}": lowest.score >= _LOWEST,
+    }
+    tuned, unseen = ([row.score for row in rows if (row.name in SET_ASIDE) == aside] for aside in (False, True))
+    if tuned and unseen:
+        gap = statistics.fmean(unseen) - statistics.fmean(tuned)
+        checks[f"Games set aside against the others {gap:+.2f}, target within {_GAP}"] = abs(gap) <= _GAP
+    if ratios := [ratio for row in rows if (ratio := times_sooner(row))]:
+        whole, first = zip(*ratios, strict=True)
+        text = f"Times sooner than the baseline's whole run, in {len(ratios)} games, {spread(whole, 1)}"
+        checks[f"{text}, target {_TIMES_SOONER}"] = statistics.median(whole) >= _TIMES_SOONER
+        checks[f"Times sooner than it first got there {spread(first, 1)}, target none under 1"] = min(first) >= 1
+    else:
+        checks["No baseline has learned anything, or none was run"] = False
+    for text, is_met in checks.items():
+        print(f"{text}: {verdict(is_met)}")
+    print(f"\n{headline(rows, steps)}")
+    return all(checks.values())
+
+
+def headline(rows: list[Row], steps: int) -> str:
+    text = (
+        f"On {len(rows)} games, {steps:,} steps with no settings take an agent "
+        f"{statistics.fmean(row.score for row in rows):.0%} of the way from random play to a good player."
+    )
+    if compared := [row.baseline for row in rows if row.baseline]:
+        mean = statistics.fmean(min(each["score"], 1) for each in compared)
+        text += (
+            f" PPO with the settings of ML-Agents' examples gets {mean:.0%}"
+            f" of the way in {max(b['steps'] for b in compared):,} steps, on {len(compared)} of them."
+        )
+    return text
+
+
+def _print_table(rows: list[Row]) -> None:
+    print(
+        "| Game | Seeds | Auto | Baseline | Times sooner than its whole run | Than it first got there |\n|" + "---|" * 6
+    )
+    for row in rows:
+        ratios = [f"{ratio:.1f}" for ratio in times_sooner(row) or ()] or ["", ""]
+        baseline = f"{row.baseline['score']:.2f} ({row.baseline['trainer']})" if row.baseline else ""
+        name = f"{row.name} (set aside)" if row.name in SET_ASIDE else row.name
+        cells = [name, str(len(row.runs)), spread([run["score"] for run in row.runs], 2), baseline, *ratios]
+        print(f"| {' | '.join(cells)} |")
+    print()
+
+
+def draw(rows: list[Row], steps: int, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    rows = sorted(rows, key=lambda row: -row.score)
+    figure = Figure(figsize=(10, 3.4), layout="constrained")
+    axes = figure.subplots()
+    means = [statistics.fmean(run["score"] for run in row.runs) for row in rows]
+    axes.bar([x - 0.2 for x in range(len(rows))], means, 0.4, color="#1b6ca8", label=f"learn --auto, {steps:,} steps")
+    for x, row in enumerate(rows):
+        axes.plot([x - 0.2] * len(row.runs), [run["score"] for run in row.runs], "k.", markersize=3)
+    if others := {x + 0.2: row.baseline for x, row in enumerate(rows) if row.baseline}:
+        label = f"PPO with ML-Agents' example settings, {max(b['steps'] for b in others.values()):,} steps"
+        axes.bar(list(others), [b["score"] for b in others.values()], 0.4, color="#d95f02", label=label)
+    axes.axhline(1, color="grey", linewidth=0.6)
+    axes.set_xticks(range(len(rows)), [row.name for row in rows], rotation=35, ha="right")
+    axes.set_yticks([0, 0.5, 1], ["random play", "0.5", "good player"])
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    figure.savefig(path, dpi=100)
