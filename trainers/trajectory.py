@@ -85,8 +85,8 @@ class Trajectory:
             values = [getattr(step, field) for step in steps]
             if field == "action_mask":
                 values = [self._flat_mask(mask) for mask in values]
-            if (given := next((value for value in values if value is not None), None)) is not None:
-                self.columns[name] = np.array([np.zeros_like(given) if v is None else v for v in values], dtype)
+            if (first := next((value for value in values if value is not None), None)) is not None:
+                self.columns[name] = np.array([np.zeros_like(first) if v is None else v for v in values], dtype)
 
     @classmethod
     def from_columns(
@@ -200,7 +200,7 @@ class TrajectoryBatch:
             trajectory = Trajectory.__new__(Trajectory)
             vars(trajectory).update(self.attributes[index])
             trajectory.frames = [sensor[frames] for sensor in self.frames]
-            trajectory.group_frames = {name: held[frames] for name, held in self.group_frames.items()}
+            trajectory.group_frames = {name: mates[frames] for name, mates in self.group_frames.items()}
             trajectory.columns = {name: column[start:end] for name, column in self.columns.items()}
             yield trajectory
             start = end

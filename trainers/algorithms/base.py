@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from trainers.algorithms.optimizer import FlatAdam
 from trainers.errors import SettingsError
 from trainers.networks.actor import Actor
 from trainers.networks.spec import NetworkSpec
+from trainers.networks.weights import to_tensor
 from trainers.policy.checkpoint import load_policy_state, policy_state
 from trainers.policy.policy import Brain, Policy
 from trainers.settings import TrainerSettings
 from trainers.settings.hyperparameters import HYPERPARAMETERS, Hyperparameters
 from trainers.trajectory import Trajectory
+
+if TYPE_CHECKING:
+    from trainers.algorithms.bc.regularizer import BCRegularizer
+    from trainers.algorithms.signals.combined import RewardSignals
 
 FINAL_LEARNING_RATE = 1e-10
 
@@ -28,6 +34,11 @@ Terms = dict[str, Tensor]  # The same, of one minibatch and still on the device.
 
 def scheduled(schedule: str | None, start: float, end: float, step: int, max_steps: int) -> float:
     return end + (start - end) * (1 - min(step, max_steps) / max_steps) if schedule == "linear" else start
+
+
+def merged(stages: Iterable[Stats]) -> Stats:
+    """Run these stages of an update to their end."""
+    return {tag: value for stats in stages for tag, value in stats.items()}
 
 
 class Learner:
@@ -41,8 +52,6 @@ class Learner:
     TANH_ACTIONS: ClassVar[bool | None] = None
     # A run that raises `policy.version` by less ends with a warning.
     FEWEST_UPDATES: ClassVar[int] = 5
-    # An update gets this many threads however small the actor is, if the games leave the cores.
-    FEWEST_THREADS: ClassVar[int] = 1
 
     def __init__(
         self,
@@ -54,6 +63,8 @@ class Learner:
         acts_like: type[Learner] | None = None,
     ) -> None:
         self.settings, self.device = self.settings_of(config), torch.device(device)
+        self.hyperparameters: Any = self.settings.hyperparameters
+        self.sequence_length = self.settings.network_settings.sequence_length
         kind = acts_like or type(self)
         self.policy = Policy(brain, self.settings, seed, tanh=kind.TANH_ACTIONS, make_actor=kind.make_actor)
         assert isinstance(self.policy.network, Actor)
@@ -77,12 +88,20 @@ class Learner:
 
     @property
     def learning_rate(self) -> float:
-        given = self.settings.hyperparameters
-        return self.scheduled(given.learning_rate_schedule, given.learning_rate, FINAL_LEARNING_RATE)
+        settings = self.hyperparameters
+        return self.scheduled(settings.learning_rate_schedule, settings.learning_rate, FINAL_LEARNING_RATE)
 
     def scheduled(self, schedule: str | None, start: float, end: float) -> float:
         step = self.step if self._schedule_step is None else self._schedule_step
         return scheduled(schedule, start, end, step, self.settings.max_steps)
+
+    def network_inputs(self, sensors: Sequence[np.ndarray]) -> list[Tensor]:
+        """Raw observations as the networks see them now."""
+        return [to_tensor(sensor, self.device) for sensor in self.policy.standardise(sensors)]
+
+    def count_updates(self, count: int = 1) -> None:
+        """The one place that raises `policy.version`. Workers get new weights only under a new version."""
+        self.policy.version += count
 
     def state_dict(self) -> dict[str, Any]:
         return {"step": self.step, "policy": policy_state(self.policy), "rng": self.rng.bit_generator.state}
@@ -108,6 +127,11 @@ class Trainer(Learner, ABC):
     HYPERPARAMETERS: ClassVar[type[Hyperparameters]] = Hyperparameters
     # With `threaded`, the loop replaces this: how much the games have played since the update began.
     rows_played: Callable[[], int] = staticmethod(lambda: 0)
+    # OnPolicyTrainer and OffPolicyTrainer hold these parts; see parts.py.
+    critic: Any
+    optimizers: dict[str, FlatAdam]
+    signals: RewardSignals
+    demonstrator: BCRegularizer
 
     @classmethod
     def settings_of(cls, config: TrainerSettings | Mapping[str, Any] | None) -> TrainerSettings:
@@ -122,6 +146,14 @@ class Trainer(Learner, ABC):
                 f"{cls.__name__} cannot train with the settings of trainer_type {settings.trainer_type}."
             )
         return settings
+
+    def make_critic(self, signals: list[str]) -> Any:
+        """One torch module with every network but the actor, in any shape. `signals` name the rewards."""
+        raise NotImplementedError(f"{type(self).__name__} must write make_critic.")
+
+    def make_optimizers(self) -> dict[str, FlatAdam]:
+        """By name. The one that holds the actor's weights is called "actor" or "shared"."""
+        return {"actor": FlatAdam(self.actor.parameters()), "critic": FlatAdam(self.critic.parameters())}
 
     @abstractmethod
     def process_trajectory(self, trajectory: Trajectory) -> None:
@@ -154,9 +186,3 @@ class Trainer(Learner, ABC):
     def update_in_stages(self) -> Iterator[Stats]:
         """`update` as a generator of statistics. The games wait until the first `yield`, and play during the rest."""
         yield self.update()
-
-    def start_update(self) -> Callable[[], Stats]:
-        """Do the first of those stages, and give a function that does the rest."""
-        stages = self.update_in_stages()
-        first = next(stages, {})
-        return lambda: first | {tag: value for stats in stages for tag, value in stats.items()}

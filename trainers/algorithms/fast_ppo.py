@@ -10,7 +10,7 @@ import torch
 
 from trainers.algorithms.base import Stats
 from trainers.algorithms.on_policy import SIGNAL_REWARDS
-from trainers.algorithms.poca import POCATrainer
+from trainers.algorithms.poca import GroupValues
 from trainers.algorithms.ppo import ADVANTAGES, PPOTrainer
 from trainers.algorithms.returns import ReturnStatistics
 from trainers.buffers import AgentBuffer
@@ -45,22 +45,22 @@ class FastPPOTrainer(PPOTrainer):
         return 2 * super().rows_while_updating()
 
     def learn(self, trajectories: TrajectoryBatch) -> Iterator[Stats]:
-        given = self.hyperparameters
+        settings = self.hyperparameters
         batch, stats = self.prepare(trajectories)
         self._start_from_current_policy(batch)
         # With nothing left to learn, standardised advantages are noise. Following it would ruin a good policy.
         rate = self.learning_rate * self._rate_share * min(self.advantage_deviation / _ADVANTAGES_OF_NOTE, 1)
         kl, epochs = 0.0, 0
-        while epochs < given.num_epoch and (epochs < _LEAST_EPOCHS or self.rows_played() <= given.buffer_size):
+        while epochs < settings.num_epoch and (epochs < _LEAST_EPOCHS or self.rows_played() <= settings.buffer_size):
             if "critic" in self.optimizers:
                 stats |= self.train("critic", batch, 1)
-            if kl <= 2 * given.target_kl:
+            if kl <= 2 * settings.target_kl:
                 stats |= self._train_actor(batch, rate)
                 kl = stats["Policy/Approx KL"]
             epochs += 1
-        if kl > 2 * given.target_kl:
+        if kl > 2 * settings.target_kl:
             self._rate_share = max(self._rate_share / _RATE_FACTOR, _LEAST_RATE_SHARE)
-        elif kl < given.target_kl / 2:
+        elif kl < settings.target_kl / 2:
             self._rate_share = min(self._rate_share * _RATE_FACTOR, 1)
         yield stats | self.returns.statistics() | {"Policy/Learning Rate": rate, "Policy/Epochs": epochs}
 
@@ -70,8 +70,8 @@ class FastPPOTrainer(PPOTrainer):
         each = np.split(rewards.sum(axis=1), trajectories.lengths.cumsum()[:-1])
         ended = trajectories.last(AgentBuffer.DONES, AgentBuffer.MAX_STEP)
         dones = trajectories.last(AgentBuffer.DONES).tolist()
-        for attributes, paid, has_ended, done in zip(trajectories.attributes, each, ended, dones, strict=True):
-            self.returns.add(attributes["agent_id"], paid, attributes["starts_episode"], has_ended, done)
+        for attributes, own, has_ended, done in zip(trajectories.attributes, each, ended, dones, strict=True):
+            self.returns.add(attributes["agent_id"], own, attributes["starts_episode"], has_ended, done)
         trajectories.columns[SIGNAL_REWARDS] = rewards / np.float32(self.returns.scale)
         self.signals.gammas[self.signals.main_column] = self.returns.gamma
         batch, stats = super().prepare(trajectories)
@@ -117,7 +117,8 @@ class FastPPOTrainer(PPOTrainer):
         batch[AgentBuffer.ACTION_PROBS] = log_probs
 
 
-class FastPOCATrainer(FastPPOTrainer, POCATrainer):
+class FastPOCATrainer(FastPPOTrainer):
     """The same update, with POCA's critic."""
 
     HYPERPARAMETERS = FastPOCAHyperparameters
+    VALUES = GroupValues

@@ -1,7 +1,8 @@
 """Soft actor-critic for few steps and one core: n-step returns, scaled rewards, and layer-normalised critics.
 
 It follows Haarnoja et al. (2018) without a value network. As the policy is updated less often than the critics
-(Fujimoto et al., 2018), and its entropy is left out of their targets, a step costs about half as much.
+(Fujimoto et al., 2018), and its entropy is left out of their targets, a step costs about half as much. Images and
+entities are encoded once, by the actor's encoders, which the critics' loss trains (Yarats et al., 2021).
 """
 
 from __future__ import annotations
@@ -16,56 +17,49 @@ import torch
 from torch import Tensor, nn
 
 from trainers.algorithms.base import Stats, Terms
+from trainers.algorithms.losses import fast_sac as losses
+from trainers.algorithms.losses.common import action_features
 from trainers.algorithms.off_policy import OffPolicyTrainer
 from trainers.algorithms.optimizer import FlatAdam
 from trainers.algorithms.returns import ReturnStatistics
-from trainers.algorithms.signals.combined import EXTRINSIC, paid_by_game
+from trainers.algorithms.signals.combined import game_rewards
 from trainers.buffers import AgentBuffer
-from trainers.buffers.trajectory_replay import DISCOUNTS, NEXT_ACTION_MASK
-from trainers.errors import SettingsError
 from trainers.networks.actor import Actor
-from trainers.networks.backprop import DenseActor, QEnsemble
-from trainers.networks.spec import FORBIDDEN_LOGIT, NetworkSpec
+from trainers.networks.bodies import Perception, detached
+from trainers.networks.critics import QEnsemble
+from trainers.networks.distributions import SoftPolicy, soft_policy
+from trainers.networks.spec import NetworkSpec
 from trainers.networks.weights import to_tensor
 from trainers.settings.hyperparameters import FastSACHyperparameters
 from trainers.trajectory import Trajectory, TrajectoryBatch
 
 _CRITICS, _POLICY_DELAY = 2, 2
-_MINIBATCHES_IN_A_SAMPLE = 16  # Drawing from the buffer costs by the call more than by the row.
-_LOG_STD_RANGE = (-5.0, 1.0)
+_MINIBATCHES_AT_ONCE = 8  # Drawing them and computing their targets costs by the call more than by the row.
 # These are in units of scaled returns. The highest alpha lets entropy fall below its target where it costs much.
 _LEAST_ALPHA, _MOST_ALPHA, _ALPHA_RATE = 1e-6, 0.002, 0.005
 # Exploration starts wide, and narrows by a factor of e in so many gradient steps.
 _EARLY_ALPHA, _EARLY_STEPS = 0.3, 1000
 _EARLY_DISCRETE_ALPHA, _EARLY_ENTROPY_SHARE, _EARLY_DISCRETE_STEPS = 0.1, 0.7, 3000
 _STEPS_AS_A_GRADIENT_STEP = 8
-_CROSS_ENTROPY_WEIGHT = 0.0005
-# Two critics' gradients differ by 0 if they are equal, and by 1 if they are unrelated.
-_DISAGREEMENT_RANGE, _ACTION_PENALTY, _ACTION_PENALTY_STEPS = (0.75, 0.95), 8.0, 30_000
 _STEPS_TO_SLOW_DOWN, _LEAST_RATE_SHARE = 30_000, 0.2
 
 
 class Minibatch(NamedTuple):
-    obs: Tensor  # [N, size]: all sensors, normalised.
-    obs_and_action: Tensor  # The same, then the continuous action.
-    taken: Tensor  # [N, outputs]: 1 for each output of the critic that adds up to Q of the action.
-    forbidden: Tensor  # [N, sum of branches]
-    rewards: Tensor  # [N]: scaled, and summed over up to n steps.
-    discounts: Tensor  # [N]: of what follows those steps; 0 if nothing does.
-    next_obs: Tensor
-    next_forbidden: Tensor
-    noise: Tensor  # [N, 2, continuous], standard normal.
+    obs: list[Tensor]  # One for each sensor, normalised.
+    forbidden: Tensor | None  # [N, sum of branches]
+    continuous: Tensor | None  # [N, continuous], after the tanh.
+    choices: Tensor | None  # [N, sum of branches], 1 for each that was made.
+    targets: Tensor  # [N]
 
 
 class TwinCritic(nn.Module):
-    """Q is the first output plus, for each branch, the output of the choice that was made."""
+    """Two Q networks on the actor's encodings, their targets, and the entropy coefficients."""
 
-    log_alpha: Tensor  # The entropy coefficients of the continuous actions, and of the choices.
+    log_alpha: Tensor  # Of the continuous actions, and of the choices.
 
-    def __init__(self, spec: NetworkSpec, hidden_units: int) -> None:
+    def __init__(self, spec: NetworkSpec, perceived_size: int, hidden_units: int) -> None:
         super().__init__()
-        inputs = sum(size for (size,) in spec.sensors) + spec.continuous
-        self.q = QEnsemble(_CRITICS, inputs, [hidden_units] * 2, 1 + sum(spec.branches))
+        self.q = QEnsemble(_CRITICS, perceived_size + spec.continuous, [hidden_units] * 2, 1 + sum(spec.branches))
         self.target = copy.deepcopy(self.q)
         self.register_buffer("log_alpha", torch.tensor([_EARLY_ALPHA, _MOST_ALPHA]).log())
 
@@ -73,15 +67,9 @@ class TwinCritic(nn.Module):
 class FastSACTrainer(OffPolicyTrainer):
     HYPERPARAMETERS = FastSACHyperparameters
     TANH_ACTIONS = True
-    FEWEST_THREADS = _CRITICS
 
     @classmethod
     def make_actor(cls, spec: NetworkSpec) -> Actor:
-        if spec.goals or any(len(shape) != 1 for shape in spec.sensors):
-            raise SettingsError(
-                "fast_sac takes only vectors and rays, and goals only with goal_conditioning_type: none.\n"
-                "Fix: use trainer_type auto or fast_ppo."
-            )
         actor = Actor(spec)
         with torch.no_grad():
             for head in filter(None, [actor.mean, actor.log_std_head, actor.logits]):
@@ -92,12 +80,10 @@ class FastSACTrainer(OffPolicyTrainer):
 
     def _build(self) -> None:
         super()._build()
-        given, spec = self.hyperparameters, self.actor.spec
-        self.returns = ReturnStatistics(self.settings.reward_signals[EXTRINSIC].gamma, given.adaptive_gamma)
+        self.returns = ReturnStatistics(
+            self.signals.gammas[self.signals.main_column], self.hyperparameters.adaptive_gamma
+        )
         self.gradient_steps = 0
-        self._dense_actor = DenseActor(self.actor)
-        self._gradients = {part: optimizer.gradient_views() for part, optimizer in self.optimizers.items()}
-        self._first_outputs = np.array([1 + branch.start for branch in spec.branch_slices], int)
 
     @property
     def learning_rate(self) -> float:
@@ -106,135 +92,98 @@ class FastSACTrainer(OffPolicyTrainer):
         return super().learning_rate * max(share, _LEAST_RATE_SHARE)
 
     def make_critic(self, signals: list[str]) -> TwinCritic:
-        return TwinCritic(self.actor.spec, self.hyperparameters.critic_hidden_units)
+        return TwinCritic(self.actor.spec, self.actor.body.perceived_size, self.hyperparameters.critic_hidden_units)
 
     def make_optimizers(self) -> dict[str, FlatAdam]:
-        return {"actor": FlatAdam(self.actor.parameters()), "critic": FlatAdam(self.critic.q.parameters())}
+        encoders = self.actor.body.encoder_parameters()
+        own = [parameter for parameter in self.actor.parameters() if parameter not in set(encoders)]
+        return {"actor": FlatAdam(own), "critic": FlatAdam([*self.critic.q.parameters(), *encoders])}
 
     def target_networks(self) -> list[tuple[nn.Module, nn.Module]]:
         return [(self.critic.target, self.critic.q)]
 
     def process_trajectory(self, trajectory: Trajectory) -> None:
         super().process_trajectory(trajectory)
-        rewards = paid_by_game(TrajectoryBatch.of([trajectory]))
+        rewards = game_rewards(TrajectoryBatch.of([trajectory]))
         has_ended = trajectory.episode is not None
         self.returns.add(trajectory.agent_id, rewards, trajectory.starts_episode, has_ended, trajectory.done_reached)
 
-    @torch.inference_mode()
     def take_steps(self, count: int, learning_rate: float) -> tuple[list[Terms], Stats]:
-        history = []
-        for start in range(0, count, _MINIBATCHES_IN_A_SAMPLE):
+        history, critic, actor = [], self.optimizers["critic"], self.optimizers["actor"]
+        for start in range(0, count, _MINIBATCHES_AT_ONCE):
             lowest, highest = self._log_alpha_range()
-            for batch in self.minibatches(min(count - start, _MINIBATCHES_IN_A_SAMPLE)):
-                gradient, errors = self.critic_gradient(batch)
-                self.optimizers["critic"].step(gradient, learning_rate)
+            for batch in self.minibatches(min(count - start, _MINIBATCHES_AT_ONCE)):
+                perception = self.actor.body.perceive(batch.obs)
+                outputs = self.critic.q(perception.parts, batch.continuous)
+                q = losses.q_of(outputs, batch.choices)
+                critic.step(critic.gradient(losses.critic_loss(q, batch.targets)), learning_rate)
                 self.gradient_steps += 1
                 if self.gradient_steps % _POLICY_DELAY == 0:
-                    gradient, excess_entropies = self.actor_gradient(batch)
-                    self.optimizers["actor"].step(gradient, learning_rate)
+                    loss, excess_entropies = self.actor_loss(batch, detached(perception), outputs.detach())
+                    actor.step(actor.gradient(loss), learning_rate)
                     self.critic.log_alpha.sub_(excess_entropies.clamp(-1, 1), alpha=_ALPHA_RATE).clamp_(lowest, highest)
                     self.update_targets()
-            history.append({"Losses/Q1 Loss": errors[0].square().mean(), "Losses/Q2 Loss": errors[1].square().mean()})
+            first, second = (q.detach() - batch.targets).square().mean(1)
+            history.append({"Losses/Q1 Loss": first, "Losses/Q2 Loss": second})
         return history, {}
 
-    def critic_gradient(self, batch: Minibatch) -> tuple[Tensor, Tensor]:
-        """(the gradient of half the squared errors of Q, those errors [critics, N])."""
-        size = self.actor.spec.continuous
-        outputs, _ = self._dense_actor.run(batch.next_obs)
-        inputs = batch.next_obs
-        if size:
-            action, _, _ = _sample(outputs, batch.noise[:, 0])
-            inputs = torch.cat([inputs, action], 1)
-        next_values, _ = self.critic.target.run(inputs)
-        next_q = _expected_q(next_values, self._probabilities(outputs[:, 2 * size :], batch.next_forbidden))
-        target = torch.addcmul(batch.rewards, batch.discounts, next_q.amin(0))
+    @torch.no_grad()
+    def minibatches(self, count: int) -> list[Minibatch]:
+        settings, columns = self.hyperparameters, self.buffer.ring.columns
+        # An early end is often the late result of a mistake, which longer returns trace back sooner.
+        n_step = settings.n_step if self.returns.ends_early else settings.n_step_without_ends
+        windows = self.buffer.windows(count * settings.batch_size, n_step, settings.recency)
+        rewards = columns[AgentBuffer.REWARDS][windows.rows[:, :-1]] / np.float32(self.returns.scale)
+        sums, discounts = windows.discounted(rewards, columns[AgentBuffer.DONES], self.returns.gamma)
 
-        values, layers = self.critic.q.run(batch.obs_and_action)
-        errors = (values * batch.taken.T).sum(1) - target
-        gradient, views = self._gradients["critic"]
-        self.critic.q.backward(errors[:, None] * batch.taken.T / len(target), layers, views)
-        return gradient, errors
+        next_obs, next_forbidden = self._states(windows.rows[:, -1])
+        perception = self.actor.body.perceive(next_obs)
+        policy, _ = self._policy(perception, next_forbidden)
+        outputs = self.critic.target(perception.parts, policy.continuous)
+        targets = losses.td_target(to_tensor(sums, self.device), to_tensor(discounts, self.device), outputs, policy)
 
-    def actor_gradient(self, batch: Minibatch) -> tuple[Tensor, Tensor]:
-        """(the gradient of the policy's loss, how far its two entropies are above their targets).
+        obs, forbidden = self._states(windows.rows[:, 0])
+        others = [forbidden, *self._actions(columns[AgentBuffer.ACTIONS_PRE][windows.rows[:, 0]]), targets]
+        sensors = zip(*(sensor.chunk(count) for sensor in obs), strict=True)
+        parts = [[None] * count if column is None else column.chunk(count) for column in others]
+        return [Minibatch(list(own), *rest) for own, *rest in zip(sensors, *parts, strict=True)]
 
-        The loss is alpha * log-probability - Q, where Q is the critics' mean: of a fresh sample for continuous
-        actions, and its mean over the choices for each branch. The latter has no gradient once the policy is sure,
-        so a little of the cross-entropy to softmax(Q / alpha) is added. So is `action_penalty` * action² / 2.
+    def actor_loss(self, batch: Minibatch, perception: Perception, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """(the loss, how far the policy's two entropies are above their targets).
+
+        `outputs` are the critics' for the continuous actions that were taken, and so serve if there are none.
         """
-        spec, given, size = self.actor.spec, self.hyperparameters, self.actor.spec.continuous
+        spec, settings = self.actor.spec, self.hyperparameters
         alpha, discrete_alpha = self.critic.log_alpha.exp()
-        outputs, trace = self._dense_actor.run(batch.obs)
-        inputs, d_outputs, excess = batch.obs, [], torch.zeros_like(self.critic.log_alpha)
-        if size:
-            action, log_std, offset = _sample(outputs, batch.noise[:, 1])
-            inputs = torch.cat([inputs, action], 1)
-        values, layers = self.critic.q.run(inputs)
-        probabilities = self._probabilities(outputs[:, 2 * size :], batch.forbidden)
-        if size:
-            d_values = torch.full_like(values[:, :1], 1 / _CRITICS)
-            if spec.branches:
-                d_values = torch.cat([d_values, d_values * probabilities.T], 1)
-            by_critic = self.critic.q.input_gradient(d_values, layers, size)
-            d_action = by_critic.sum(0) - action_penalty(by_critic, self.gradient_steps) * action
-            slope = 1 - action.square()  # Of tanh.
-            d_mean = 2 * alpha * action - d_action * slope
-            d_log_std = d_mean * offset - alpha
-            # Beyond its range, log_std gets only the gradient that leads back.
-            beyond = outputs[:, size : 2 * size] - log_std
-            d_outputs += [d_mean, d_log_std.masked_fill_(d_log_std * beyond < 0, 0)]
+        policy, log_std = self._policy(perception, batch.forbidden)
+        terms, excess = [], torch.zeros_like(self.critic.log_alpha)
+        if (actions := policy.continuous) is not None:
+            copies = actions.detach().expand(_CRITICS, -1, -1).requires_grad_()  # Each critic's slope is needed.
+            outputs = self.critic.q(perception.parts, copies)
+            (slopes,) = torch.autograd.grad(losses.q_of(outputs, policy.probabilities).sum(), copies)
+            terms += [
+                losses.continuous_loss(actions, slopes, self.gradient_steps),
+                -alpha * policy.entropies[:, 0].mean(),
+            ]
             # A Gaussian of the deviation that a sample has after the tanh would have this entropy, less a constant.
-            excess[0] = 2 * ((log_std + (slope + 1e-6).log()).mean() - math.log(given.target_deviation))
+            log_deviation = log_std.detach() + (1 + 1e-6 - actions.detach().square()).log()
+            excess[0] = 2 * (log_deviation.mean() - math.log(settings.target_deviation))
         if spec.branches:
-            advantages = values[:, 1:].mean(0).T
-            weighted = probabilities * advantages + discrete_alpha * torch.special.entr(probabilities)
-            totals = torch.cat([w.sum(1, keepdim=True).expand_as(w) for w in weighted.split(spec.branches, 1)], 1)
-            best = self._probabilities(advantages / discrete_alpha, batch.forbidden)
-            d_outputs.append(probabilities * totals - weighted + _CROSS_ENTROPY_WEIGHT * (probabilities - best))
-            entropy = torch.special.entr(probabilities).sum(1).mean()
-            most = sum(map(math.log, spec.branches)) or 1
+            advantages = outputs.detach()[:, :, 1:].mean(0)
+            terms.append(losses.discrete_loss(policy, advantages, discrete_alpha, spec, batch.forbidden))
+            share = policy.entropies.detach()[:, 1:].sum(1).mean() / (sum(map(math.log, spec.branches)) or 1)
             # Without this, the first safe choice wins before any better one is found, such as standing still.
             early = _EARLY_ENTROPY_SHARE * self._fading(_EARLY_DISCRETE_STEPS)
-            excess[1] = 5 * (entropy / most - given.target_entropy_share - early)
-        gradient, views = self._gradients["actor"]
-        self._dense_actor.backward(torch.cat(d_outputs, 1) / len(outputs), trace, views)
-        return gradient, excess
-
-    def minibatches(self, count: int) -> list[Minibatch]:
-        given, spec = self.hyperparameters, self.actor.spec
-        rows = count * given.batch_size
-        # An early end is often the late result of a mistake, which longer returns trace back sooner.
-        n_step = given.n_step if self.returns.ends_early else given.n_step_without_ends
-        batch = self.buffer.sample_n_step(rows, n_step, self.returns.gamma, given.recency)
-        obs, next_obs = (np.hstack(self.policy.standardise(s), dtype=np.float32) for s in (batch.obs, batch.next_obs))
-        actions = batch[AgentBuffer.ACTIONS_PRE]
-        taken = np.zeros((rows, 1 + sum(spec.branches)), np.float32)
-        taken[:, 0] = 1
-        np.put_along_axis(taken, actions[:, spec.continuous :].astype(int) + self._first_outputs, 1, axis=1)
-        no_branches = np.zeros((rows, 0), bool)
-        columns = [
-            obs,
-            np.hstack([obs, np.tanh(actions[:, : spec.continuous])]),
-            taken,
-            batch.get(AgentBuffer.ACTION_MASK, no_branches),
-            (batch[AgentBuffer.REWARDS] / self.returns.scale).astype(np.float32),
-            batch[DISCOUNTS],
-            next_obs,
-            batch.get(NEXT_ACTION_MASK, no_branches),
-            self.rng.standard_normal((rows, 2, spec.continuous), np.float32),
-        ]
-        parts = (to_tensor(column, self.device).split(given.batch_size) for column in columns)
-        return [Minibatch(*each) for each in zip(*parts, strict=True)]
+            excess[1] = 5 * (share - settings.target_entropy_share - early)
+        return sum(terms[1:], terms[0]), excess
 
     @torch.no_grad()
     def estimate_values(self, trajectory: Trajectory) -> np.ndarray:
         """Q of the actions that were taken."""
-        size, actions = self.actor.spec.continuous, trajectory.columns[AgentBuffer.ACTIONS_PRE]
-        obs = np.hstack(self.policy.standardise(trajectory.frames))[:-1]
-        inputs = np.hstack([obs, np.tanh(actions[:, :size])], dtype=np.float32)
-        outputs = self.critic.q.run(to_tensor(inputs, self.device))[0].mean(0).T.cpu().numpy()
-        chosen = np.take_along_axis(outputs, actions[:, size:].astype(int) + self._first_outputs, axis=1)
-        return (outputs[:, 0] + chosen.sum(axis=1)) * self.returns.scale
+        perception = self.actor.body.perceive(self.network_inputs([sensor[:-1] for sensor in trajectory.frames]))
+        continuous, choices = self._actions(trajectory.columns[AgentBuffer.ACTIONS_PRE])
+        q = losses.q_of(self.critic.q(perception.parts, continuous), choices)
+        return q.mean(0).cpu().numpy() * self.returns.scale
 
     def statistics(self) -> Stats:
         continuous, discrete = self.critic.log_alpha.exp().tolist()
@@ -253,6 +202,25 @@ class FastSACTrainer(OffPolicyTrainer):
         self.returns.load_state_dict(state.get("returns", {}))
         self.gradient_steps = state.get("gradient_steps", 0)
 
+    def _states(self, rows: np.ndarray) -> tuple[list[Tensor], Tensor | None]:
+        """(the observations, the action masks) in these rows of the store."""
+        masks = self.buffer.ring.columns.get(AgentBuffer.ACTION_MASK)
+        forbidden = None if masks is None else to_tensor(masks[rows], self.device)
+        return self.network_inputs(self.buffer.observations(rows)), forbidden
+
+    def _actions(self, samples: np.ndarray) -> tuple[Tensor | None, Tensor | None]:
+        """(the continuous actions, the choices) as the critics take them."""
+        size, branches = self.actor.spec.continuous, self.actor.spec.branches
+        features = action_features(to_tensor(samples, self.device), size, branches)
+        return features[:, :size].tanh() if size else None, features[:, size:] if branches else None
+
+    def _policy(self, perception: Perception, forbidden: Tensor | None) -> tuple[SoftPolicy, Tensor]:
+        """(what the actor would do now, the log of its deviation)."""
+        spec, features = self.actor.spec, self.actor.body.combine(perception)
+        noise = to_tensor(self.rng.standard_normal((len(features), spec.continuous), np.float32), self.device)
+        heads = self.actor.heads(features)
+        return soft_policy(heads, spec, noise, forbidden), heads.log_std
+
     def _fading(self, period: int) -> float:
         """From 1 towards 0, with the gradient steps. A fast game gets few of those, so its own steps count too."""
         played = (self.step - self.hyperparameters.buffer_init_steps) / _STEPS_AS_A_GRADIENT_STEP
@@ -268,36 +236,3 @@ class FastSACTrainer(OffPolicyTrainer):
         discrete_ceiling = _EARLY_DISCRETE_ALPHA * self._fading(_EARLY_DISCRETE_STEPS)
         bounds = [[floor, _LEAST_ALPHA], [max(floor, _MOST_ALPHA), max(discrete_ceiling, _MOST_ALPHA)]]
         return torch.tensor(bounds, device=self.device).log()
-
-    def _probabilities(self, logits: Tensor, forbidden: Tensor) -> Tensor:
-        """[N, sum of branches]"""
-        if not (branches := self.actor.spec.branches):
-            return logits
-        allowed = logits.masked_fill(forbidden, FORBIDDEN_LOGIT)
-        return torch.cat([branch.softmax(1) for branch in allowed.split(branches, 1)], 1)
-
-
-def action_penalty(by_critic: Tensor, gradient_steps: int) -> Tensor:
-    """How hard to pull continuous actions towards 0, given each critic's gradient by them [2, N, actions].
-
-    Among many observations, a young critic's gradient is mostly noise, and following it drives the actions to their
-    ends. Such noise shows as disagreement, so the pull is as strong as that, and absent where the critics agree.
-    """
-    first, second = by_critic
-    gap, total = (first - second).square().mean().sqrt(), (first + second).square().mean().sqrt()
-    low, high = _DISAGREEMENT_RANGE
-    excess = (gap / (total + 1e-12)).clamp(low, high) - low
-    return _ACTION_PENALTY * math.exp(-gradient_steps / _ACTION_PENALTY_STEPS) * excess * gap
-
-
-def _sample(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """(the action after the tanh, log_std, the sample less its mean)."""
-    size = noise.shape[1]
-    log_std = outputs[:, size : 2 * size].clamp(*_LOG_STD_RANGE)
-    offset = log_std.exp().mul_(noise)
-    return (outputs[:, :size] + offset).tanh_(), log_std, offset
-
-
-def _expected_q(values: Tensor, probabilities: Tensor) -> Tensor:
-    """[critics, N] of values [critics, outputs, N], under the policy's choices."""
-    return values[:, 0] + (values[:, 1:] * probabilities.T).sum(1) if probabilities.numel() else values[:, 0]

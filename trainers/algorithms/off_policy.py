@@ -1,33 +1,40 @@
-"""The base of algorithms that learn from a replay buffer."""
+"""The base of algorithms that learn from an experience store."""
 
 from __future__ import annotations
 
-import math
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trainers.algorithms.base import Stats, Terms
-from trainers.algorithms.gradient import GradientTrainer
+from trainers.algorithms.base import Stats, Terms, Trainer, merged
 from trainers.algorithms.losses.common import mean_of_each
 from trainers.algorithms.optimizer import paired_weights, undone_if_not_finite
-from trainers.algorithms.replay import Replay, UpdateSchedule
-from trainers.buffers import AgentBuffer
+from trainers.algorithms.parts import build_parts, load_parts, parts_state
+from trainers.algorithms.signals.combined import game_rewards
+from trainers.algorithms.values import recorded_memory
+from trainers.buffers import AgentBuffer, PrioritizedReplayBuffer, ReplayBuffer
+from trainers.buffers.store import ExperienceStore
+from trainers.buffers.store_file import FILE_NAME, UNREADABLE, stored_rows, write_store
+from trainers.errors import SettingsError
 from trainers.networks.weights import to_tensor
+from trainers.pacing import ReplayPace
 from trainers.settings.hyperparameters import OffPolicyHyperparameters
+from trainers.system.files import remove
+from trainers.system.memory import reserve_memory
 from trainers.trajectory import Trajectory, TrajectoryBatch
 
-_STEPS_IN_AN_UPDATE = 200  # A longer burst is split, so that Ctrl+C and checkpoints do not wait for it.
-_STEPS_DURING_PLAY = 16  # The last of a burst, and at most half of it. The games get them a round later.
-_THREADED_LAG = 64
-_STEPS_IN_A_ROUND, _MOST_STEPS_OWED = 96, 2000  # With max_steps_per_update.
+logger = logging.getLogger(__name__)
+
+_LEAST_REFILL, _BATCHES_TO_REFILL = 5000, 20
 
 
 class Transitions(NamedTuple):
-    """A sample of the replay buffer as tensors. With an LSTM, its rows are whole sequences, end to end."""
+    """A sample of the store as tensors. With an LSTM, its rows are whole sequences, end to end."""
 
     obs: list[Tensor]  # One for each sensor, normalised.
     next_obs: list[Tensor]
@@ -40,33 +47,37 @@ class Transitions(NamedTuple):
     loss_mask: Tensor | None  # [N]: False on the padding of sequences.
 
 
-class OffPolicyTrainer(GradientTrainer):
+class OffPolicyTrainer(Trainer):
     """A trainer that takes a gradient step on replayed experience for every `steps_per_update` agent steps."""
 
     HYPERPARAMETERS: ClassVar[type[OffPolicyHyperparameters]] = OffPolicyHyperparameters
     FEWEST_UPDATES = 10
 
     def _build(self) -> None:
-        super()._build()
+        build_parts(self)
         self.policy.often_updated = True
         self.buffer = self.make_buffer()
+        self.pace = ReplayPace(self.hyperparameters, self.settings.threaded)
         self._targets = [paired_weights(target, source) for target, source in self.target_networks()]
         self._gammas = torch.tensor(self.signals.gammas, device=self.device)
         self._end_with_episode = to_tensor(self.signals.end_with_episode, self.device)
-        given = self.hyperparameters
-        periods = {"policy": given.steps_per_update, "signals": given.reward_signal_steps_per_update}
-        self._schedules = {name: UpdateSchedule(given.buffer_init_steps, period) for name, period in periods.items()}
-        # The gradient steps that the games must wait for, when the others are taken only as time allows.
-        self._least_steps = UpdateSchedule(given.buffer_init_steps, given.max_steps_per_update or 1)
-        self._follows_clock = self.settings.threaded and given.max_steps_per_update is not None
-        self._saved_schedules: Mapping[str, float] = {}
+        self._refill = 0  # The steps to gather before learning goes on, after a checkpoint without its store.
+        self._saved_pace: Mapping[str, float] = {}
 
     def compute_losses(self, batch: AgentBuffer) -> tuple[dict[str, Tensor], Terms, Tensor]:
         """(a loss by optimizer, terms by TensorBoard tag, temporal-difference errors [N, any] for the priorities)."""
-        raise NotImplementedError(f"{type(self).__name__} must write compute_losses, or else take_steps.")
+        raise NotImplementedError(f"{type(self).__name__} must write compute_losses.")
 
-    def make_buffer(self) -> Replay:
-        return Replay(self, for_signals=bool(self.signals.models))
+    def make_buffer(self) -> ExperienceStore:
+        settings = self.hyperparameters
+        # A step takes two rows at most: its own, and that of the observation that its episode ends on.
+        capacity = max(min(settings.buffer_size, 2 * self.settings.max_steps), self.sequence_length + 1)
+        reserve_memory(self, capacity, 8)  # The priorities are allocated before a row's size is known.
+        ring = ReplayBuffer(capacity)
+        if settings.prioritized_replay:
+            ring = PrioritizedReplayBuffer(capacity, settings.priority_alpha, beta=settings.priority_beta)
+        ring.rng = self.rng  # Checkpoints hold this one.
+        return ExperienceStore(ring, self.sequence_length, keeps_terminal_obs=bool(self.signals.models))
 
     def target_networks(self) -> list[tuple[nn.Module, nn.Module]]:
         """Pairs of (target, source). After each gradient step, a target moves `tau` of the way to its source."""
@@ -82,8 +93,8 @@ class OffPolicyTrainer(GradientTrainer):
 
         has_future = ~(column(AgentBuffer.DONES)[:, None] & self._end_with_episode)
         return Transitions(
-            obs=[to_tensor(sensor, self.device) for sensor in self.policy.standardise(batch.obs)],
-            next_obs=[to_tensor(sensor, self.device) for sensor in self.policy.standardise(batch.next_obs)],
+            obs=self.network_inputs(batch.obs),
+            next_obs=self.network_inputs(batch.next_obs),
             actions=column(AgentBuffer.ACTIONS_PRE),
             rewards=to_tensor(self.signals.of(batch), self.device),
             discounts=self._gammas * has_future,
@@ -94,41 +105,43 @@ class OffPolicyTrainer(GradientTrainer):
         )
 
     def process_trajectory(self, trajectory: Trajectory) -> None:
-        self.buffer.add_trajectory(trajectory)
-        if self.signals.models:
-            self.signals.of_new_experience(TrajectoryBatch.of([trajectory]))
+        if not len(self.buffer):
+            self._reserve_memory(trajectory.bytes_per_step)
+        batch = TrajectoryBatch.of([trajectory])
+        self.buffer.add(
+            trajectory.to_agentbuffer(), self.columns_to_store(batch, self.signals.of_new_experience(batch))
+        )
         self.step += len(trajectory)
 
+    def columns_to_store(self, trajectory: TrajectoryBatch, signal_rewards: np.ndarray) -> dict[str, np.ndarray]:
+        """What the store keeps of one trajectory beside its observations. `signal_rewards` is [steps, signals]."""
+        spec, kept = self.actor.spec, [AgentBuffer.ACTIONS_PRE, AgentBuffer.DONES, AgentBuffer.ACTIONS]
+        columns = {name: trajectory.column(name) for name in kept} | {AgentBuffer.REWARDS: game_rewards(trajectory)}
+        if spec.branches:
+            open_to_all = np.zeros((len(trajectory), sum(spec.branches)), bool)
+            columns[AgentBuffer.ACTION_MASK] = trajectory.columns.get(AgentBuffer.ACTION_MASK, open_to_all)
+        if spec.memory_size:
+            columns[AgentBuffer.MEMORY] = recorded_memory(trajectory, spec.memory_size)
+        return columns
+
     def rows_until_update(self) -> int:
-        least = min(self.hyperparameters.batch_size, self.buffer.ring.capacity)
-        return int(max(least - len(self.buffer), self._schedules["policy"].steps_until_due(self.step)))
+        lacking = 0 if self.buffer.is_full else self.hyperparameters.batch_size - len(self.buffer)
+        return int(max(lacking, self.pace.policy.steps_until_due(self.step)))
 
     def rows_while_updating(self) -> int:
-        if self._follows_clock:
-            is_behind = self._least_steps.due(self.step) > _STEPS_IN_AN_UPDATE
-            return 0 if is_behind else math.ceil(_STEPS_IN_A_ROUND * self.hyperparameters.max_steps_per_update)
-        is_behind = self._schedules["policy"].due(self.step) > _STEPS_IN_AN_UPDATE
-        return 0 if is_behind else math.ceil(_THREADED_LAG * self.hyperparameters.steps_per_update)
+        return self.pace.rows_while_updating(self.step)
 
     def plan_steps(self) -> tuple[int, int]:
         """How many gradient steps this update takes (while the games wait, while they play)."""
-        if self._follows_clock:
-            schedule = self._schedules["policy"]
-            schedule.take(self.step, max(schedule.due(self.step) - _MOST_STEPS_OWED, 0))  # Those are never taken.
-            count = schedule.take(self.step, _STEPS_IN_A_ROUND)
-            self._least_steps.take(self.step, count)
-            return 0, count
-        count = self._schedules["policy"].take(self.step, _STEPS_IN_AN_UPDATE)
-        during_play = min(count // 2, _STEPS_DURING_PLAY)
-        return count - during_play, during_play
+        return self.pace.take(self.step)
 
     def final_update(self) -> Stats | None:
-        if self.rows_until_update() or (self._follows_clock and not self._least_steps.due(self.step)):
+        if self.rows_until_update() or not self.pace.is_owed(self.step):
             return None
-        return self._update_as_at(self._schedules["policy"].last_update_step)
+        return self._update_as_at(self.pace.policy.last_update_step)
 
     def update(self) -> Stats:
-        return self.start_update()()
+        return merged(self.update_in_stages())
 
     def update_in_stages(self) -> Iterator[Stats]:
         if self.rows_until_update():
@@ -143,7 +156,7 @@ class OffPolicyTrainer(GradientTrainer):
                 with undone_if_not_finite(tensors, self.step):
                     terms, cloning = self.take_steps(count, rate)
                 history += terms
-                self.policy.version += count
+                self.count_updates(count)
             yield cloning
         yield {"Policy/Learning Rate": rate} | mean_of_each(history) | self.statistics() | self._train_signals()
 
@@ -151,7 +164,15 @@ class OffPolicyTrainer(GradientTrainer):
         """Gives the terms of each gradient step, and the statistics of cloning."""
         history, cloning = [], {}
         for _ in range(count):
-            history.append(self.gradient_step(self.buffer.sample(self.hyperparameters.batch_size), learning_rate))
+            batch = self.buffer.sample(self.hyperparameters.batch_size)
+            losses, terms, errors = self.compute_losses(batch)
+            gradients = {part: self.optimizers[part].gradient(loss) for part, loss in losses.items()}
+            for part, gradient in gradients.items():
+                self.optimizers[part].step(gradient, learning_rate)
+            self.update_targets()
+            if self.hyperparameters.prioritized_replay:
+                self.buffer.prioritize(batch, errors.detach().abs().mean(1).cpu().numpy())
+            history.append({tag: term.detach() for tag, term in terms.items()})
             cloning = self.demonstrator.update()
         return history, cloning
 
@@ -159,44 +180,52 @@ class OffPolicyTrainer(GradientTrainer):
         for target, source in self._targets:
             target.lerp_(source, self.hyperparameters.tau)
 
-    def gradient_step(self, batch: AgentBuffer, learning_rate: float) -> Terms:
-        losses, terms, errors = self.compute_losses(batch)
-        gradients = {part: self.optimizers[part].gradient(loss) for part, loss in losses.items()}
-        for part, gradient in gradients.items():
-            self.optimizers[part].step(gradient, learning_rate)
-        self.update_targets()
-        if self.hyperparameters.prioritized_replay:
-            self.buffer.prioritize(batch, errors.detach().abs().mean(1).cpu().numpy())
-        return {tag: term.detach() for tag, term in terms.items()}
-
     def state_dict(self) -> dict[str, Any]:
-        steps = {name: schedule.last_update_step for name, schedule in self._schedules.items()}
-        return super().state_dict() | {"buffer": self.buffer.state_dict(), "paces": steps}
+        own = {"buffer": {"rows": max(len(self.buffer), self._refill)}, "paces": self.pace.state_dict()}
+        return super().state_dict() | parts_state(self) | own
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Learning then waits until the buffer has filled again: a few rows would overwrite what was known."""
+        """Learning then waits until the store has filled again: a few rows would overwrite what was known."""
         super().load_state_dict(state)
-        self._saved_schedules = state.get("paces", {})
-        refilled = self.step + self.buffer.load_state_dict(state.get("buffer", {}))
-        self._start_schedules(dict.fromkeys(self._schedules, refilled))
+        load_parts(self, state)
+        settings, self._saved_pace = self.hyperparameters, state.get("paces", {})
+        enough = max(_LEAST_REFILL, _BATCHES_TO_REFILL * settings.batch_size, settings.buffer_init_steps)
+        self._refill = int(min(state.get("buffer", {}).get("rows", 0), enough, self.buffer.ring.capacity))
+        self.pace.load_state_dict(dict.fromkeys(self.pace.state_dict(), self.step + self._refill))
 
     def save_beside(self, folder: Path) -> None:
-        if self.hyperparameters.save_replay_buffer:
-            self.buffer.save(folder)
+        if self.hyperparameters.save_replay_buffer and len(self.buffer):
+            write_store(self.buffer, folder / FILE_NAME)
+        elif self.hyperparameters.save_replay_buffer and not self._refill:
+            remove(folder / FILE_NAME)  # It is of a run that --force has replaced.
 
     def load_beside(self, folder: Path) -> None:
-        if self.hyperparameters.save_replay_buffer and self.buffer.load(folder):
-            self._start_schedules(self._saved_schedules)
+        if not self.hyperparameters.save_replay_buffer:
+            return
+        path, spec = folder / FILE_NAME, self.actor.spec
+        try:
+            for rows in stored_rows(path, self.sequence_length):
+                shapes = [column.shape[1:] for column in (*rows.obs, rows[AgentBuffer.ACTIONS])]
+                if shapes != [*spec.sensors, (spec.continuous + len(spec.branches),)]:
+                    raise ValueError("it is of other sensors or actions")
+                self._reserve_memory(sum(column[0].nbytes for column in rows.values()))
+                self.buffer.append(rows)
+        except SettingsError:
+            raise
+        except UNREADABLE as error:
+            logger.warning("%s cannot be used (%s), so the buffer is filled again before learning.", path, error)
+            self.buffer = self.make_buffer()
+            return
+        logger.info("Loaded %d steps of experience from %s.", len(self.buffer), path)
+        self.pace.load_state_dict(self._saved_pace)
+
+    def _reserve_memory(self, bytes_per_row: int) -> None:
+        reserve_memory(self, min(self.buffer.ring.capacity, self.settings.max_steps), bytes_per_row)
 
     def _train_signals(self) -> Stats:
         if not self.signals.models:
             return {}
-        count = self._schedules["signals"].take(min(self.step, self._schedules["policy"].next_step))
+        count = self.pace.signals.take(min(self.step, self.pace.policy.next_step))
         batches = (self.buffer.sample(self.hyperparameters.batch_size) for _ in range(count))
         unpadded = (batch[batch[AgentBuffer.MASKS]] if AgentBuffer.MASKS in batch else batch for batch in batches)
         return self.signals.learn(unpadded) | self.signals.take_stats()
-
-    def _start_schedules(self, steps: Mapping[str, float]) -> None:
-        for name, step in steps.items():
-            self._schedules[name].start_at(max(step, self.hyperparameters.buffer_init_steps))
-        self._least_steps.start_at(self._schedules["policy"].last_update_step)

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from trainers.algorithms.base import Stats, Terms
-from trainers.algorithms.gradient import GradientTrainer
+from trainers.algorithms.base import Stats, Terms, Trainer, merged
 from trainers.algorithms.losses.common import mean_of_each
 from trainers.algorithms.optimizer import undone_if_not_finite
-from trainers.algorithms.room import require_room
+from trainers.algorithms.parts import build_parts, load_parts, parts_state
 from trainers.buffers import AgentBuffer, FifoReplayBuffer
 from trainers.networks.weights import to_tensor
 from trainers.settings.hyperparameters import OnPolicyHyperparameters
+from trainers.system.memory import reserve_memory
 from trainers.trajectory import Trajectory, TrajectoryBatch
 
 SIGNAL_REWARDS = "signal_rewards"  # A column of the trajectories in an update: [rows, signals], after `strength`.
@@ -28,16 +28,16 @@ _SHARE_WORTH_A_FINAL_UPDATE = 0.1  # Of all steps. A smaller rest adds more nois
 Minibatch = dict[str, Tensor]
 
 
-class OnPolicyTrainer(GradientTrainer):
+class OnPolicyTrainer(Trainer):
     """A trainer that gathers `buffer_size` rows, learns from them, and drops them."""
 
     HYPERPARAMETERS: ClassVar[type[OnPolicyHyperparameters]] = OnPolicyHyperparameters
 
     def _build(self) -> None:
-        super()._build()
+        build_parts(self)
         self.buffer = FifoReplayBuffer()
         self._padded_rows = 0
-        self._has_room = False
+        self._has_reserved_memory = False
 
     @property
     def signal_epochs(self) -> int:
@@ -75,10 +75,10 @@ class OnPolicyTrainer(GradientTrainer):
         return {name: to_tensor(column, self.device) for name, column in batch.items()}
 
     def process_trajectory(self, trajectory: Trajectory) -> None:
-        if not self._has_room:
+        if not self._has_reserved_memory:
             rows = min(self.hyperparameters.buffer_size, self.settings.max_steps)
-            require_room(self, rows, _COPIES_IN_AN_UPDATE * trajectory.bytes_per_step)
-            self._has_room = True
+            reserve_memory(self, rows, _COPIES_IN_AN_UPDATE * trajectory.bytes_per_step)
+            self._has_reserved_memory = True
         self.buffer.add(trajectory.to_agentbuffer())
         self.step += len(trajectory)
         self._padded_rows += math.ceil(len(trajectory) / self.sequence_length) * self.sequence_length
@@ -99,7 +99,7 @@ class OnPolicyTrainer(GradientTrainer):
         """Learn from everything that is waiting, and from `buffers`, each of one trajectory."""
         for buffer in buffers:
             self.buffer.add(buffer)
-        return self.start_update()()
+        return merged(self.update_in_stages())
 
     def update_in_stages(self) -> Iterator[Stats]:
         waiting = []
@@ -112,7 +112,7 @@ class OnPolicyTrainer(GradientTrainer):
         del waiting  # The batch is a copy.
         stages = self.learn(trajectories)
         stats = next(stages) | self.demonstrator.update()
-        self.policy.version += 1
+        self.count_updates()
         yield stats
         yield from stages
         yield self.signals.learn(self._signal_minibatches(trajectories)) | self.signals.take_stats()
@@ -130,7 +130,14 @@ class OnPolicyTrainer(GradientTrainer):
         parts = to_tensor(np.asarray(gradients, np.float32), self.device).split(sizes)
         for optimizer, gradient in zip(self.optimizers.values(), parts, strict=True):
             optimizer.step(gradient, self.learning_rate)
-        self.policy.version += 1
+        self.count_updates()
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | parts_state(self)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        load_parts(self, state)
 
     def _with_rewards(self, buffers: Sequence[AgentBuffer]) -> TrajectoryBatch:
         trajectories = TrajectoryBatch.of_buffers(buffers)

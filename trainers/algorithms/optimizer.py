@@ -67,12 +67,6 @@ class FlatAdam:
         parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         return torch.cat([part.reshape(-1) for part in parts])
 
-    def gradient_views(self) -> tuple[Tensor, dict[Tensor, Tensor]]:
-        """(a vector for `step`, the part of it that belongs to each parameter), for gradients written by hand."""
-        gradient = torch.zeros_like(self.vector)
-        parts = gradient.split([parameter.numel() for parameter in self.parameters])
-        return gradient, {p: part.view_as(p) for p, part in zip(self.parameters, parts, strict=True)}
-
     def step(self, gradient: Tensor, learning_rate: float) -> None:
         if self._max_grad_norm is not None:
             gradient = gradient * (self._max_grad_norm / (gradient.norm() + 1e-6)).clamp(max=1)

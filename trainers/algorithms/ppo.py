@@ -3,45 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from trainers.algorithms.base import Stats, Terms
+from trainers.algorithms.estimators import RETURNS, AgentValues, Values, features_of
 from trainers.algorithms.losses.common import masked_mean
-from trainers.algorithms.losses.ppo import approx_kl, clipped_policy_loss, gae, value_loss
+from trainers.algorithms.losses.ppo import approx_kl, clipped_policy_loss, gae
 from trainers.algorithms.on_policy import SIGNAL_REWARDS, Minibatch, OnPolicyTrainer
 from trainers.algorithms.optimizer import FlatAdam
-from trainers.algorithms.values import CriticMemory, in_chunks, recorded_memory, sequence_features
+from trainers.algorithms.values import recorded_memory
 from trainers.buffers import AgentBuffer
-from trainers.networks.bodies import Body
-from trainers.networks.critics import Critic
 from trainers.networks.distributions import evaluate_actions
 from trainers.settings.hyperparameters import OnPolicyHyperparameters, PPOHyperparameters
 from trainers.trajectory import Trajectory, TrajectoryBatch
 
 _FINAL_BETA, _FINAL_EPSILON = 1e-5, 0.1
-ADVANTAGES, RETURNS, CRITIC_MEMORY = "advantages", "returns", "critic_memory"
-
-
-class Estimates(NamedTuple):
-    """The critic's estimates for a batch of trajectories, before it learns from them."""
-
-    values: np.ndarray  # [frames, signals]
-    baselines: np.ndarray | None  # [rows, signals], where advantages are not measured against the values.
-    has_no_future: np.ndarray  # [trajectories]
-    columns: dict[str, np.ndarray]  # What its loss will need.
+ADVANTAGES = "advantages"
 
 
 class PPOTrainer(OnPolicyTrainer):
     HYPERPARAMETERS: ClassVar[type[OnPolicyHyperparameters]] = PPOHyperparameters
+    VALUES: ClassVar[type[Values]] = AgentValues
     advantage_deviation = 0.0  # In the last batch that was prepared, before it was standardised.
 
     def _build(self) -> None:
+        self.values = self.VALUES(self)
         super()._build()
-        self._critic_memory = CriticMemory(is_the_actors=self._shares_body)
 
     @property
     def epsilon(self) -> float:
@@ -52,10 +43,10 @@ class PPOTrainer(OnPolicyTrainer):
         return self.scheduled(self.hyperparameters.beta_schedule, self.hyperparameters.beta, _FINAL_BETA)
 
     def make_critic(self, signals: list[str]) -> Any:
-        return Critic(self.actor.spec, signals, self.actor.body.size if self._shares_body else None)
+        return self.values.make_critic(signals)
 
     def make_optimizers(self) -> dict[str, FlatAdam]:
-        if self._shares_body:
+        if self.values.shares_body:
             return {"shared": FlatAdam([*self.actor.parameters(), *self.critic.parameters()])}
         return super().make_optimizers()
 
@@ -70,7 +61,7 @@ class PPOTrainer(OnPolicyTrainer):
     def prepare(self, trajectories: TrajectoryBatch) -> tuple[AgentBuffer, Stats]:
         """Network inputs, advantages and returns."""
         frames = self.policy.standardise(trajectories.frames)
-        values, baselines, has_no_future, columns = self._estimate(trajectories, frames)
+        values, baselines, has_no_future, columns = self.values.estimate(trajectories, frames)
         ends = has_no_future[:, None] & self.signals.end_with_episode
         last_values = np.where(ends, 0, values[trajectories.final_frames])
         values = values[trajectories.row_frames]
@@ -102,7 +93,7 @@ class PPOTrainer(OnPolicyTrainer):
     def loss(self, part: str, batch: Minibatch) -> tuple[Tensor, Terms]:
         """The loss of the "actor", the "critic" or both when "shared", and its terms by TensorBoard tag."""
         if part == "critic":
-            return self._critic_loss(batch)
+            return self.values.loss(batch)
         loss_mask, old_log_probs = batch.get(AgentBuffer.MASKS), batch[AgentBuffer.ACTION_PROBS]
         features, log_probs, entropy = self._evaluate_actions(batch)
         policy_loss = clipped_policy_loss(log_probs, old_log_probs, batch[ADVANTAGES], self.epsilon, loss_mask)
@@ -110,7 +101,7 @@ class PPOTrainer(OnPolicyTrainer):
         terms = {"Losses/Policy Loss": policy_loss.detach().abs()}
         if part == "actor":
             return loss, terms
-        critic_loss, critic_terms = self._critic_loss(batch, features if self._shares_body else None)
+        critic_loss, critic_terms = self.values.loss(batch, features)
         return loss + critic_loss, terms | critic_terms
 
     @torch.no_grad()
@@ -122,45 +113,15 @@ class PPOTrainer(OnPolicyTrainer):
         divergence, clipped = approx_kl(log_ratio, self.epsilon, sample.get(AgentBuffer.MASKS))
         return {"Policy/Approx KL": divergence.item(), "Policy/Clip Fraction": clipped.item()}
 
-    @torch.no_grad()
     def estimate_values(self, trajectory: Trajectory) -> np.ndarray:
-        sensors = self.policy.standardise(trajectory.frames)
-        features = sequence_features(self.critic.body or self.actor.body, sensors, self.device)
-        return self.critic(features)[:-1, self.signals.main_column].cpu().numpy()
-
-    @property
-    def _shares_body(self) -> bool:
-        return isinstance(self.hyperparameters, PPOHyperparameters) and self.hyperparameters.shared_critic
+        return self.values.of_steps(trajectory)[:, self.signals.main_column]
 
     def _evaluate_actions(self, batch: Minibatch) -> tuple[Tensor, Tensor, Tensor]:
         """(features, log-probabilities of the actions that were taken, entropy) with today's weights."""
-        features = self._features(self.actor.body, batch, AgentBuffer.MEMORY)
+        features = features_of(self.actor.body, batch, AgentBuffer.MEMORY, self.sequence_length)
         taken, forbidden = batch[AgentBuffer.ACTIONS_PRE], batch.get(AgentBuffer.ACTION_MASK)
         return features, *evaluate_actions(self.actor.heads(features), self.actor.spec, taken, forbidden)
-
-    @torch.no_grad()
-    def _estimate(self, trajectories: TrajectoryBatch, frames: list[np.ndarray]) -> Estimates:
-        body = self.critic.body or self.actor.body
-        encoded = in_chunks(body.encode, frames, self.device)
-        features, memory = self._critic_memory.run(body.memory, encoded, trajectories)
-        columns = {} if memory is None else {CRITIC_MEMORY: memory}
-        return Estimates(self.critic(features).cpu().numpy(), None, trajectories.last(AgentBuffer.DONES), columns)
-
-    def _critic_loss(self, batch: Minibatch, features: Tensor | None = None) -> tuple[Tensor, Terms]:
-        if features is None:
-            features = self._features(self.critic.body, batch, CRITIC_MEMORY)
-        term = value_loss(self.critic(features), batch[RETURNS], batch.get(AgentBuffer.MASKS))
-        return 0.5 * term, {"Losses/Value Loss": term.detach()}
 
     def _mean_estimates(self, trajectories: TrajectoryBatch, kind: str, estimates: np.ndarray) -> Stats:
         means = (trajectories.sums(estimates) / trajectories.lengths[:, None]).mean(axis=0).tolist()
         return {f"Policy/{title} {kind} Estimate": mean for title, mean in zip(self.signals.titles, means, strict=True)}
-
-    def _features(self, body: Body, batch: Minibatch, memory: str) -> Tensor:
-        return body.features(self._sensors(batch), self._first_memory(batch, memory), batch.get(AgentBuffer.MASKS))
-
-    def _sensors(self, batch: Minibatch) -> list[Tensor]:
-        return [batch[AgentBuffer.obs_key(index)] for index in range(len(self.actor.spec.sensors))]
-
-    def _first_memory(self, batch: Minibatch, name: str) -> Tensor | None:
-        return batch[name][:: self.sequence_length] if name in batch else None

@@ -17,8 +17,9 @@ from trainers.algorithms.off_policy import OffPolicyTrainer
 from trainers.algorithms.optimizer import FlatAdam
 from trainers.algorithms.values import sequence_features
 from trainers.buffers import AgentBuffer
-from trainers.networks.bodies import Body, Perception
+from trainers.networks.bodies import Body, Perception, detached
 from trainers.networks.critics import Critic, ValueHeads
+from trainers.networks.distributions import soft_policy
 from trainers.networks.spec import NetworkSpec
 from trainers.networks.weights import to_tensor
 from trainers.settings.hyperparameters import SACHyperparameters
@@ -67,22 +68,18 @@ class SACTrainer(OffPolicyTrainer):
         return [(self.critic.target, self.critic.value)]
 
     def compute_losses(self, batch: AgentBuffer) -> tuple[dict[str, Tensor], Terms, Tensor]:
-        noise = self.rng.standard_normal((len(batch), self.actor.spec.continuous), np.float32)
-        return self.losses(batch, to_tensor(noise, self.device))
-
-    def losses(self, batch: AgentBuffer, noise: Tensor) -> tuple[dict[str, Tensor], Terms, Tensor]:
-        """`compute_losses`, given the standard normal noise of the policy's new samples."""
         spec, critic = self.actor.spec, self.critic
+        noise = to_tensor(self.rng.standard_normal((len(batch), spec.continuous), np.float32), self.device)
         obs, next_obs, actions, rewards, discounts, weights, forbidden, memory, loss_mask = self.transitions(batch)
         blank = None if memory is None else torch.zeros_like(memory)  # The critics start each sequence from it.
         alpha = critic.log_alpha.detach().exp()
-        policy = losses.soft_policy(self.actor(obs, memory), spec, noise, forbidden)
+        policy = soft_policy(self.actor(obs, memory), spec, noise, forbidden)
 
         # Q of the actions that were taken, and of those that the policy would take now.
         taken = actions[:, : spec.continuous].tanh() if spec.continuous else None
         seen1, seen2 = critic.q1.body.perceive(obs), critic.q2.body.perceive(obs)
         q1, q2 = critic.q1(seen1, taken, blank), critic.q2(seen2, taken, blank)
-        new_q1 = critic.q1(_detached(seen1), policy.continuous, blank) if spec.continuous else q1.detach()
+        new_q1 = critic.q1(detached(seen1), policy.continuous, blank) if spec.continuous else q1.detach()
         with torch.no_grad():
             new_q2 = critic.q2(seen2, policy.continuous, blank) if spec.continuous else q2
             value_target = losses.value_target(new_q1, new_q2, policy, alpha)
@@ -126,8 +123,3 @@ class SACTrainer(OffPolicyTrainer):
 def _values(critic: Critic, sensors: list[Tensor], memory: Tensor | None) -> Tensor:
     assert critic.body is not None
     return critic(critic.body(sensors, memory)[0])
-
-
-def _detached(perception: Perception) -> Perception:
-    parts, goal = perception
-    return [part.detach() for part in parts], None if goal is None else goal.detach()

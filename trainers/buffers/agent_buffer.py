@@ -71,9 +71,6 @@ class AgentBuffer(SampleBatch):
         """Reorder the rows in place, moving whole sequences."""
         self._columns = self[self._shuffled_rows(sequence_length, rng)]._columns
 
-    def make_mini_batch(self, start: int, end: int) -> Self:
-        return self[start:end]
-
     def minibatches(
         self, batch_size: int, sequence_length: int = 1, rng: np.random.Generator | None = None
     ) -> Iterator[Self]:

@@ -28,10 +28,10 @@ class ReplayBuffer:
         self.capacity = int(capacity)
         self.rng = np.random.default_rng(seed)
         self._columns: dict[str, np.ndarray] = {}
-        self._added = self._sampled = 0
+        self.added = self._sampled = 0  # In rows, since the start.
 
     def __len__(self) -> int:
-        return min(self._added, self.capacity)
+        return min(self.added, self.capacity)
 
     @property
     def columns(self) -> Mapping[str, np.ndarray]:
@@ -45,18 +45,28 @@ class ReplayBuffer:
         if not len(batch):
             return
         if not self._columns:
-            self._columns = {name: np.zeros((self.capacity, *c.shape[1:]), c.dtype) for name, c in columns.items()}
-        given, held = ({name: c.shape[1:] for name, c in each.items()} for each in (columns, self._columns))
-        if given != held:
-            raise ValueError(f"This batch has rows of {given}, but the buffer holds rows of {held}.")
-        rows = (self._added + np.arange(len(batch)))[-self.capacity :] % self.capacity
-        for name, column in columns.items():
+            self.keep_columns_of(SampleBatch(columns))
+        new, own = ({name: c.shape[1:] for name, c in each.items()} for each in (columns, self._columns))
+        if new != own:
+            raise ValueError(f"This batch has rows of {new}, but the buffer holds rows of {own}.")
+        rows = (self.added + np.arange(len(batch)))[-self.capacity :] % self.capacity
+        self.overwrite(rows, SampleBatch(columns)[-self.capacity :])
+        self.added += len(batch)
+
+    def overwrite(self, rows: np.ndarray, batch: SampleBatch) -> None:
+        """Put a batch in these rows of `columns`."""
+        for name, column in batch.items():
             if not np.can_cast(column.dtype, self._columns[name].dtype, "same_kind"):
                 # A first batch of whole-number rewards must not round all the later ones.
                 self._columns[name] = self._columns[name].astype(np.result_type(column, self._columns[name]))
-            self._columns[name][rows] = column[-self.capacity :]
-        self._added += len(batch)
-        self._on_added(rows)
+            self._columns[name][rows] = column
+
+    def keep_columns_of(self, batch: SampleBatch) -> None:
+        """Drop the columns that this batch lacks. Those that it adds, or has in another shape, start as zeros."""
+        own, self._columns = self._columns, {}
+        for name, column in batch.items():
+            fits = name in own and own[name].shape[1:] == column.shape[1:]
+            self._columns[name] = own[name] if fits else np.zeros((self.capacity, *column.shape[1:]), column.dtype)
 
     def sample(self, n: int, beta: float | None = None) -> AgentBuffer:
         """`n` rows; none if the buffer is empty. `beta` overrides that of a prioritized buffer."""
@@ -71,7 +81,7 @@ class ReplayBuffer:
         pass
 
     def stats(self, debug: bool = False) -> dict[str, Any]:
-        stats = {"num_entries": len(self), "added_count": self._added, "sampled_count": self._sampled}
+        stats = {"num_entries": len(self), "added_count": self.added, "sampled_count": self._sampled}
         if debug:
             stats["size_bytes"] = sum(column.nbytes for column in self._columns.values())
         return stats
@@ -81,21 +91,18 @@ class ReplayBuffer:
         rows = self._oldest_first()
         columns = {name: column[rows] for name, column in self._columns.items()}
         rng = self.rng.bit_generator.state
-        return {"version": 1, "columns": columns, "added": self._added, "sampled": self._sampled, "rng": rng}
+        return {"version": 1, "columns": columns, "added": self.added, "sampled": self._sampled, "rng": rng}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """The capacity may differ from the saved buffer's; the newest rows are kept."""
         batch = SampleBatch(state["columns"])
         self._columns, self._sampled = {}, state["sampled"]
-        self._added = state["added"] - len(batch) if len(batch) >= self.capacity else 0
+        self.added = state["added"] - len(batch) if len(batch) >= self.capacity else 0
         self.add(batch)
         self.rng.bit_generator.state = state["rng"]
 
     def _oldest_first(self) -> np.ndarray:
-        return np.arange(self._added - len(self), self._added) % self.capacity
-
-    def _on_added(self, rows: np.ndarray) -> None:
-        pass
+        return np.arange(self.added - len(self), self.added) % self.capacity
 
     def draw(self, n: int, beta: float | None = None) -> tuple[np.ndarray, np.ndarray]:
         """(the rows of `columns` that a sample would have, their weights)."""
@@ -134,7 +141,8 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         if "priorities" in state:
             self._tree[self._oldest_first()] = state["priorities"][-self.capacity :]
 
-    def _on_added(self, rows: np.ndarray) -> None:
+    def overwrite(self, rows: np.ndarray, batch: SampleBatch) -> None:
+        super().overwrite(rows, batch)
         self._tree[rows] = self._highest
 
     def draw(self, n: int, beta: float | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -23,8 +23,8 @@ class SampleBatch:
     WEIGHTS = "weights"
 
     def __init__(self, mapping: Mapping[str, Any] | SampleBatch | None = None, **columns: Any) -> None:
-        given = columns if mapping is None else {**mapping, **columns}
-        self._columns = {name: np.asarray(values) for name, values in given.items()}
+        named = columns if mapping is None else {**mapping, **columns}
+        self._columns = {name: np.asarray(values) for name, values in named.items()}
         lengths = {column.shape[:1] for column in self._columns.values()}
         if len(lengths) > 1 or () in lengths:
             shapes = {name: column.shape for name, column in self._columns.items()}
@@ -113,6 +113,3 @@ class MultiAgentBatch:
 
     def env_steps(self) -> int:
         return self.count
-
-    def agent_steps(self) -> int:
-        return sum(map(len, self.batches_by_behavior.values()))

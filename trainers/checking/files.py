@@ -88,7 +88,7 @@ def _check_build(options: RunOptions, written: Block, report: Report) -> None:
 def _check_device(name: str | None, line: Line | None, report: Report) -> None:
     if name in (None, "cpu"):  # Torch is too slow to load for every file.
         return
-    from trainers.algorithms.hardware import choose_device
+    from trainers.system.devices import choose_device
 
     try:
         choose_device(name)

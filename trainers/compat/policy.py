@@ -22,6 +22,7 @@ from trainers.networks.spec import CONVOLUTIONS, NetworkSpec, Weights
 from trainers.policy.checkpoint import policy_state, shapes_of
 from trainers.policy.policy import Policy
 from trainers.settings import TrainerSettings
+from trainers.settings.hyperparameters import samples_with_tanh
 
 logger = logging.getLogger(__name__)
 
@@ -102,7 +103,9 @@ def _blank_policy(sensors: Sensors, actions: ActionSpec, settings: TrainerSettin
     specs = [observation_spec(shape, goal=index in sensors.goals) for index, shape in enumerate(sensors.shapes)]
     spaces = BehaviorSpaces.of(BehaviorSpec(specs, actions))
     try:
-        spec = NetworkSpec.of(sensors.shapes, spaces, settings.network_settings, settings.hyperparameters.USES_TANH)
+        spec = NetworkSpec.of(
+            sensors.shapes, spaces, settings.network_settings, samples_with_tanh(settings.hyperparameters)
+        )
     except SettingsError:
         return None
     policy = Policy(spaces, settings, network=blank_actor(spec))

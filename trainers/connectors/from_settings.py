@@ -24,6 +24,7 @@ from trainers.connectors.registry import connector_class, get_connector, registe
 from trainers.connectors.views import FrameStackAgentConnector, PrevActionAgentConnector, ViewRequirementAgentConnector
 from trainers.errors import ConnectorError
 from trainers.settings import TrainerSettings
+from trainers.settings.hyperparameters import samples_with_tanh
 from trainers.system.imports import import_module, import_object, is_import_path
 
 Config = TrainerSettings | Mapping[str, Any] | None
@@ -90,7 +91,7 @@ def get_action_connectors_from_config(
     listed = _listed(ctx, settings, ActionConnector)
     leaves = [] if ctx.action_space is None else leaf_spaces(ctx.action_space)
     boxes = [leaf for leaf in leaves if is_continuous(leaf)]
-    tanh = settings.hyperparameters.USES_TANH if tanh is None else tanh
+    tanh = samples_with_tanh(settings.hyperparameters) if tanh is None else tanh
     squash = TanhActionsConnector if tanh else SquashActionsConnector
     needed: list[ActionConnector] = [squash(ctx)] if boxes else []
     if any((box.low != -1).any() or (box.high != 1).any() for box in boxes):

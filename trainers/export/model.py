@@ -21,7 +21,7 @@ from trainers.export.metadata import METADATA_KEY, ModelMetadata
 from trainers.export.packages import BARRACUDA, LAST_LEGACY_PACKAGE, LEGACY, PACKAGE_KEY
 from trainers.networks.graph import INT64, Graph, Value
 from trainers.networks.onnx_messages import ModelProto
-from trainers.networks.spec import FORBIDDEN_LOGIT, Heads, Weights
+from trainers.networks.spec import Heads, Weights, mask_logits
 from trainers.system.files import write_atomically
 
 if TYPE_CHECKING:
@@ -156,7 +156,7 @@ def _build(policy: Policy, weights: Weights, shapes: list[tuple[int, ...]], pack
         # A connector that changes discrete actions cannot be exported either, so each is asked all the same.
         scratch = Graph()
         policy.action_connectors.to_onnx(scratch, scratch.input("none", [0]))
-    logits = None if masks is None else heads.logits * masks + (masks * -1 + 1) * FORBIDDEN_LOGIT
+    logits = None if masks is None else mask_logits(heads.logits, masks * -1 + 1)
     if legacy:
         add_legacy_outputs(graph, spec, continuous, logits)
     elif logits is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,9 +16,19 @@ from trainers.networks.layers import ATTENTION_WIDTH, EntityEncoder, HyperLayer,
 from trainers.networks.recurrent import prepare_for_cudnn
 from trainers.networks.spec import NetworkSpec
 
-Perception = tuple[list[Tensor], Tensor | None]  # The sensors' encodings, and that of the goal.
-
 _STEPS_AT_ONCE = 4  # torch builds an LSTM kernel for each length, so there should be few.
+
+
+class Perception(NamedTuple):
+    """What a body's encoders make of the sensors."""
+
+    parts: list[Tensor]
+    goal: Tensor | None
+
+
+def detached(perception: Perception) -> Perception:
+    parts, goal = perception
+    return Perception([part.detach() for part in parts], None if goal is None else goal.detach())
 
 
 class Body(nn.Module):
@@ -44,6 +54,7 @@ class Body(nn.Module):
             if self._buffers_at:
                 self.entities = EntityEncoder([spec.sensors[i][1] for i in self._buffers_at], size)
                 size += ATTENTION_WIDTH
+        self.perceived_size = size
         inputs = [width if layer else size + extra_inputs for layer in range(layers)]
         if spec.goals:  # It takes the place of the last dense layer.
             self.hyper = HyperLayer(inputs.pop(), width, sum(sizes[i] for i in spec.goals))
@@ -53,14 +64,18 @@ class Body(nn.Module):
         self.size = spec.memory_size // 2 if self.memory else self.encoded_size
         prepare_for_cudnn(self)
 
+    def encoder_parameters(self) -> list[nn.Parameter]:
+        """Those that `perceive` uses."""
+        return [p for encoder in (self.images, self.entities, self.custom) if encoder for p in encoder.parameters()]
+
     def perceive(self, sensors: Sequence[Tensor]) -> Perception:
         if self.custom is not None:
-            return [run_body(self.custom, sensors)], None
+            return Perception([run_body(self.custom, sensors)], None)
         encoded = {i: sensors[i] if sensors[i].ndim == 2 else self.images[str(i)](sensors[i]) for i in self._flat}
         parts = list(encoded.values())
         if self.entities is not None:
             parts.append(self.entities([sensors[i] for i in self._buffers_at], torch.cat(parts, 1) if parts else None))
-        return parts, torch.cat([encoded[i] for i in self.spec.goals], 1) if self.spec.goals else None
+        return Perception(parts, torch.cat([encoded[i] for i in self.spec.goals], 1) if self.spec.goals else None)
 
     def combine(self, perception: Perception, extra: Tensor | None = None) -> Tensor:
         """The dense layers."""

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from trainers.networks.bodies import Body
 from trainers.networks.layers import xavier_linear
@@ -37,3 +40,34 @@ class Critic(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """[N, signals]"""
         return self.values(features)
+
+
+class QEnsemble(nn.Module):
+    """Several Q networks run as one batched product. A hidden layer is linear, layer normalisation, ReLU."""
+
+    ones: Tensor
+    zeros: Tensor
+
+    def __init__(self, members: int, inputs: int, hidden: Sequence[int], outputs: int) -> None:
+        super().__init__()
+        sizes = list(pairwise([inputs, *hidden]))
+        self.weights = nn.ParameterList(_uniform(1 / math.sqrt(i), members, i, o) for i, o in sizes)
+        self.biases = nn.ParameterList(_uniform(1 / math.sqrt(i), members, 1, o) for i, o in sizes)
+        self.head_weight = nn.Parameter(_uniform(0.1 / math.sqrt(hidden[-1]), members, outputs, hidden[-1]))
+        self.head_bias = nn.Parameter(torch.zeros(members, outputs, 1))
+        # torch normalises almost twice as fast with a gain and a shift as without.
+        self.register_buffer("ones", torch.ones(hidden[0]), persistent=False)
+        self.register_buffer("zeros", torch.zeros(hidden[0]), persistent=False)
+        self._members, self._layers = members, list(zip(self.weights, self.biases, strict=True))
+
+    def forward(self, encodings: Sequence[Tensor], actions: Tensor | None) -> Tensor:
+        """[members, N, outputs] of encodings [N, any], and actions [N, any] or one such for each member."""
+        parts = [part.expand(self._members, -1, -1) for part in (*encodings, actions) if part is not None]
+        x = parts[0] if len(parts) == 1 else torch.cat(parts, 2)
+        for weight, bias in self._layers:
+            x = F.layer_norm(torch.baddbmm(bias, x, weight), self.ones.shape, self.ones, self.zeros).relu_()
+        return torch.baddbmm(self.head_bias, self.head_weight, x.mT).mT
+
+
+def _uniform(bound: float, *shape: int) -> Tensor:
+    return torch.empty(shape).uniform_(-bound, bound)

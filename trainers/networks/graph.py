@@ -158,8 +158,8 @@ class Graph:
         graph = model.graph
         graph.name = "policy"
         for kind, sources, results, attributes in self._nodes:
-            given = [_attribute(name, value) for name, value in sorted(attributes.items())]
-            graph.node.add(op_type=kind, name=results[0], input=sources, output=results, attribute=given)
+            listed_attributes = [_attribute(name, value) for name, value in sorted(attributes.items())]
+            graph.node.add(op_type=kind, name=results[0], input=sources, output=results, attribute=listed_attributes)
         inputs = list(self._inputs)
         for name, array in self.arrays(weights).items():
             if arrays_are_inputs:

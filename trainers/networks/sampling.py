@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainers.networks.spec import FORBIDDEN_LOGIT, Heads, NetworkSpec
+from trainers.networks.spec import Heads, NetworkSpec, mask_logits
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
-_FORBIDDEN = np.float32(FORBIDDEN_LOGIT)
 # The game waits for all of this, and on a few agents the methods `sum` and `max` cost twice as much as these.
 _sum, _max = np.add.reduce, np.maximum.reduce
 
@@ -27,7 +26,7 @@ def sample_actions(
     """`forbidden` is [N, sum of branches]. With no `rng`, the most likely action is taken."""
     parts = [_sample_gaussian(heads.mean, heads.log_std, rng)] if spec.continuous else []
     if spec.branches:
-        logits = heads.logits if forbidden is None else np.where(forbidden, _FORBIDDEN, heads.logits)
+        logits = mask_logits(heads.logits, forbidden)
         parts += [_sample_choice(logits[:, branch], rng) for branch in spec.branch_slices]
     if len(parts) == 1:
         return parts[0]

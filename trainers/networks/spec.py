@@ -12,12 +12,12 @@ import numpy as np
 
 from envs.spaces import BehaviorSpaces, action_spec_of
 from trainers.errors import SettingsError
-from trainers.networks.size import require_buildable
 from trainers.settings import NetworkSettings
+from trainers.system.memory import in_gib, total_memory
 
 Weights = dict[str, np.ndarray]
 
-FORBIDDEN_LOGIT = -1e8
+_FORBIDDEN_LOGIT = np.float32(-1e8)
 # (channels, kernel, stride) of each convolution.
 CONVOLUTIONS = {
     "simple": ((16, 8, 4), (32, 4, 2)),
@@ -26,6 +26,9 @@ CONVOLUTIONS = {
     "fully_connected": (),
 }
 _SMALLEST_SIDE = {"fully_connected": 1, "match3": 5, "resnet": 15, "simple": 20, "nature_cnn": 36}
+_COPIES_IN_TRAINING = 4  # The weights, their gradients, and Adam's two averages.
+_BYTES_PER_LAYER = 2000  # Of the Python objects, however narrow it is.
+_LARGEST_ONNX_FILE = 2**31  # Protobuf's limit. Workers act through ONNX too.
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class NetworkSpec:
             tanh and actions.continuous_size > 0,
             settings.body,
         )
-        require_buildable(spec)
+        _require_buildable(spec)
         return spec
 
     @classmethod
@@ -116,3 +119,38 @@ class Network(Protocol):
     def get_weights(self) -> Weights: ...
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None: ...
+
+
+def mask_logits(logits: Any, forbidden: Any) -> Any:
+    """Arrays, tensors or a graph's values of one shape. `forbidden` is true or 1 where a choice is, or None."""
+    return logits if forbidden is None else logits - logits * forbidden + forbidden * _FORBIDDEN_LOGIT
+
+
+def _least_weights(spec: NetworkSpec) -> int:
+    """The weights of the dense layers, the hypernetwork and the LSTM. Encoders and heads come on top."""
+    width, units = spec.hidden_units, spec.memory_size // 2
+    if spec.body:
+        return 4 * units * units
+    inputs = sum(spec.sensors[index][0] for index in spec.of_rank(1)) + width * len(spec.of_rank(3))
+    dense = width * (inputs + width * (spec.num_layers - 1))
+    hyper = width * width * (width if spec.num_layers > 1 else inputs) if spec.goals else 0
+    return dense + hyper + 4 * units * (width + units)
+
+
+def _require_buildable(spec: NetworkSpec) -> None:
+    """Trying to build one that is too large would end in a crash, or in the system killing the process."""
+    size = 4 * _least_weights(spec)
+    needed = _COPIES_IN_TRAINING * size + (0 if spec.body else _BYTES_PER_LAYER * spec.num_layers)
+    if needed > total_memory():
+        cause = f"it needs over {in_gib(needed)} GiB of memory to train, and there are {in_gib(total_memory())}"
+    elif size > _LARGEST_ONNX_FILE and not spec.body:
+        cause = f"its weights take {in_gib(size)} GiB, and an .onnx file holds 2 at most"
+    else:
+        return
+    keys = {"hidden_units": spec.hidden_units, "num_layers": spec.num_layers, "memory_size": spec.memory_size}
+    sizes = ", ".join(f"{key} {value:,}" for key, value in keys.items() if value)
+    goals = " With goal signals, goal_conditioning_type: none takes far less." if spec.goals else ""
+    raise SettingsError(
+        f"The network is too large ({sizes}): {cause}.\n"
+        f"Fix: lower those under network_settings; few games need more than 3 layers of 512 units.{goals}"
+    )

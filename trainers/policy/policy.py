@@ -33,6 +33,7 @@ from trainers.filters import MeanStdFilter
 from trainers.networks.sampling import Sample, sample_actions
 from trainers.networks.spec import Network, NetworkSpec, Weights
 from trainers.settings import TrainerSettings
+from trainers.settings.hyperparameters import samples_with_tanh
 
 logger = logging.getLogger(__name__)
 
@@ -91,7 +92,7 @@ class Policy:
         self.unity_package = self.config.game.model_package
         self._memories: dict[tuple[Any, Any], np.ndarray] = {}
         if network is None:
-            tanh = self.config.hyperparameters.USES_TANH if tanh is None else tanh
+            tanh = samples_with_tanh(self.config.hyperparameters) if tanh is None else tanh
             create_connectors_for_policy(self, self.config, tanh=tanh)
             network = self._new_network(tanh, make_actor)
         else:

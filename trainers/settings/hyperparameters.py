@@ -21,7 +21,6 @@ Schedule = Annotated[Literal["linear", "constant"], AnyCase]
 
 
 class Hyperparameters(Section):
-    USES_TANH: ClassVar[bool] = False  # For a Policy whose trainer does not choose, or that has no trainer.
     SEES_GROUPMATES: ClassVar[bool] = False  # Workers then record the groupmates, without importing the trainer.
 
     batch_size: Count = setting(1024, "Steps in a minibatch")
@@ -96,14 +95,10 @@ class OffPolicyHyperparameters(Hyperparameters):
 
 
 class SACHyperparameters(OffPolicyHyperparameters):
-    USES_TANH = True
-
     init_entcoef: Positive = setting(1.0, "The entropy coefficient at the start; it is then learned")
 
 
 class FastSACHyperparameters(OffPolicyHyperparameters):
-    USES_TANH = True
-
     learning_rate: NonNegative = setting(1e-3, "The optimizer's learning rate at the start")
     buffer_size: Count = setting(500_000, "Steps kept for replay")
     buffer_init_steps: Natural = setting(1000, "Steps before learning starts")
@@ -132,6 +127,11 @@ class AutoHyperparameters(Hyperparameters):
     updates_per_step: Positive | None = setting(
         None, "A fixed number of gradient steps for each step of an agent, so that a seed repeats"
     )
+
+
+def samples_with_tanh(hyperparameters: Hyperparameters) -> bool:
+    """How a policy that has no trainer acts: as the built-in trainer of these settings would."""
+    return isinstance(hyperparameters, SACHyperparameters | FastSACHyperparameters)
 
 
 HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {

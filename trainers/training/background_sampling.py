@@ -40,7 +40,7 @@ def background_sampling(
     They get rounds until they have played `allowance` rows of a behavior. The thread that gives
     those touches no trainer, so nothing needs a lock.
     """
-    held: list[Outcome] = []
+    found: list[Outcome] = []
     done = threading.Event()
     left = Counter(allowance)
     frozen = {key: each._replace(policy=each.policy.acting_copy()) for key, each in config.assignments.items()}
@@ -56,7 +56,7 @@ def background_sampling(
             if len(weight_sync.idle) == len(weight_sync.workers):
                 return  # No round is left to end, and so none to follow it.
             for index, outcome in outcomes(weight_sync, _POLL_SECONDS):
-                held.append((index, outcome))
+                found.append((index, outcome))
                 if isinstance(outcome, RolloutResult):
                     left.subtract(outcome.rollout.rows)
                     if not outcome.rollout.new_behaviors:
@@ -67,7 +67,7 @@ def background_sampling(
     thread = threading.Thread(target=serve, name="background sampling", daemon=True)
     thread.start()
     try:
-        yield held
+        yield found
     finally:
         done.set()
         thread.join()

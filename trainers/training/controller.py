@@ -10,6 +10,7 @@ from functools import partial
 from mlagents_envs.exception import UnityCommunicatorStoppedException, UnityTimeOutException
 
 from envs.unity.launcher import GameExitedError
+from trainers.algorithms.base import merged
 from trainers.algorithms.hardware import use_threads_for
 from trainers.errors import NodeLostError, PlayCoachError, WorkerError
 from trainers.results.run_folder import RunFolder
@@ -95,22 +96,23 @@ class Controller:
             self._update_while_playing(due)
         else:
             self._update_between_rounds(due)
-        # Workers get new weights only under a new version, which a user's trainer may forget to give.
         for record, before in zip(due, versions, strict=True):
-            record.trainer.policy.version = max(record.trainer.policy.version, before + 1)
+            if record.trainer.policy.version == before:  # A user's trainer need not count its updates.
+                record.trainer.count_updates()
 
     def _update_between_rounds(self, due: list[Record]) -> None:
         with self._timers.timing("update_policy", len(due)):
             unfinished = []
             for record in due:
                 use_threads_for(record.trainer)
-                unfinished.append(record.trainer.start_update())
+                stages = record.trainer.update_in_stages()
+                unfinished.append((next(stages, {}), stages))
         if not self._behaviors.due():
             self._send_requests(self._behaviors.quotas(), ROUND_SECONDS + self._finishing_seconds)
         started = time.perf_counter()
-        for record, finish in zip(due, unfinished, strict=True):
+        for record, (first, stages) in zip(due, unfinished, strict=True):
             use_threads_for(record.trainer, busy_cores=self._games)
-            record.add_update(finish())
+            record.add_update(first | merged(stages))
         self._finishing_seconds = time.perf_counter() - started
         self._timers.add("update_during_play", self._finishing_seconds, len(due))
 
@@ -118,12 +120,12 @@ class Controller:
         sampling = background_sampling(
             self._weight_sync, self._behaviors.allowance(due), self._behaviors.rollout_config()
         )
-        with sampling as held, self._timers.timing("update_during_play", len(due)):
+        with sampling as found, self._timers.timing("update_during_play", len(due)):
             for record in due:
                 use_threads_for(record.trainer, busy_cores=self._games)
-                record.trainer.rows_played = partial(rows_in, held, record.name)
+                record.trainer.rows_played = partial(rows_in, found, record.name)
                 record.add_update(record.trainer.update())
-        self._handle(held)
+        self._handle(found)
 
     def _send_requests(self, quotas: dict[str, int], seconds: float) -> None:
         config = self._behaviors.rollout_config()

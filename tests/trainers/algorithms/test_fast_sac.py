@@ -1,5 +1,6 @@
-"""The gradients are written by hand, so each is held against autograd on the loss as a paper would write it."""
+"""Each gradient is compared with that of the loss as a paper would write it, and tasks with a future are learned."""
 
+import copy
 import math
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch.nn import functional as F
 
 from tests.support.brains import behavior, stirred
 from trainers.algorithms import FastSACTrainer, fast_sac
+from trainers.algorithms.losses import fast_sac as losses
 from trainers.errors import SettingsError
 from trainers.settings import TrainerSettings
 from trainers.testing import simulate_trajectory
@@ -37,13 +39,20 @@ def trainer_and_batch(kind):
         parameter.data += 0.3 * normal(*parameter.shape)
     trainer.gradient_steps = 10**6  # Past the early exploration.
     trainer.critic.log_alpha[:] = torch.tensor([-1.0, -2.0])
-    obs, forbidden = normal(16, 6), normal(2, 16, sum(branches)) > 0.7
-    forbidden[:, :, [branch.start for branch in trainer.actor.spec.branch_slices]] = False
-    choices = [F.one_hot(torch.randint(n, [16], generator=generator), n) for n in branches]
-    taken = torch.cat([torch.ones(16, 1), *choices], 1)
-    both = torch.cat([obs, normal(16, size).tanh()], 1)
-    rest = normal(16), normal(16).abs(), normal(16, 6), forbidden[1], normal(16, 2, size)
-    return trainer, fast_sac.Minibatch(obs, both, taken, forbidden[0], *rest)
+    forbidden = normal(16, sum(branches)) > 0.7
+    forbidden[:, [branch.start for branch in trainer.actor.spec.branch_slices]] = False
+    choices = [F.one_hot(torch.randint(n, [16], generator=generator), n).float() for n in branches]
+    actions = normal(16, size).tanh() if size else None, torch.cat(choices, 1) if branches else None
+    return trainer, fast_sac.Minibatch([normal(16, 4), normal(16, 2)], forbidden, *actions, normal(16))
+
+
+def actor_loss(trainer, batch):
+    perception = trainer.actor.body.perceive(batch.obs)
+    return trainer.actor_loss(batch, perception, trainer.critic.q(perception.parts, batch.continuous))
+
+
+def next_noise(trainer, rows):
+    return torch.tensor(copy.deepcopy(trainer.rng).standard_normal((rows, trainer.actor.spec.continuous), np.float32))
 
 
 def plain_q(ensemble, inputs):
@@ -62,7 +71,7 @@ def plain_policy(trainer, ensemble, obs, forbidden, noise):
     heads, branches = trainer.actor([obs[:, :4], obs[:, 4:]], None), trainer.actor.spec.branches
     inputs, log_prob, log_ps = obs, 0, []
     if heads.mean is not None:
-        gaussian = torch.distributions.Normal(heads.mean, heads.log_std.clamp(-5, 1).exp())
+        gaussian = torch.distributions.Normal(heads.mean, heads.log_std.exp())
         raw = heads.mean + gaussian.scale * noise
         inputs = torch.cat([obs, raw.tanh()], 1)
         log_prob = (gaussian.log_prob(raw) + 2 * raw.double().cosh().log().float()).sum(1)
@@ -75,33 +84,30 @@ def plain_policy(trainer, ensemble, obs, forbidden, noise):
 
 
 @each_kind
-def test_the_critics_gradient_is_that_of_the_squared_error(kind):
+def test_the_target_is_the_lower_critics_value_of_the_policy_after_the_rewards(kind):
     trainer, batch = trainer_and_batch(kind)
-    next_q = plain_policy(trainer, trainer.critic.target, batch.next_obs, batch.next_forbidden, batch.noise[:, 0])[0]
-    q = (plain_q(trainer.critic.q, batch.obs_and_action) * batch.taken).sum(2)
-    loss = 0.5 * (q - (batch.rewards + batch.discounts * next_q.amin(0)).detach()).square().mean(1).sum()
-    with torch.no_grad():
-        found, _ = trainer.critic_gradient(batch)
-    torch.testing.assert_close(found, trainer.optimizers["critic"].gradient(loss), rtol=1e-3, atol=1e-5)
+    noise, obs = next_noise(trainer, 16), torch.cat(batch.obs, 1)
+    next_q = plain_policy(trainer, trainer.critic.target, obs, batch.forbidden, noise)[0]
+    policy, _ = trainer._policy(trainer.actor.body.perceive(batch.obs), batch.forbidden)
+    rewards, discounts = torch.arange(16.0), torch.linspace(0, 1, 16)
+    found = losses.td_target(rewards, discounts, trainer.critic.target(batch.obs, policy.continuous), policy)
+    torch.testing.assert_close(found, rewards + discounts * torch.minimum(*next_q), rtol=1e-3, atol=1e-4)
 
 
 @each_kind
 def test_the_actors_gradient_is_that_of_its_loss(kind):
     trainer, batch = trainer_and_batch(kind)
+    noise, obs = next_noise(trainer, 16), torch.cat(batch.obs, 1)
     if trainer.actor.log_std_head:
-        trainer.actor.log_std_head.weight.data *= 0.2  # Within its range, where the clamp does nothing.
-        trainer.actor.log_std_head.bias.data[:] = -1
-    q, outputs, log_prob, log_ps = plain_policy(
-        trainer, trainer.critic.q, batch.obs, batch.forbidden, batch.noise[:, 1]
-    )
+        trainer.actor.log_std_head.weight.data *= 0.2
+    q, outputs, log_prob, log_ps = plain_policy(trainer, trainer.critic.q, obs, batch.forbidden, noise)
     loss = math.exp(-1) * log_prob - q.mean(0)
     advantages = outputs[:, :, 1:].mean(0).detach()
     for log_p, branch in zip(log_ps, trainer.actor.spec.branch_slices, strict=True):
         best = (advantages / math.exp(-2)).masked_fill(batch.forbidden, -1e8)[:, branch].softmax(1)
         loss = loss + (log_p.exp() * (math.exp(-2) * log_p - advantages[:, branch])).sum(1)
-        loss = loss - fast_sac._CROSS_ENTROPY_WEIGHT * (best * log_p).sum(1)
-    with torch.no_grad():
-        found, _ = trainer.actor_gradient(batch)
+        loss = loss - losses._CROSS_ENTROPY_WEIGHT * (best * log_p).sum(1)
+    found = trainer.optimizers["actor"].gradient(actor_loss(trainer, batch)[0])
     torch.testing.assert_close(found, trainer.optimizers["actor"].gradient(loss.mean()), rtol=1e-3, atol=1e-5)
 
 
@@ -110,33 +116,16 @@ def test_the_actors_gradient_is_that_of_its_loss(kind):
 )
 def test_large_actions_cost_only_while_the_critics_disagree_and_the_run_is_young(shared, steps, expected):
     noise = torch.randn(3, 5000, 2, generator=torch.Generator().manual_seed(0))
-    by_critic = noise[:2] + shared * noise[2]
-    assert fast_sac.action_penalty(by_critic, steps).item() == pytest.approx(expected, rel=0.03)
-    assert fast_sac.action_penalty(0 * by_critic, steps) == 0
+    by_critic = 2 * (noise[:2] + shared * noise[2])
+    assert losses.action_penalty(by_critic, steps).item() == pytest.approx(expected, rel=0.03)
+    assert losses.action_penalty(0 * by_critic, steps) == 0
 
 
 def test_the_penalty_adds_the_gradient_of_half_the_squared_action(monkeypatch):
-    trainer, batch = trainer_and_batch("continuous")
-    trainer.actor.log_std_head.weight.data.zero_()
-    found = []
-    for penalty in (0, 3):
-        monkeypatch.setattr(fast_sac, "action_penalty", lambda *_, penalty=penalty: penalty)
-        with torch.no_grad():
-            found.append(trainer.actor_gradient(batch)[0].clone())
-    outputs, _ = trainer._dense_actor.run(batch.obs)
-    action = (outputs[:, :3] + outputs[:, 3:].exp() * batch.noise[:, 1]).tanh()
-    expected = trainer.optimizers["actor"].gradient(3 * action.square().sum(1).mean() / 2)
-    torch.testing.assert_close(found[1] - found[0], expected, rtol=1e-3, atol=1e-5)
-
-
-def test_a_deviation_beyond_its_range_is_led_back_and_never_further_out():
-    trainer, batch = trainer_and_batch("continuous")
-    trainer.actor.log_std_head.weight.data.zero_()
-    trainer.actor.log_std_head.bias.data[:] = torch.tensor([-9.0, 4.0, 4.0])
-    with torch.no_grad():
-        trainer.actor_gradient(batch)
-    low, *high = trainer._gradients["actor"][1][trainer.actor.log_std_head.bias].tolist()
-    assert low < 0 < min(high)
+    monkeypatch.setattr(losses, "action_penalty", lambda *_: 3)
+    actions, slopes = torch.tensor([[0.5, -1.0]], requires_grad=True), torch.tensor([[[1.0, 0]], [[3.0, 0]]])
+    losses.continuous_loss(actions, slopes, 0).backward()
+    assert actions.grad.tolist() == [[3 * 0.5 - 2, 3 * -1]]
 
 
 def test_while_the_critic_is_untrained_alpha_stays_high_though_the_noise_is_above_its_target():
@@ -156,8 +145,7 @@ def test_choices_are_kept_nearly_random_only_at_first(steps, rises):
     trainer.actor.logits.weight.data.zero_()
     trainer.actor.logits.bias.data[:] = torch.tensor([2.0, 0, 0, 2, 0])  # Under 60% of a random policy's entropy.
     trainer.gradient_steps = steps
-    with torch.no_grad():
-        _, (_, excess) = trainer.actor_gradient(batch)
+    _, (_, excess) = actor_loss(trainer, batch)
     assert (excess < 0) == rises
 
 
@@ -217,13 +205,56 @@ def test_returns_are_longer_once_the_game_has_ended_an_episode_early(interrupted
         trajectory = simulate_trajectory(length, spec)
         trajectory.columns["dones"][-1], trajectory.columns["max_step"][-1] = not interrupted, interrupted
         trainer.process_trajectory(trajectory)
-    assert trainer.minibatches(1)[0].discounts.median() == pytest.approx(0.99**steps)
+    trainer.critic.target.head_weight.data.zero_()
+    expected = sum(0.99**step for step in range(steps)) / trainer.returns.scale
+    assert trainer.minibatches(1)[0].targets.median() == pytest.approx(expected)
 
 
 def test_what_it_cannot_learn_is_refused_with_a_remedy():
-    with pytest.raises(SettingsError, match=r"only vectors[\s\S]*fast_ppo"):
-        FastSACTrainer(behavior([40, 40, 3], continuous=1))
     with pytest.raises(SettingsError, match="no memory and no reward signal but extrinsic; use trainer_type auto"):
         TrainerSettings.of(
             {"trainer_type": "fast_sac", "network_settings": {"memory": {}}, "reward_signals": {"rnd": {}}}
         )
+
+
+def learned_values(episodes, **hyperparameters):
+    """Q of each step of the first of these episodes, which are (states, choices, rewards, forbidden, terminated).
+
+    A state is a number below 6, which the agent sees as a one-hot code. The last one follows the last step.
+    """
+    spec = behavior([6], branches=[2])
+    quick = {"batch_size": 32, "critic_hidden_units": 32, "steps_per_update": 1, "tau": 0.3, "learning_rate": 0.005}
+    settings = SMALL | quick | {"adaptive_gamma": False, "n_step": 1, "n_step_without_ends": 1} | hyperparameters
+    trainer = FastSACTrainer(spec, {"hyperparameters": settings, "reward_signals": {"extrinsic": {"gamma": 0.5}}})
+    trainer.gradient_steps, trajectories = 20_000, []  # Past the early exploration.
+    for states, choices, rewards, forbidden, terminated in episodes:
+        trajectories.append(trajectory := simulate_trajectory(len(choices), spec, 0, not terminated))
+        trajectory.frames[0][:] = np.eye(6)[states]
+        trajectory.columns["actions_pre"][:, 0], trajectory.columns["rewards"][:] = choices, rewards
+        trajectory.columns["action_mask"][:, 1] = forbidden
+    while trainer.step < 300:
+        for trajectory in trajectories:
+            trainer.process_trajectory(trajectory)
+    while not trainer.rows_until_update():
+        trainer.update()
+    return trainer.estimate_values(trajectories[0])
+
+
+@pytest.mark.parametrize("n_step", [1, 3])
+def test_a_reward_at_the_end_reaches_the_steps_before_it(n_step):
+    """With 3, the first step's value still takes the target network, and the second's only the sum."""
+    episode = [0, 1, 2, 3, 4], [0] * 4, [0, 0, 1, 8], True, True
+    found = learned_values([episode], n_step=n_step, n_step_without_ends=n_step)
+    assert found == pytest.approx([1.25, 2.5, 5, 8], abs=0.15)
+
+
+@pytest.mark.parametrize(("terminated", "value"), [(True, 1), (False, 2)])
+def test_an_interruption_has_a_future_and_a_termination_has_none(terminated, value):
+    episodes = [([0, 0], [choice], [1], False, terminated) for choice in (0, 1)]
+    assert learned_values(episodes) == pytest.approx([value], abs=0.1)
+
+
+def test_a_choice_that_the_next_step_forbids_adds_nothing_to_this_one():
+    """State 1 looks the same whether or not its better choice is allowed. After state 0, it never is."""
+    barred, free = ([0, 1, 2], [0, 0], [0, 1], True, True), ([3, 1, 2], [0, 1], [0, 5], [True, False], True)
+    assert learned_values([barred, free]) == pytest.approx([0.5, 1], abs=0.15)

@@ -19,11 +19,11 @@ from tests.support.inline import run_inline
 from tests.support.toys import ECHO, Echo
 from tests.support.training import new_trainer
 from trainers.algorithms import PPOTrainer
-from trainers.algorithms.hardware import choose_device, device_name
 from trainers.errors import PlayCoachError, SettingsError
 from trainers.policy import Policy, export_onnx
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.policy.custom_body import NetworkBody
+from trainers.system.devices import choose_device, device_name
 from trainers.testing import simulate_trajectory
 
 NO_KERNELS = RuntimeError("CUDA error: no kernel image is available for execution on the device\nCompile with...")

@@ -13,12 +13,14 @@ from tests.support.brains import behavior, network
 from tests.support.toys import ECHO, Echo
 from tests.support.training import changed, new_trainer, train
 from trainers.algorithms import PPOTrainer
-from trainers.algorithms.hardware import choose_device, suits_gpu, use_threads_for
+from trainers.algorithms.base import merged
+from trainers.algorithms.hardware import suits_gpu, use_threads_for
 from trainers.algorithms.losses.ppo import approx_kl, clipped_policy_loss, gae
 from trainers.algorithms.optimizer import FlatAdam
 from trainers.errors import PlayCoachError
 from trainers.policy.checkpoint import decode_checkpoint, encode_checkpoint
 from trainers.settings import TrainerSettings
+from trainers.system.devices import choose_device
 from trainers.testing import create_mock_3dball_brain, simulate_rollout, simulate_trajectory
 from trainers.workers import RolloutWorker
 
@@ -57,9 +59,10 @@ def test_the_policy_is_final_before_the_critic_starts_to_learn():
     trainer = PPOTrainer(brain)
     trainer.process_trajectory(simulate_trajectory(30, brain))
     vectors = [[optimizer.vector.clone() for optimizer in trainer.optimizers.values()]]
-    finish = trainer.start_update()
+    stages = trainer.update_in_stages()
+    first = next(stages)
     vectors.append([optimizer.vector.clone() for optimizer in trainer.optimizers.values()])
-    assert {"Losses/Policy Loss", "Losses/Value Loss"} <= finish().keys()
+    assert {"Losses/Policy Loss", "Losses/Value Loss"} <= (first | merged(stages)).keys()
     vectors.append([optimizer.vector for optimizer in trainer.optimizers.values()])
     changed = [[not a.equal(b) for a, b in zip(*pair, strict=True)] for pair in itertools.pairwise(vectors)]
     assert changed == [[True, False], [False, True]]
@@ -271,6 +274,6 @@ def test_the_critic_comes_to_explain_the_returns_and_a_still_policy_does_not_dri
 )
 def test_only_a_large_network_goes_to_a_gpu_unasked(monkeypatch, game, settings, device):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr("trainers.algorithms.hardware.failure_of", lambda device: None)
+    monkeypatch.setattr("trainers.system.devices.failure_of", lambda device: None)
     suits = suits_gpu(BehaviorSpaces.of(game_class(game).SPEC), TrainerSettings.of(settings))
     assert choose_device(None, suits).type == device

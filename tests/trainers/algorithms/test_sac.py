@@ -1,3 +1,4 @@
+import copy
 import logging
 
 import numpy as np
@@ -87,8 +88,9 @@ def test_the_losses_equal_a_row_by_row_version(continuous, branches):
         if branches:
             trajectory.columns["action_mask"][0, 2] = True
         trainer.process_trajectory(trajectory)
-    batch, noise = trainer.buffer.sample(30), torch.tensor(rng.normal(size=(30, continuous)), dtype=torch.float32)
-    totals = trainer.losses(batch, noise)[0]
+    batch = trainer.buffer.sample(30)
+    noise = torch.tensor(copy.deepcopy(trainer.rng).standard_normal((30, continuous), np.float32))
+    totals = trainer.compute_losses(batch)[0]
     expected = np.mean([slow_losses(trainer, batch[row], noise[row]) for row in range(30)], axis=0)
     assert [totals["actor"].item(), totals["critic"].item()] == pytest.approx(expected, rel=1e-4)
 

@@ -15,13 +15,13 @@ from envs.game import survey
 from tests.support.inline import run_inline
 from tests.support.toys import ECHO, Echo
 from trainers.algorithms import PPOTrainer
-from trainers.algorithms.room import require_room
 from trainers.errors import ConnectorError, PlayCoachError, SettingsError
 from trainers.evaluation.non_finite import ZeroingGame
 from trainers.evaluation.tournament import Result
 from trainers.evaluation.worker import EvalWorker, Match
 from trainers.policy import Policy, local_policy_inference
 from trainers.results.best_model.score import Score
+from trainers.system.memory import reserve_memory
 
 
 @pytest.mark.parametrize("branches", [(0,), (3, 0)])
@@ -57,14 +57,14 @@ def test_memory_that_runs_out_later_is_no_traceback(tmp_path, monkeypatch):
 
 
 def test_the_buffers_of_several_behaviors_are_added_up_while_they_live(monkeypatch):
-    monkeypatch.setattr("trainers.algorithms.room.total_memory", lambda: 100 * 2**30)
+    monkeypatch.setattr("trainers.system.memory.total_memory", lambda: 100 * 2**30)
     first, second = Echo(), Echo()
-    require_room(first, 60, 2**30)
-    require_room(first, 60, 2**30)
+    reserve_memory(first, 60, 2**30)
+    reserve_memory(first, 60, 2**30)
     with pytest.raises(SettingsError, match=r"60.0 GiB of memory beside the 6\d.\d of other behaviors' buffers"):
-        require_room(second, 60, 2**30)
+        reserve_memory(second, 60, 2**30)
     del first
-    require_room(second, 60, 2**30)
+    reserve_memory(second, 60, 2**30)
 
 
 @pytest.mark.parametrize("normalize", [False, True])

@@ -56,15 +56,16 @@ def test_in_a_run_that_collapses_late_the_best_model_is_good_and_a_resume_keeps_
 @pytest.mark.parametrize("at", [1500, 1800, 2100])
 @pytest.mark.parametrize(("kind", "changes"), [(PPOTrainer, {}), (SACTrainer, SAC)])
 def test_weights_that_have_just_gone_bad_get_no_credit_for_earlier_episodes(tmp_path, monkeypatch, kind, changes, at):
-    update = kind.start_update
+    update = kind.update_in_stages
 
     def spoiling(trainer):
-        finish = update(trainer)
+        stages = update(trainer)
+        first = next(stages)
         if trainer.step > at:
             trainer.actor.logits.weight.data.zero_()
-        return finish
+        yield from (first, *stages)
 
-    monkeypatch.setattr(kind, "start_update", spoiling)
+    monkeypatch.setattr(kind, "update_in_stages", spoiling)
     run, _ = run_inline(tmp_path, Echo(), {"Echo": ECHO | changes | {"max_steps": 2600}})
     assert earns(run / "Echo-best.onnx") > 0.85 > 0.65 > earns(run / "Echo.onnx")
 

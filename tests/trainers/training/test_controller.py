@@ -86,11 +86,11 @@ def test_returns_from_an_earlier_lesson_do_not_end_a_later_one(tmp_path):
 
 
 class Diverging(PPOTrainer):
-    def start_update(self):
+    def update_in_stages(self):
         if self.step > 600:
             self.optimizers["actor"].vector.fill_(np.nan)
             raise FloatingPointError
-        return super().start_update()
+        return super().update_in_stages()
 
 
 def test_weights_that_a_users_trainer_has_spoiled_are_never_saved(tmp_path, monkeypatch):

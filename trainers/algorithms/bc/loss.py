@@ -14,7 +14,7 @@ from trainers.algorithms.losses.common import masked_mean
 from trainers.buffers import AgentBuffer, SampleBatch
 from trainers.connectors.actions import SIGMAS, bounds_of
 from trainers.errors import SettingsError
-from trainers.networks.spec import FORBIDDEN_LOGIT
+from trainers.networks.spec import mask_logits
 from trainers.networks.weights import to_tensor
 
 _CLOSE_ENOUGH = 0.1  # On the scale of [-1, 1]: a continuous action this near the expert's counts as right.
@@ -51,11 +51,11 @@ class CloningLoss:
     def __call__(self, samples: SampleBatch, rng: np.random.Generator | None = None) -> Fit:
         """With `rng`, it is a sampled action that is compared, so the policy's noise shrinks too."""
         trainer, device = self._trainer, self._trainer.device
-        spec, length = trainer.actor.spec, trainer.settings.network_settings.sequence_length
+        spec, length = trainer.actor.spec, trainer.sequence_length
         batch = AgentBuffer(samples)
         if spec.memory_size and AgentBuffer.MASKS not in batch:
             batch = batch.padded_sequences(length)
-        sensors = [to_tensor(sensor, device) for sensor in trainer.policy.standardise(batch.obs)]
+        sensors = trainer.network_inputs(batch.obs)
         actions = to_tensor(batch[AgentBuffer.ACTIONS].reshape(len(batch), -1).astype(np.float32), device)
         loss_mask = to_tensor(batch[AgentBuffer.MASKS], device) if AgentBuffer.MASKS in batch else None
         memory = actions.new_zeros(len(batch) // length, spec.memory_size) if spec.memory_size else None
@@ -75,7 +75,7 @@ class CloningLoss:
             if AgentBuffer.ACTION_MASK in batch:
                 # A person at the keyboard can take a masked action.
                 forbidden = to_tensor(batch[AgentBuffer.ACTION_MASK][:, branch], device).scatter(1, choice, False)
-                logits = logits.masked_fill(forbidden, FORBIDDEN_LOGIT)
+                logits = mask_logits(logits, forbidden)
             loss = loss - logits.log_softmax(1).gather(1, choice)[:, 0] / len(spec.branches)
             right.append(logits.argmax(1, keepdim=True) == choice)
         return Fit(masked_mean(loss, loss_mask), masked_mean(torch.cat(right, 1).float(), loss_mask), squared_error)

@@ -22,21 +22,21 @@ class BCRegularizer:
         self._trainer, self._settings = trainer, trainer.settings.behavioral_cloning
         if self._settings:
             self._loss, self._optimizer = CloningLoss(trainer), optimizer.twin()
-            self._length = trainer.settings.network_settings.sequence_length
+            self._length = trainer.sequence_length
             self._pairs, lengths = demonstrations_for(trainer.policy, self._settings.demo_path)
             if trainer.actor.spec.memory_size:
                 self._pairs = self._pairs.padded_sequences(self._length, lengths.tolist())
 
     def update(self) -> dict[str, float]:
-        trainer, given = self._trainer, self._settings
-        if given is None or 0 < given.steps <= trainer.step:
+        trainer, settings = self._trainer, self._settings
+        if settings is None or 0 < settings.steps <= trainer.step:
             return {}
-        rate = trainer.settings.hyperparameters.learning_rate * given.strength
-        rate = scheduled("linear", rate, FINAL_LEARNING_RATE, trainer.step, given.steps) if given.steps else rate
-        size, seen = given.batch_size or trainer.settings.hyperparameters.batch_size, []
-        most = max(given.samples_per_update // size, 1) if given.samples_per_update else None
+        rate = trainer.hyperparameters.learning_rate * settings.strength
+        rate = scheduled("linear", rate, FINAL_LEARNING_RATE, trainer.step, settings.steps) if settings.steps else rate
+        size, seen = settings.batch_size or trainer.hyperparameters.batch_size, []
+        most = max(settings.samples_per_update // size, 1) if settings.samples_per_update else None
         with undone_if_not_finite(self._optimizer.tensors, trainer.step):
-            for _ in range(given.num_epoch or _EPOCHS):
+            for _ in range(settings.num_epoch or _EPOCHS):
                 for batch in itertools.islice(self._pairs.minibatches(size, self._length, trainer.rng), most):
                     loss = self._loss(batch, trainer.rng).loss
                     self._optimizer.step(self._optimizer.gradient(loss), rate)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trainers.algorithms.bc.evaluator import BCEvaluator
-from trainers.algorithms.hardware import choose_device
+from trainers.system.devices import choose_device
 from trainers.workers.backends.cluster import import_ray
 
 

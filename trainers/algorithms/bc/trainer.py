@@ -32,7 +32,7 @@ class BCTrainer(Learner):
     def apply_gradients(self, gradients: np.ndarray) -> None:
         with undone_if_not_finite(self.optimizer.tensors, self.step):
             self.optimizer.step(to_tensor(np.asarray(gradients, np.float32), self.device), self.learning_rate)
-        self.policy.version += 1
+        self.count_updates()
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"cloning_optimizer": self.optimizer.state_dict()}

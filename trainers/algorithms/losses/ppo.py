@@ -66,5 +66,5 @@ def clipped_value_loss(
 ) -> Tensor:
     """values, old, targets [N, signals]. A value gains nothing by moving more than `epsilon` from the old one."""
     assert values.shape == old.shape == targets.shape
-    held = old + (values - old).clamp(-epsilon, epsilon)
-    return masked_mean(torch.maximum((values - targets).square(), (held - targets).square()), loss_mask)
+    limited = old + (values - old).clamp(-epsilon, epsilon)
+    return masked_mean(torch.maximum((values - targets).square(), (limited - targets).square()), loss_mask)

@@ -3,40 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from trainers.networks.sampling import LOG_SQRT_2PI
-from trainers.networks.spec import FORBIDDEN_LOGIT, Heads, NetworkSpec
+from trainers.networks.distributions import SoftPolicy
+from trainers.networks.spec import NetworkSpec
 
 _DISCRETE_TARGET_SHARE = 0.2
-
-
-class SoftPolicy(NamedTuple):
-    """What the policy would do now. Entropies have a column for the continuous actions, then one per branch."""
-
-    continuous: Tensor | None  # [N, continuous], a sample after the tanh
-    probabilities: Tensor | None  # [N, sum of branches]
-    entropies: Tensor  # [N, 1 + branches]; the first is -log π of that sample
-
-
-def soft_policy(heads: Heads, spec: NetworkSpec, noise: Tensor, forbidden: Tensor | None) -> SoftPolicy:
-    """noise [N, continuous] is standard normal."""
-    continuous = probabilities = None
-    entropies = [noise.new_zeros(len(noise))]
-    if spec.continuous:
-        raw = torch.addcmul(heads.mean, heads.log_std.exp(), noise)
-        log_slope = 2 * (math.log(2) - raw - F.softplus(-2 * raw))  # Of tanh, in a form that cannot reach log 0.
-        continuous, entropies = raw.tanh(), [(heads.log_std + log_slope + (0.5 * noise.square() + LOG_SQRT_2PI)).sum(1)]
-    if spec.branches:
-        logits = heads.logits if forbidden is None else heads.logits.masked_fill(forbidden, FORBIDDEN_LOGIT)
-        log_p = torch.cat([branch.log_softmax(1) for branch in logits.split(spec.branches, 1)], 1)
-        probabilities = log_p.exp()
-        entropies += [branch.sum(1) for branch in (-probabilities * log_p).split(spec.branches, 1)]
-    return SoftPolicy(continuous, probabilities, torch.stack(entropies, 1))
 
 
 def target_entropies(spec: NetworkSpec) -> list[float]:

@@ -31,7 +31,7 @@ _BUILT_IN: dict[str, type[RewardSignal]] = {"curiosity": Curiosity, "gail": GAIL
 _LEARNING_RATE = 3e-4  # Of a signal whose settings have none.
 
 
-def paid_by_game(trajectories: TrajectoryBatch) -> np.ndarray:
+def game_rewards(trajectories: TrajectoryBatch) -> np.ndarray:
     """The agent's own reward, its group's and, for POCA, its groupmates'."""
     shared = trajectories.columns.keys() & {AgentBuffer.GROUP_REWARDS, AgentBuffer.MATES_REWARDS}
     return sum(map(trajectories.column, sorted(shared)), trajectories.column(AgentBuffer.REWARDS))
@@ -62,21 +62,21 @@ class RewardSignals:
         """[N, signals], after `strength`. The batch's `rewards` are the extrinsic ones."""
         rewards = np.empty((len(batch), len(self._settings)), np.float32)
         for column, (name, signal) in enumerate(self._settings.items()):
-            paid = batch[AgentBuffer.REWARDS] if name == EXTRINSIC else self.models[name].rewards(batch)
-            paid = paid.cpu().numpy() if isinstance(paid, torch.Tensor) else np.asarray(paid)
-            if paid.shape != (len(batch),):
+            earned = batch[AgentBuffer.REWARDS] if name == EXTRINSIC else self.models[name].rewards(batch)
+            earned = earned.cpu().numpy() if isinstance(earned, torch.Tensor) else np.asarray(earned)
+            if earned.shape != (len(batch),):
                 raise PlayCoachError(
-                    f"The reward signal {name} gave rewards of shape {paid.shape} for {len(batch)} rows.\n"
+                    f"The reward signal {name} gave rewards of shape {earned.shape} for {len(batch)} rows.\n"
                     "Fix: give one number for each row."
                 )
-            rewards[:, column] = signal.strength * paid
+            rewards[:, column] = signal.strength * earned
         return rewards
 
     def of_new_experience(self, trajectories: TrajectoryBatch) -> np.ndarray:
         """The same for trajectories that the signals have not seen yet."""
-        paid, rows = paid_by_game(trajectories), np.arange(len(trajectories))
+        earned, rows = game_rewards(trajectories), np.arange(len(trajectories))
         if not self.models:
-            return self.of(AgentBuffer(rewards=paid))
+            return self.of(AgentBuffer(rewards=earned))
         parts, rewards = chunks(trajectories.frames, len(trajectories)), []
         for part in parts:
             batch = trajectories.transitions(rows[part])
@@ -84,7 +84,7 @@ class RewardSignals:
                 model.observe(batch)
         for part in parts:
             batch = trajectories.transitions(rows[part])
-            batch[AgentBuffer.REWARDS] = paid[part]
+            batch[AgentBuffer.REWARDS] = earned[part]
             rewards.append(self.of(batch))
         self._add_to_episodes(trajectories, joined := np.concatenate(rewards))
         return joined
@@ -137,9 +137,9 @@ class RewardSignals:
 
     def _add_to_episodes(self, trajectories: TrajectoryBatch, rewards: np.ndarray) -> None:
         ended = trajectories.last(AgentBuffer.DONES, AgentBuffer.MAX_STEP)
-        for attributes, paid, has_ended in zip(trajectories.attributes, trajectories.sums(rewards), ended, strict=True):
+        for attributes, own, has_ended in zip(trajectories.attributes, trajectories.sums(rewards), ended, strict=True):
             earlier = self._running.pop(attributes["agent_id"], 0)
-            total = paid if attributes["starts_episode"] else paid + earlier
+            total = own if attributes["starts_episode"] else own + earlier
             if has_ended:
                 self._episodes.append(total)
             else:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainers.networks.spec import FORBIDDEN_LOGIT, Network
+from trainers.networks.spec import Network, mask_logits
 
 _MOST_NUMBERS = 2**23  # That the network is fed to tell the elements of one vector apart.
 _ROWS_AT_ONCE = 1024
@@ -70,9 +70,7 @@ class _Probe:
             mean = heads.mean.reshape(-1, self._rows, spec.continuous)
             parts.append(np.tanh(mean) if spec.tanh else np.clip(mean / _PPO_ACTION_LIMIT, -1, 1))
         if spec.branches:
-            logits = heads.logits.reshape(-1, self._rows, sum(spec.branches))
-            if self._forbidden is not None:
-                logits = np.where(self._forbidden, FORBIDDEN_LOGIT, logits)
+            logits = mask_logits(heads.logits.reshape(-1, self._rows, sum(spec.branches)), self._forbidden)
             for branch in spec.branch_slices:
                 odds = np.exp(logits[..., branch] - logits[..., branch].max(axis=2, keepdims=True))
                 parts.append(odds / odds.sum(axis=2, keepdims=True))
