@@ -109,6 +109,14 @@ def test_a_cluster_that_is_too_small_and_a_game_that_fails_on_a_node_are_reporte
     assert "exited with code 3" in output and "No display" in output
 
 
+@pytest.mark.slow
+def test_a_cluster_refuses_a_run_that_has_no_token_or_another(tmp_path, cluster, monkeypatch):
+    for variable, value in [("HOME", str(tmp_path)), ("RAY_AUTH_TOKEN", "another")]:
+        monkeypatch.setenv(variable, value)
+        output = learn(tmp_path, "--env=builtin:ball", f"--ray-address={cluster.address}", code=1)
+        assert "AuthenticationError" in output and "the cluster's token" in output
+
+
 def test_an_address_with_no_cluster_is_reported_at_once(tmp_path, free_port):
     for address, words in [(f"127.0.0.1:{free_port}", "No Ray cluster answers"), ("ray://x", "is not a Ray address")]:
         assert words in learn(tmp_path, "--env=builtin:ball", f"--ray-address={address}", code=1)

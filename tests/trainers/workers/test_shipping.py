@@ -8,6 +8,7 @@ from trainers.workers.backends.shipping import executable_here, pack
 UNITY = ["Game.x86_64", "Game_Data/Managed/A.dll", "Game_Data/level0", "UnityPlayer.so"]
 APP = ["Game.app/Contents/MacOS/Game", "Game.app/Contents/Resources/Data/level0"]
 OTHERS = ["Other.x86_64", "Other_Data/level0", "Game_BurstDebugInformation_DoNotShip/a.txt", "results/ppo/a.pt"]
+SECRETS = [".env", ".git/config", "Game.env", "Game_keys.txt", "Game_Data/.git/config", "Game.app/Contents/.env"]
 
 
 def folder_of(root, names):
@@ -24,8 +25,9 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("build", [UNITY, APP])
-def test_only_the_build_is_shipped_and_it_can_be_run(tmp_path, build):
-    shipment = pack(folder_of(tmp_path / "Builds ü", build + OTHERS), bytes)
+def test_only_the_build_is_shipped_and_it_can_be_run(tmp_path, monkeypatch, build):
+    monkeypatch.setattr("tarfile.TarFile.extractall", lambda self, path: None)  # As in Python 3.11.2: no filter.
+    shipment = pack(folder_of(tmp_path / "Builds ü", build + OTHERS + SECRETS), bytes)
     shutil.rmtree(tmp_path / "Builds ü")
     executable = executable_here(shipment, bytes)
     root = executable.parents[build[0].count("/")]
@@ -40,8 +42,8 @@ def test_a_node_uses_its_own_copy_only_if_that_is_the_same(tmp_path):
     assert (executable_here(shipment, bytes).parent / UNITY[1]).read_text(encoding="utf-8") == UNITY[1]
 
 
-def test_another_kind_of_game_brings_its_folder_unless_that_is_the_working_folder(tmp_path, monkeypatch):
-    executable = folder_of(tmp_path / "Game", names := ["game.sh", "data/level", "game_code.py"])
-    assert pack(executable, bytes).files == names
-    monkeypatch.chdir(executable.parent)
-    assert pack(executable, bytes).files == ["game.sh", "game_code.py"]
+def test_another_kind_of_game_brings_only_its_data_folder(tmp_path):
+    executable = folder_of(tmp_path, ["Game.sh", "notes.txt", *OTHERS, ".env", "Game.env"])
+    assert pack(executable, bytes).files == ["Game.sh"]
+    folder_of(tmp_path, ["Game_Data/level"])
+    assert pack(executable, bytes).files == ["Game.sh", "Game_Data/level"]

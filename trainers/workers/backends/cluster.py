@@ -63,7 +63,9 @@ def connected(address: str) -> Iterator[str]:
 def on_loopback_only() -> Iterator[None]:
     """Ray that is started meanwhile listens on loopback alone, and calls no other host.
 
-    That takes patches to Ray's private parts. If a release has changed those, this refuses to go on."""
+    That takes patches to Ray's private parts, as no setting of Ray's does it: with the dashboard and usage reports
+    off, it still starts the dashboard's process, whose usage module first asks cloud metadata servers where it runs.
+    If a release has changed those parts, this refuses to go on."""
     from unittest import mock
 
     with contextlib.ExitStack() as patches:
@@ -74,7 +76,6 @@ def on_loopback_only() -> Iterator[None]:
         try:
             # For a Ray that was imported before the variables were set.
             patches.enter_context(mock.patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False))
-            # Even with the dashboard and usage reports off, this process asks cloud metadata servers where it runs.
             stub = mock.Mock(return_value=(None, None))
             patches.enter_context(mock.patch.object(ray._private.services, "start_api_server", stub))
             calls_our_stub = "services.start_api_server(" in inspect.getsource(ray._private.node)
@@ -100,7 +101,8 @@ def _init(ray: Any, address: str) -> None:
     except Exception as error:  # Ray's errors have no common base.
         raise ClusterError(
             f"Ray at {address!r} cannot be joined ({type(error).__name__}: {error}).\n"
-            "Fix: run this on one of the cluster's nodes, with the same versions of Python and Ray."
+            "Fix: run this on one of the cluster's nodes, with the same versions of Python and Ray, and with the "
+            "cluster's token in ~/.ray/auth_token."
         ) from error
     finally:
         for number, handler in handlers.items():  # Ray's own handlers would exit without saving.

@@ -36,7 +36,8 @@ def pack(executable: Path, put: Callable[[bytes], Any]) -> Shipment:
     paths = [
         file for part in parts for file in ([part] if part.is_file() else sorted(part.rglob("*"))) if file.is_file()
     ]
-    files = [path.relative_to(root).as_posix() for path in dict.fromkeys([executable, *paths])]
+    visible = [path for path in paths if not any(part.startswith(".") for part in path.relative_to(root).parts)]
+    files = [path.relative_to(root).as_posix() for path in dict.fromkeys([executable, *visible])]
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode="w", dereference=True) as archive:
         for name in files:
@@ -55,7 +56,7 @@ def executable_here(shipment: Shipment, get: Callable[[Any], bytes]) -> Path:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(folder.with_suffix(".lock")):
             if not folder.is_dir():
-                _unpack(get(shipment.archive), shipment.files[0], folder)
+                _unpack(get(shipment.archive), shipment.files, folder)
     except OSError as error:
         raise ClusterError(
             f"The build cannot be unpacked into '{folder}' on a node: {error.strerror}.\n"
@@ -64,29 +65,28 @@ def executable_here(shipment: Shipment, get: Callable[[Any], bytes]) -> Path:
     return folder / shipment.files[0]
 
 
-def _unpack(data: bytes, executable: str, folder: Path) -> None:
+def _unpack(data: bytes, files: list[str], folder: Path) -> None:
     partial = folder.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
     with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-        archive.extractall(partial, filter="data")
-    (partial / executable).chmod(0o755)
+        for name in files:  # By name, as extractall has no safety filter before Python 3.11.4.
+            member, source = archive.getmember(name), archive.extractfile(name)
+            assert source
+            (partial / name).parent.mkdir(parents=True, exist_ok=True)
+            (partial / name).write_bytes(source.read())
+            (partial / name).chmod(0o755 if name == files[0] or member.mode & 0o100 else 0o644)
     partial.rename(folder)
     logger.info("The build has been copied to '%s' on a node that lacked it.", folder)
 
 
 def _parts_of(executable: Path) -> tuple[Path, list[Path]]:
-    """(a folder, what belongs to the build in it). That folder may hold other builds, or a whole project."""
+    """(a folder, what belongs to the build in it). That folder may also hold a whole project, with its secrets."""
     if executable.parent.name == "MacOS" and executable.parents[2].suffix == ".app":
         return executable.parents[3], [executable.parents[2]]
-    root = executable.parent
-    is_unity = (root / f"{executable.stem}_Data").is_dir()
-    if not is_unity and not any(own.is_relative_to(root) for own in (Path.cwd(), Path.home())):
-        return root, sorted(root.iterdir())
-    own_parts = [
-        path for path in root.iterdir() if path.name.startswith((f"{executable.stem}_", f"{executable.stem}."))
-    ]
-    wanted = [path for path in own_parts if not path.name.endswith(("DoNotShip", "DontShipItWithYourGame"))]
-    return root, sorted([*wanted, *(path for pattern in _PLAYER_PARTS for path in root.glob(pattern))])
+    root, data = executable.parent, executable.with_name(f"{executable.stem}_Data")
+    if not data.is_dir():
+        return root, []
+    return root, sorted([data, *(path for pattern in _PLAYER_PARTS for path in root.glob(pattern))])
 
 
 def _digest(root: Path, files: list[str]) -> str:
