@@ -42,8 +42,9 @@ def scripts_folder(home: Path) -> Path:
 
 
 def install_command(home: Path) -> list[str]:
-    # A torch that is there already stays: it may be the build that the user chose for a GPU.
-    has_torch = any(any(home.glob(f"{lib}/site-packages/torch-*.dist-info")) for lib in ("Lib", "lib/python*"))
+    # A torch that is there already stays: it may be the build that the user chose for a GPU. One before 2.10 is unsafe.
+    found = [each for lib in ("Lib", "lib/python*") for each in home.glob(f"{lib}/site-packages/torch-*.dist-info")]
+    has_torch = any(not each.match("torch-2.?.*") for each in found)
     pip = [str(scripts_folder(home) / "python"), "-m", "pip", "install", "--quiet", "--prefer-binary"]
     return [*pip, *([] if has_torch else [TORCH]), "--editable", f"{ROOT}[dev]"]
 

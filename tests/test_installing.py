@@ -55,6 +55,10 @@ def test_torch_is_the_tested_release_or_an_older_one_and_one_that_is_there_stays
     assert run.TORCH in run.install_command(tmp_path)
     offered = ["2.11.0", "2.13.0+cpu", "2.14.1"]
     assert list(Requirement(run.TORCH).specifier.filter(offered)) == offered[:2]
+    (tmp_path / "Lib/site-packages/torch-2.9.1.dist-info").mkdir(parents=True)
+    assert run.TORCH in run.install_command(tmp_path)
+    # Before 2.10, loading a crafted checkpoint could run its code.
+    assert '"torch>=2.10"' in (run.ROOT / "pyproject.toml").read_text(encoding="utf-8")
     (tmp_path / "Lib/site-packages/torch-2.14.1+cu130.dist-info").mkdir(parents=True)
     assert run.TORCH not in run.install_command(tmp_path)
 
