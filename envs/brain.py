@@ -59,10 +59,6 @@ class CameraResolution(NamedTuple):
     width: int
     num_channels: int
 
-    @property
-    def gray_scale(self) -> bool:
-        return self.num_channels == 1
-
 
 @dataclass
 class BrainParameters:
@@ -151,9 +147,6 @@ class BatchedStepResult:
 
     def __len__(self) -> int:
         return len(self.agent_id)
-
-    def n_agents(self) -> int:
-        return len(self)
 
     def select(self, rows: np.ndarray) -> BatchedStepResult:
         """The records picked by an index array or a bool mask."""

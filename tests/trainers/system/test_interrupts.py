@@ -24,10 +24,8 @@ def default_handlers(monkeypatch):
 @pytest.fixture
 def overdue(monkeypatch):
     """Makes it seem that the work has had its time to stop."""
-    modules = ("trainers.system.interrupts", "trainers.cli.signals")
-    for module in modules:
-        monkeypatch.setattr(f"{module}.SECONDS_TO_REACH_A_SAFE_POINT", 1e9)
-    return lambda: [monkeypatch.setattr(f"{module}.SECONDS_TO_REACH_A_SAFE_POINT", 0) for module in modules]
+    monkeypatch.setattr(interrupts, "SECONDS_TO_REACH_A_SAFE_POINT", 1e9)
+    return lambda: monkeypatch.setattr(interrupts, "SECONDS_TO_REACH_A_SAFE_POINT", 0)
 
 
 @pytest.mark.parametrize("number", STOP_SIGNALS)
@@ -64,6 +62,19 @@ def test_a_later_press_ends_work_that_hangs_but_not_the_save_after_it(overdue):
             signal.raise_signal(signal.SIGINT)
             reached.append("saved")
     assert reached == ["a quick second press", "saved"] and stop.exit_code == 0
+
+
+def test_a_command_has_one_handler_which_a_save_shields_and_which_interrupts_again_after_it(overdue):
+    reached = []
+    with StopRequest():
+        handler = signal.getsignal(signal.SIGINT)
+        overdue()
+        with SignalGuard():
+            signal.raise_signal(signal.SIGINT)
+            reached.append(signal.getsignal(signal.SIGINT) == handler)
+        signal.raise_signal(signal.SIGINT)
+        reached.append("never")
+    assert reached == [True]
 
 
 @pytest.mark.parametrize("number", STOP_SIGNALS)

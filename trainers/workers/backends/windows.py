@@ -31,6 +31,8 @@ def start_on_hidden_console(process: BaseProcess) -> list[threading.Thread]:
 
     Ctrl+C, Ctrl+Break and a closed window reach every process of a console, the newest first, and would end a
     worker before the trainer has saved. multiprocessing takes no creation flags, so its one call is wrapped.
+    The supported ways fall short: a worker that leaves the console by itself is exposed while Python starts, and
+    `set_executable` with pythonw.exe would change every process of the user's program, and lose their output.
     """
     caller = threading.current_thread()
 
