@@ -14,6 +14,9 @@ from pathlib import Path
 from harness import parser_for
 
 _NEEDS_PEER = {
+    "games baseline --games all": False,
+    "games auto --games all": False,
+    "games report": False,
     "good_agent": False,
     "fast_game": False,
     "peer": True,
@@ -32,7 +35,8 @@ def main() -> int:
     for name, needs_peer in _NEEDS_PEER.items():
         print(f"\n== {name}", flush=True)
         flags = [f"--base-port={args.base_port}", *[f"--peer={args.peer}"] * needs_peer]
-        if subprocess.call([sys.executable, str(Path(__file__).with_name(f"{name}.py")), *flags]):
+        script, *arguments = name.split()
+        if subprocess.call([sys.executable, str(Path(__file__).with_name(f"{script}.py")), *arguments, *flags]):
             missed.append(name)
     print(f"\nMissed or failed: {', '.join(missed) or 'nothing'}.")
     return 1 if missed else 0

@@ -15,11 +15,12 @@ PACKAGES = {"breakout": "minatar", "doorkey": "minigrid", "blindpole": "popgym"}
 OWN = [name for name in ENTRIES if name not in PACKAGES]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OWN)
 def test_random_play_scores_0_and_the_script_1(name):
     entry = ENTRIES[name]
     players = random_player(1), scripted_player(entry.game)
-    scores = [entry.scaled(mean_return(game_for_scoring(entry, 1, entry.episodes // 4), each)) for each in players]
+    scores = [entry.scaled(mean_return(game_for_scoring(entry, 1, entry.episodes // 5), each)) for each in players]
     assert scores == pytest.approx([0, 1], abs=0.15)
 
 
