@@ -17,20 +17,28 @@ import psutil
 import yaml
 
 from envs.processes import HIDDEN_CONSOLE
+from tests.support import warm_start
 
 ROOT = Path(__file__).parents[2]
+COLD = ("-m", "trainers.cli")
 
 
 class Launch:
-    """`learn`, or another program's arguments to Python, in a terminal session or a console of its own."""
+    """`learn`, or another program's arguments to Python, in a terminal session or a console of its own.
 
-    def __init__(self, folder, *args, program=("-m", "trainers.cli")):
+    Where it can, `learn` gets a warm start. A test of the start itself asks for `program=COLD`.
+    """
+
+    def __init__(self, folder, *args, program=None):
         self._mark = uuid.uuid4().hex
         self._log = Path(folder, f"output-{self._mark}.txt")
         environment = {**os.environ, "PLAYCOACH_TEST": self._mark, "PYTHONPATH": str(ROOT)}
         with self._log.open("wb") as log:
+            if program is None and warm_start.is_possible():
+                self.process = warm_start.WarmProcess(list(map(str, args)), folder, environment, self._log)
+                return
             self.process = subprocess.Popen(
-                [sys.executable, "-P", *program, *map(str, args)],
+                [sys.executable, "-P", *(program or COLD), *map(str, args)],
                 cwd=folder,
                 env=environment,
                 stdout=log,
@@ -78,6 +86,7 @@ class Launch:
             self.process.wait(600)
             until(lambda: not self.processes(), 20)
         finally:
+            self.process.kill()
             for process in self.processes():
                 process.kill()
         assert self.process.returncode == code, self.output
@@ -85,9 +94,9 @@ class Launch:
         return self.output
 
 
-def learn(folder, *args, code=0):
+def learn(folder, *args, code=0, program=None):
     """Gives the output, after checking the exit code and that no traceback or process is left."""
-    return Launch(folder, *args).finish(code)
+    return Launch(folder, *args, program=program).finish(code)
 
 
 def until(condition, seconds=600, pause=0.05):

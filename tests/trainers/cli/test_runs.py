@@ -9,7 +9,7 @@ import signal
 import numpy as np
 import pytest
 
-from tests.support.running import Launch, fake_build, learn, scalars, write_config
+from tests.support.running import COLD, Launch, fake_build, learn, scalars, write_config
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.report.runs import read_runs
 from trainers.run import train
@@ -47,7 +47,7 @@ def first_run(tmp_path_factory):
     for package in ("envs", "config", "trainers"):  # A user's own folders must not be taken for ours.
         (folder / package).mkdir()
         (folder / package / "__init__.py").write_text("raise SystemExit('wrong package')", encoding="utf-8")
-    return folder, learn(folder, config(folder), BALL, "--seed=3")
+    return folder, learn(folder, config(folder), BALL, "--seed=3", program=COLD)
 
 
 @pytest.fixture
