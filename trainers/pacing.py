@@ -79,6 +79,11 @@ class ReplayPace:
         during_play = min(count // 2, _STEPS_DURING_PLAY)
         return count - during_play, during_play
 
+    def start_at(self, step: float) -> None:
+        """Whatever `buffer_init_steps` says: the store already has steps."""
+        for schedule in (self.policy, self.signals, self._required):
+            schedule.start_at(step)
+
     def state_dict(self) -> dict[str, float]:
         return {"policy": self.policy.last_update_step, "signals": self.signals.last_update_step}
 

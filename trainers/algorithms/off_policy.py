@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -218,6 +218,14 @@ class OffPolicyTrainer(Trainer):
             return
         logger.info("Loaded %d steps of experience from %s.", len(self.buffer), path)
         self.pace.load_state_dict(self._saved_pace)
+
+    def replace_experience(self, parts: Iterable[AgentBuffer], wait: int = 0) -> None:
+        """Empty the store and fill it with rows in its own layout. Learning goes on after `wait` more steps."""
+        self.buffer, self._refill = self.make_buffer(), 0
+        self.pace.start_at(self.step + wait)
+        for rows in parts:
+            self._reserve_memory(sum(column[0].nbytes for column in rows.values()))
+            self.buffer.append(rows)
 
     def _reserve_memory(self, bytes_per_row: int) -> None:
         reserve_memory(self, min(self.buffer.ring.capacity, self.settings.max_steps), bytes_per_row)
