@@ -7,6 +7,7 @@ import pytest
 
 from envs.games.archery import Archery
 from envs.unity.demos import read_demonstration
+from tests.support.inline import playing
 from tests.support.playing import onnx_player
 from tests.support.running import ROOT, learn
 from tests.support.training import new_trainer
@@ -15,6 +16,7 @@ from trainers.policy.checkpoint import read_checkpoint
 from trainers.results.diagnostics.advice import advise
 from trainers.results.diagnostics.agent_view.format import read_agent_view
 from trainers.results.diagnostics.journal import read_journal
+from trainers.settings.stored import read_run_settings
 from trainers.testing import simulate_trajectory
 
 DATA = ROOT / "tests/data"
@@ -40,7 +42,7 @@ def test_a_stored_policy_still_acts_like_the_model_that_was_exported_with_it(sto
 @each_format
 def test_a_stored_run_resumes_whole(stored, tmp_path):
     shutil.copytree(stored, tmp_path / "results/ppo")
-    output = learn(tmp_path, "results/ppo/configuration.yaml", "--resume", "--strict")
+    output = learn(tmp_path, "--resume", "--strict")
     before, after = (read_checkpoint(run / "Archery/checkpoint.pt") for run in (stored, tmp_path / "results/ppo"))
     assert "WARNING" not in output and after["step"] == before["step"]
     np.testing.assert_equal(
@@ -63,12 +65,28 @@ def test_stored_journals_and_agent_views_open():
 def test_a_stored_run_of_sac_with_self_play_resumes_with_its_buffer_pool_journal_and_best_model(tmp_path, learn_here):
     stored = DATA / "sac-2"
     run = shutil.copytree(stored, tmp_path / "results/ppo")
-    output = learn_here("results/ppo/configuration.yaml", "--resume", "--strict").out
+    output = learn_here("--resume", "--strict").out
     before, after = (read_checkpoint(folder / "Duel/checkpoint.pt") for folder in (stored, run))
     parts = ["step", "critic", "optimizers", "signals", "buffer", "lessons", "self_play"]
     np.testing.assert_equal([after[part] for part in parts], [before[part] for part in parts])
     assert "WARNING" not in output and "steps of experience from" in output and "The best model of Duel" in output
     assert [launch.resumed for launch in read_journal(run / "run_logs/journal.json").launches] == [False, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["--auto"]])
+def test_a_stored_run_of_auto_learns_on_as_it_was_and_auto_is_not_asked(tmp_path, learn_here, monkeypatch, flags):
+    stored = DATA / "auto-run-2"
+    run = shutil.copytree(stored, tmp_path / "results/auto")
+    monkeypatch.delattr("trainers.auto.resuming.choose")
+    with playing(Archery()) as started:
+        output = learn_here("--run-id=auto", "--resume", "--strict", "--max-steps=1400", *flags).out
+    before, after = (read_run_settings(folder).behaviors["Archery"] for folder in (stored, run))
+    assert after.model_dump() == before.model_dump() | {"max_steps": 1400} and after.trainer_type == "fast_sac"
+    assert started[0].env_settings.env_path == "builtin:archery" and "WARNING" not in output
+    assert "Loaded 1100 steps" in output and "lesson 'Breeze'" in output and "'Calm'" not in output
+    before, after = (read_checkpoint(folder / "Archery/checkpoint.pt") for folder in (stored, run))
+    assert after["step"] >= 1400 and after["policy"]["version"] > before["policy"]["version"]
 
 
 @pytest.mark.parametrize(("kind", "own"), [("fast_sac", "gradient_steps"), ("fast_ppo", "rate_share")])

@@ -9,23 +9,28 @@ import math
 import os
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envs.game import Behavior
 from envs.unity.demos import DemonstrationError
+from trainers.auto.choice import AUTO
 from trainers.auto.games import games_to_start
-from trainers.auto.resuming import settings_by_auto
+from trainers.auto.resuming import keep_stored_choices, settings_by_auto
+from trainers.checking.names import check_names
 from trainers.connectors.from_settings import check_connectors
 from trainers.errors import SettingsError
 from trainers.results.best_model.shipping import make_copy_folder
 from trainers.results.notebook import notebook_writers
 from trainers.results.run_folder import RunFolder
 from trainers.results.stats import StatsWriter
+from trainers.results.training_status import TrainingStatus
 from trainers.results.writers import extension_writers
 from trainers.settings import RunOptions, TrainerSettings
+from trainers.settings.resuming import changes, earlier_run
+from trainers.settings.stored import CONFIGURATION, read_run_settings
 from trainers.system.extensions import BODY, load_extension
 from trainers.system.interrupts import SignalGuard
 from trainers.system.memory import out_of_memory_explained
@@ -63,6 +68,7 @@ def train_on(
     """`train`, on the workers that `start(options, log_folder)` gives. With `is_live`, it is a Play of `learn live`."""
     options = options.model_copy(deep=True)
     options.env_settings.draw_seed_if_unset()
+    _go_on_from_stored_settings(options)
     if (games := games_to_start(options)) != options.env_settings.num_envs:
         logger.info(
             "This machine has room for %d games, so auto starts that many. --num-envs sets another number.", games
@@ -111,6 +117,23 @@ def train_on(
 
                 save_all(records, run)
     return run.path
+
+
+def _go_on_from_stored_settings(options: RunOptions) -> None:
+    if not (run := earlier_run(options.checkpoint_settings)) or not (stored := read_run_settings(run)):
+        return
+    status = TrainingStatus(run)
+    status.read(missing_ok=True)
+    keep_stored_choices(options, stored, status)
+    changed = "".join(f"\n    {change}" for change in changes(stored, options))
+    logger.info(
+        "Going on with the settings in %s, in %s%s",
+        *(
+            run / CONFIGURATION,
+            options.env_settings.env_path or "the Editor",
+            f". Changed:{changed}" if changed else ".",
+        ),
+    )
 
 
 def let_idle_threads_sleep() -> None:
@@ -171,7 +194,7 @@ def _controller(
     options = run.options
     choose_device(options.torch_settings.device, suits_gpu=False)  # A wrong name is reported at once.
 
-    def add_behavior(name: str, behavior: Behavior) -> BehaviorRecord:
+    def load(name: str, behavior: Behavior) -> BehaviorRecord:
         settings = options.with_game(_settings_for(name, behavior, run), behavior.package_version)
         spaces, plays_only = behavior.spaces, options.checkpoint_settings.inference
         kind = Learner if settings.trainer_type == "bc" else trainer_class(settings.trainer_type)
@@ -183,17 +206,25 @@ def _controller(
             trainer = make(spaces, settings, [options.env_settings.seed, zlib.crc32(name.encode())], device)
         except (SettingsError, DemonstrationError) as error:
             raise type(error)(f"Behavior {name!r}: {error}") from error
-        records.append(BehaviorRecord(name, trainer, run, writers))
-        return records[-1]
+        return BehaviorRecord(name, trainer, run)
 
-    return Controller(workers, options, add_behavior, run, stop, eval_workers)
+    def add_behaviors(new: Mapping[str, Behavior]) -> list[BehaviorRecord]:
+        """If one of those that connect together is refused, none has changed the run's folder."""
+        check_names(options, new, {*new, *(record.name for record in records)})
+        loaded = [load(name, behavior) for name, behavior in new.items()]
+        for record in loaded:
+            record.start(run, writers)
+            records.append(record)
+        return loaded
+
+    return Controller(workers, options, add_behaviors, run, stop, eval_workers)
 
 
 def _settings_for(name: str, behavior: Behavior, run: RunFolder) -> TrainerSettings:
     options = run.options
     settings = options.settings_for(name)
-    if chosen := settings_by_auto(name, behavior, settings, run):
-        return chosen
+    if settings.trainer_type == AUTO:
+        return settings_by_auto(name, behavior, settings, run)
     if not options.behaviors and not options.default_settings:
         logger.warning(
             "There are no settings for %r, so it gets the PPO defaults. Most games learn far sooner with --auto.", name

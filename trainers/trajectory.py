@@ -43,6 +43,7 @@ class Episode(NamedTuple):
     learned_reward: float
     group_reward: float
     length: int
+    began_earlier: bool = False  # Than the game's current environment parameters.
 
 
 _ARRAYS = ("frames", "group_frames", "columns")

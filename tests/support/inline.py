@@ -1,5 +1,6 @@
 """A whole run in this process: the real loop, trainers and run folder, with workers that are plain objects."""
 
+import contextlib
 import pickle
 from pathlib import Path
 from unittest import mock
@@ -62,8 +63,21 @@ def run_inline(folder, games, config, should_stop=lambda: False, seed=1, **check
     options.env_settings.seed = seed
     changes = {"results_dir": str(folder / "results"), **checkpoint_settings}
     options.checkpoint_settings = options.checkpoint_settings.model_copy(update=changes)
-    games = games if isinstance(games, list) else [games]
-    workers = [RolloutWorker(game, None, i, None, EnvironmentParametersChannel()) for i, game in enumerate(games)]
     summaries = Summaries()
-    with mock.patch("trainers.run.start_workers", lambda *_: InlineWorkers(workers)):
+    with playing(*games if isinstance(games, list) else [games]):
         return train(options, [summaries], should_stop), summaries.logged
+
+
+@contextlib.contextmanager
+def playing(*games):
+    """Training plays these games, whichever it is told to start. Gives a list of the settings that it started with."""
+    started = []
+
+    def start(options, logs):
+        started.append(options)
+        return InlineWorkers(
+            [RolloutWorker(g, None, i, None, EnvironmentParametersChannel()) for i, g in enumerate(games)]
+        )
+
+    with mock.patch("trainers.run.start_workers", start):
+        yield started

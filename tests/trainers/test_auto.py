@@ -252,13 +252,13 @@ def test_a_run_goes_on_with_its_first_choices_whatever_the_game_or_the_command_s
     regrouped = run(Grouped(0), auto(0.02, max_steps=1400), resume=True)
     assert regrouped["policy"]["settings"] == first["policy"]["settings"] | {"max_steps": 1400}
     forgotten = run(Echo(0), {"max_steps": 1500}, resume=True)
-    assert "goes on with auto and not with ppo" in caplog.text
+    assert "goes on with fast_sac and its stored settings, not with ppo" in caplog.text
     assert first["gradient_steps"] < regrouped["gradient_steps"] < forgotten["gradient_steps"]
 
     caplog.clear()
     run_inline(tmp_path, Echo(0), tmp_path / "results/ppo/configuration.yaml", resume=True)
-    assert "goes on with auto" not in caplog.text
-    run(Echo(0), {}, inference=True, should_stop=lambda: "goes on with auto" in caplog.text)
+    assert "goes on with fast_sac" not in caplog.text
+    run(Echo(0), {}, inference=True, should_stop=lambda: "goes on with fast_sac" in caplog.text)
     assert run(Grouped(0), auto(0.02, max_steps=20), force=True)["policy"]["settings"]["trainer_type"] == "fast_poca"
 
 

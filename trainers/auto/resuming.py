@@ -1,45 +1,69 @@
-"""Auto in a run that may go on from an earlier launch, whose choices must then be made again."""
+"""Auto in a run. It chooses once for each behavior, and every later launch goes on with that choice."""
 
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from envs.game import Behavior
-from trainers.auto.choice import AUTO, choose, explain
+from trainers.auto.choice import AUTO, choose, explain, is_ignored
+from trainers.errors import SettingsError
 from trainers.results.run_folder import RunFolder
 from trainers.results.training_status import TrainingStatus
-from trainers.settings import TrainerSettings
+from trainers.settings import RunOptions, TrainerSettings
 from trainers.settings.fields import WITH_ADDITIONS
+from trainers.settings.hyperparameters import HYPERPARAMETERS
+from trainers.settings.resuming import earlier_run
+from trainers.system.files import behavior_folder_in
 
 logger = logging.getLogger(__name__)
 
 
-def settings_by_auto(name: str, behavior: Behavior, given: TrainerSettings, run: RunFolder) -> TrainerSettings | None:
-    """None if this behavior is not left to auto."""
-    earlier = _earlier_choice(name, run)
-    if given.trainer_type != AUTO:
-        if not earlier or given.trainer_type == earlier["trainer_type"]:  # As in the run's configuration.yaml.
-            return None
-        logger.warning(
-            "%s was trained with auto, so it goes on with auto and not with %s. For another trainer, use "
-            "--initialize-from under a new --run-id.",
-            *(name, given.trainer_type),
-        )
-        task = given.model_dump(context=WITH_ADDITIONS)
-        given = TrainerSettings.of(task | {"trainer_type": AUTO, "hyperparameters": {}})
-    # A game may spawn or group its agents differently at each start. The checkpoint suits the first one.
-    first = behavior._replace(agents=earlier["agents"], in_groups=earlier["in_groups"]) if earlier else behavior
-    choice = choose(first, given)
+def keep_stored_choices(options: RunOptions, stored: RunOptions, status: TrainingStatus) -> None:
+    """A command that started a run with auto may be repeated with --resume, and so may its file without --auto."""
+    for name, before in stored.behaviors.items():
+        if before.trainer_type == AUTO or not (settings := options.behaviors.get(name, options.default_settings)):
+            continue
+        if settings.trainer_type == AUTO or (status.is_by_auto(name) and settings.trainer_type != before.trainer_type):
+            options.behaviors[name] = _with_trainer_of(before, settings, name)
+
+
+def settings_by_auto(name: str, behavior: Behavior, settings: TrainerSettings, run: RunFolder) -> TrainerSettings:
+    """For a behavior that is left to auto, and that the run's configuration.yaml has no choice for."""
+    from trainers.results.checkpoints import newest_sound  # It loads torch.
+
+    earlier = earlier_run(run.options.checkpoint_settings)
+    if earlier and (found := newest_sound(run, behavior_folder_in(earlier, name))) and "policy" in found[1]:
+        return _with_trainer_of(TrainerSettings.from_stored(found[1]["policy"]["settings"]), settings, name)
+    choice = choose(behavior, settings)
     logger.info("%s", explain(name, behavior, choice))
-    chosen = {"trainer_type": choice.settings.trainer_type, "agents": first.agents, "in_groups": first.in_groups}
-    run.status.set_auto(name, chosen)
+    run.status.set_auto(name, choice.settings.trainer_type)
     return choice.settings
 
 
-def _earlier_choice(name: str, run: RunFolder) -> dict[str, Any] | None:
-    mode, status = run.options.checkpoint_settings, run.status
-    if mode.inference and not (mode.resume or mode.initialize_from):  # That plays the run's own checkpoint too.
-        status = TrainingStatus(run.path)
-        status.read(missing_ok=True)
-    return status.auto(name)
+def _with_trainer_of(before: TrainerSettings, settings: TrainerSettings, name: str) -> TrainerSettings:
+    """`settings`, with all that auto would decide as it was `before`."""
+    if (trainer := before.trainer_type) not in HYPERPARAMETERS:
+        raise SettingsError(f"{name!r} was trained with {trainer}, and goes on with it.\nFix: leave out auto.")
+    logger.log(
+        logging.INFO if settings.trainer_type == AUTO else logging.WARNING,
+        "%s goes on with %s and its stored settings, not with %s. To change those, write trainer_type: %s beside them. "
+        "For another trainer, use --initialize-from under a new --run-id.",
+        *(name, trainer, "a new choice of auto" if settings.trainer_type == AUTO else settings.trainer_type, trainer),
+    )
+    data, stored = (each.model_dump(context=WITH_ADDITIONS) for each in (settings, before))
+    for block, key, value in _decided(data, stored, ""):
+        block[key] = value
+    if settings.summary_freq == TrainerSettings().summary_freq:
+        data["summary_freq"] = before.summary_freq
+    return TrainerSettings.of(data | {key: stored[key] for key in ("trainer_type", "hyperparameters")})
+
+
+def _decided(data: dict[str, Any], stored: Mapping[str, Any], prefix: str) -> Iterator[tuple[dict[str, Any], str, Any]]:
+    """(block of `data`, key, stored value) for each setting that auto decides."""
+    for key, value in stored.items():
+        if is_ignored(prefix + key):
+            yield data, key, value
+        elif isinstance(value, Mapping) and isinstance(data.get(key), dict):
+            yield from _decided(data[key], value, f"{prefix}{key}.")

@@ -12,6 +12,7 @@ from envs.game import Behavior, survey
 from envs.unity.channels import EnvironmentParametersChannel, StatsSideChannel
 from trainers.auto.choice import AUTO, choose
 from trainers.checking.files import demonstrations_of, line_in
+from trainers.checking.names import check_names
 from trainers.errors import USER_ERRORS
 from trainers.policy import Policy
 from trainers.settings import RunOptions, TrainerSettings
@@ -52,6 +53,10 @@ def compare_with_game(options: RunOptions, written: Block, behaviors: dict[str, 
     for name, line in lesson_behaviors(options, written).items():
         if name not in behaviors:
             report.warn(line, f"a lesson waits on {name!r}, which did not appear in the game; these did: {present}.")
+    try:
+        check_names(options, behaviors, behaviors)
+    except USER_ERRORS as error:
+        report.error(None, str(error))
     settings = {}
     for name in behaviors:
         try:

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     has_build = hasattr(args, "env_settings.env_path")
     if has_build and args.editor:
         args.usage_error("give --env or --editor, not both")
-    if not (args.config or has_build or args.editor):
+    if not (args.config or has_build or args.editor or hasattr(args, "checkpoint_settings.resume")):
         args.usage_error("give a settings file, or --env")
     with output_to_stderr() if args.json else contextlib.nullcontext():
         options = _check(args, has_build or args.editor)
@@ -44,7 +44,7 @@ def _check(args: argparse.Namespace, with_game: bool) -> RunOptions:
     from trainers.checking.files import check_named_things
 
     report = Report(args.strict)
-    sources = sources_of(args)
+    sources = sources_of(args, may_resume=True)
     options, everything = read_sources(sources, report)
     written = everything.data
     sweep = read_sweep(everything, options, report)

@@ -53,7 +53,7 @@ def add_game_flags(parser: argparse.ArgumentParser, without: Collection[str] = (
 
 
 def add_import_flag(parser: argparse.ArgumentParser) -> None:
-    text = "A module that has your network body or connectors; a checkpoint imports nothing by itself"
+    text = "A module with code of your own; a checkpoint or a pulled run imports nothing by itself"
     parser.add_argument("--import", dest="modules", metavar="MODULE", action="append", default=[], help=text)
 
 

@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _read_options(args: argparse.Namespace) -> RunOptions:
     """A file that is also used for builds may name one, and a mode. Neither applies to a Play."""
-    options = options_from(args)
+    options = options_from(args, may_resume=False)
     if any(each.trainer_type == "bc" for each in options.all_settings()):
         raise SettingsError("trainer_type bc learns with no game.\nFix: give this file to learn, without 'live'.")
     env, mode = options.env_settings, options.checkpoint_settings

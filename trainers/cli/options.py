@@ -7,9 +7,11 @@ import logging
 from typing import Any
 
 from trainers.cli.console import start_logging
-from trainers.cli.flags import add_setting_flags, overrides_of
+from trainers.cli.flags import add_import_flag, add_setting_flags, overrides_of
 from trainers.settings import RunOptions
-from trainers.settings.loading import Sources, preset_path
+from trainers.settings.loading import Sources, mode_of, preset_path
+from trainers.settings.resuming import earlier_run
+from trainers.settings.stored import CONFIGURATION
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +42,8 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--auto", action="store_true", help="Choose the trainer and its settings for every behavior")
     parser.add_argument("--deterministic", action="store_true", help="Take the most likely action, even in training")
     parser.add_argument("--strict", action="store_true", help="Make warnings about the file errors")
+    parser.add_argument("--max-steps", metavar="N", help="max_steps of every behavior")
+    add_import_flag(parser)
     add_setting_flags(parser)
     add_old_file_flags(parser)
     for flag in (*_RETIRED_SWITCHES, "--cpu", "--slow"):
@@ -56,7 +60,7 @@ def old_behavior_flags(args: argparse.Namespace) -> dict[str, Any]:
     return {key: value for key, value in typed.items() if value is not None}
 
 
-def sources_of(args: argparse.Namespace) -> Sources:
+def sources_of(args: argparse.Namespace, may_resume: bool = False) -> Sources:
     from envs.games import BUILTIN_PREFIX, GAMES
 
     overrides, each_behavior = overrides_of(args), old_behavior_flags(args)
@@ -65,25 +69,28 @@ def sources_of(args: argparse.Namespace) -> Sources:
     if args.slow:  # In old releases, this made the game slow and large enough to watch.
         watching = {"width": 1280, "height": 720, "time_scale": 1, "target_frame_rate": 60}
         overrides["engine_settings"] = watching | overrides.get("engine_settings", {})
+    if args.max_steps is not None:
+        each_behavior["max_steps"] = args.max_steps
     if args.auto:
         each_behavior["trainer_type"] = "auto"
     if args.deterministic:
         each_behavior["network_settings"] = {"deterministic": True}
     presets = {BUILTIN_PREFIX + game: preset_path(game) for game in GAMES}
+    if may_resume and (run := earlier_run(mode_of(overrides, overrides))) and (run / CONFIGURATION).is_file():
+        presets = {}
     path = args.config or presets.get(overrides.get("env_settings", {}).get("env_path"))
-    return Sources(path, overrides, args.curriculum, args.sampler, each_behavior)
+    return Sources(path, overrides, args.curriculum, args.sampler, each_behavior, args.modules, may_resume)
 
 
 def settle_mode(options: RunOptions, args: argparse.Namespace) -> None:
     """Decide between flags and keys that contradict each other, explain those that do nothing, and obey `debug`."""
     mode = options.checkpoint_settings
-    typed = overrides_of(args).get("checkpoint_settings", {})
     in_file = {"--train": mode.train_model, "--load": mode.load_model}
     for flag, advice in (_RETIRED_SWITCHES | _RETIRED_VALUES).items():
         if getattr(args, flag[2:].replace("-", "_")) is not None or in_file.get(flag):
             logger.warning("%s has no effect: %s.", flag, advice)
     if mode.resume and mode.initialize_from:
-        mode.resume = "resume" in typed or "initialize_from" not in typed
+        mode.resume = mode_of({"checkpoint_settings": dict(mode)}, overrides_of(args)).resume
         logger.warning(
             "Both resume and initialize_from are set; %s counts.", "resume" if mode.resume else "initialize_from"
         )

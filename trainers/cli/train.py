@@ -1,6 +1,7 @@
 """Train. This is the default, so the word may be left out.
 
-A flag wins over the file. Without --env, it waits for the Unity Editor."""
+A flag wins over the file, and the file over a resumed run's stored settings. With no game named, it waits for the
+Unity Editor."""
 
 from __future__ import annotations
 
@@ -21,12 +22,19 @@ logger = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "learn [train] [config.yaml] [--env PATH] [flags]"
     parser.add_argument("--version", action="version", version=f"PlayCoach {__version__}")
+    parser.add_argument(
+        "--editor",
+        dest="env_settings.env_path",
+        action="store_const",
+        default=argparse.SUPPRESS,
+        help="Train in the Unity Editor, although the file or the resumed run names a build",
+    )
     add_run_arguments(parser)
     add_page_flags(parser, optional=True)
 
 
-def options_from(args: argparse.Namespace) -> RunOptions:
-    options = load_sources(sources_of(args), args.strict)
+def options_from(args: argparse.Namespace, may_resume: bool = True) -> RunOptions:
+    options = load_sources(sources_of(args, may_resume), args.strict)
     settle_mode(options, args)
     return options
 

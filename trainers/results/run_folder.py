@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import filelock
 
@@ -15,9 +15,13 @@ from trainers.results.rescue import ReservedSpace
 from trainers.results.timers import Timers
 from trainers.results.training_status import TrainingStatus
 from trainers.settings import RunOptions, TrainerSettings
+from trainers.settings.fields import plain_data
+from trainers.settings.stored import CONFIGURATION, read_stored
 from trainers.system.files import behavior_folder_in, remove, user_path, write_atomically
 
 logger = logging.getLogger(__name__)
+
+REPLAY_BUFFER = "last_replay_buffer.npz"  # In a behavior's folder.
 
 
 class RunFolder:
@@ -29,6 +33,9 @@ class RunFolder:
     def __init__(self, options: RunOptions) -> None:
         self.options = options
         self._resolved = options.model_copy(deep=True)
+        if not options.all_settings():  # Then a behavior that first appears after a resume gets the defaults too.
+            self._resolved.default_settings = TrainerSettings()
+        self._earlier_sections: dict[str, Any] = {}  # Those of trained behaviors that this launch has not accepted yet.
         settings = options.checkpoint_settings
         self.path = user_path(settings.results_dir) / settings.run_id
         self.logs = self.path / "run_logs" / "inference" if settings.inference else self.path / "run_logs"
@@ -58,6 +65,8 @@ class RunFolder:
         try:
             if not settings.inference:
                 back_up(self.path, with_events=settings.force and not settings.resume)
+                if settings.resume:
+                    self._remember(plain_data(read_stored(self.path) or {}))
         except BaseException:
             self._lock.release()
             raise
@@ -82,19 +91,22 @@ class RunFolder:
             if mode.force and not (mode.resume or mode.inference):
                 self.status.set_replaced([*self.path.glob("*.pt"), *self.path.glob("*/*.pt")])
                 self.write_status()
+                for buffer in list(self.path.glob(f"*/{REPLAY_BUFFER}")):
+                    remove(buffer)
             for left_by_a_kill in [] if mode.inference else list(self.path.glob("*.partial")):
                 remove(left_by_a_kill)
 
     def add_behavior(self, name: str, settings: TrainerSettings) -> None:
         """configuration.yaml lists every behavior that has connected, with the settings that it really has."""
         self._resolved.behaviors[name] = settings
+        self._earlier_sections.pop(name, None)
         write_atomically(self._configuration_path, self.configuration())
 
     def configuration(self) -> str:
         """The text of configuration.yaml. It leaves out what would make it overwrite or continue a run by itself."""
-        mode = self.options.checkpoint_settings
+        mode = self._resolved.checkpoint_settings
         mode = mode.model_copy(update={"force": False, "resume": mode.resume and mode.inference})
-        return self._resolved.model_copy(update={"checkpoint_settings": mode}).to_yaml()
+        return self._resolved.model_copy(update={"checkpoint_settings": mode}).to_yaml(self._earlier_sections)
 
     def behavior_folder(self, name: str) -> Path:
         return behavior_folder_in(self.path, name)
@@ -110,7 +122,16 @@ class RunFolder:
 
     @property
     def _configuration_path(self) -> Path:
-        return (self.logs if self.options.checkpoint_settings.inference else self.path) / "configuration.yaml"
+        return (self.logs if self.options.checkpoint_settings.inference else self.path) / CONFIGURATION
+
+    def _remember(self, stored: dict[str, Any]) -> None:
+        """What the next configuration.yaml takes over from the last one."""
+        for name, section in (stored.get("behaviors") or {}).items():
+            if self.behavior_folder(name).is_dir():
+                self._earlier_sections[name] = section
+        self._resolved.checkpoint_settings.initialize_from = (stored.get("checkpoint_settings") or {}).get(
+            "initialize_from"
+        )
 
     def _write_last_records(self) -> None:
         """A failure here must not hide how the run ended."""

@@ -33,6 +33,12 @@ def load_start(trainer: Learner, name: str, run: RunFolder) -> Mapping[str, Any]
             state = {**state, FIRST_VERSION: None}
         _resume(trainer, name, found[0], state)
         trainer.load_beside(own)
+        if 0 < (limit := trainer.settings.max_steps) <= trainer.step and not mode.inference:
+            logger.info(
+                "%s has had its max_steps of %d, so it learns no more.\nFix: to go on, give --max-steps=%d or so, "
+                "or raise max_steps in the file.",
+                *(name, limit, 2 * max(limit, trainer.step // 1000 * 1000)),
+            )
         return state
     if init_path := trainer.settings.init_path:
         path = user_path(init_path)
@@ -104,9 +110,9 @@ def _initialize(trainer: Learner, name: str, path: Path) -> None:
 def _load_what_fits(trainer: Learner, state: Mapping[str, Any]) -> list[str]:
     """Gives the names of the parts that did not fit."""
     policy, fresh = trainer.policy, set_weights_that_fit(trainer.actor, state["weights"])
-    for name, held in policy.filters.items():
-        if name in state["filters"] and (len(state["filters"][name]["mean"]),) == held.shape:
-            held.load_state_dict(state["filters"][name])
+    for name, normalizer in policy.filters.items():
+        if name in state["filters"] and (len(state["filters"][name]["mean"]),) == normalizer.shape:
+            normalizer.load_state_dict(state["filters"][name])
         else:
             fresh.append(f"the normalizer of {name}")
     return fresh

@@ -38,8 +38,12 @@ class TrainingStatus:
     def lessons(self) -> dict[str, int]:
         return {name: int(entry["lesson_num"]) for name, entry in self._entries.items() if "lesson_num" in entry}
 
-    def set_lesson(self, parameter: str, number: int) -> None:
-        self._entries.setdefault(parameter, {})["lesson_num"] = number
+    def lesson_names(self) -> dict[str, list[str]]:
+        """By parameter, the names of its lessons up to the current one. Runs before 0.2.0 have only the numbers."""
+        return {name: list(entry["lesson_names"]) for name, entry in self._entries.items() if "lesson_names" in entry}
+
+    def set_lesson(self, parameter: str, names: list[str]) -> None:
+        self._entries.setdefault(parameter, {}).update(lesson_num=len(names) - 1, lesson_names=names)
 
     def elo(self, behavior: str) -> float | None:
         elo = self._entries.get(behavior, {}).get("elo")
@@ -48,12 +52,11 @@ class TrainingStatus:
     def set_elo(self, behavior: str, elo: float) -> None:
         self._entries.setdefault(behavior, {})["elo"] = elo
 
-    def auto(self, behavior: str) -> dict[str, Any] | None:
-        """If auto chose this behavior's settings: the `trainer_type`, and the `agents` and `in_groups` that it saw."""
-        return self._entries.get(behavior, {}).get("auto")
+    def is_by_auto(self, behavior: str) -> bool:
+        return "auto" in self._entries.get(behavior, {})
 
-    def set_auto(self, behavior: str, choice: dict[str, Any]) -> None:
-        self._entries.setdefault(behavior, {})["auto"] = choice
+    def set_auto(self, behavior: str, trainer_type: str) -> None:
+        self._entries.setdefault(behavior, {})["auto"] = {"trainer_type": trainer_type}
 
     def state(self, behavior: str) -> str | None:
         return self._entries.get(behavior, {}).get("state")

@@ -93,7 +93,7 @@ class CloningSettings(Section):
     num_epoch: Count | None = setting(None, "Passes over the demonstrations in each round; 3 if unset")
 
 
-def _connector_entry(entry: Any) -> Any:
+def connector_entry(entry: Any) -> Any:
     """`Name`, `{Name: {parameters}}`, `{name: Name, ...}` or what `to_config()` gives, as one form."""
     match plain_data(entry):
         case str(name):
@@ -151,7 +151,7 @@ def _signal_class(name: str, info: ValidationInfo) -> Any:
 
 
 Signals = dict[Text, SerializeAsAny[RewardSignalSettings]]
-Connectors = list[Annotated[dict[str, dict[str, Any]], BeforeValidator(_connector_entry)]]
+Connectors = list[Annotated[dict[str, dict[str, Any]], BeforeValidator(connector_entry)]]
 
 
 class GameFormats(NamedTuple):

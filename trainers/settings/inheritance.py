@@ -15,7 +15,7 @@ def inherit(own: Any, written: Any, defaults: TrainerSettings | None) -> Any:
     """`defaults` is what validating `written` gave: None if that has mistakes, which are then inherited as well."""
     if not isinstance(own, Mapping | None) or not isinstance(written, Mapping):
         return own
-    own, written = _signals_in_our_spelling(own or {}), _signals_in_our_spelling(written)
+    own, written = signals_in_our_spelling(own or {}), signals_in_our_spelling(written)
     base = defaults.model_dump() if defaults else Block(written)
     kind, inherited = _kind(own) if "trainer_type" in own else _kind(base), _kind(base)
     if kind and kind is not inherited:
@@ -32,7 +32,7 @@ def _kind(block: Mapping[str, Any]) -> Any:
         return None
 
 
-def _signals_in_our_spelling(behavior: Mapping[str, Any]) -> Block:
+def signals_in_our_spelling(behavior: Mapping[str, Any]) -> Block:
     behavior = Block(behavior)
     if isinstance(signals := behavior.get("reward_signals"), Mapping):
         behavior["reward_signals"] = Block()

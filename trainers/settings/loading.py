@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,8 +22,9 @@ from trainers.settings.legacy.parameters import (
 )
 from trainers.settings.legacy.trainers import are_flat, convert_sections, remark_on_steps
 from trainers.settings.problems import Report
-from trainers.settings.run import RunOptions
-from trainers.settings.stored_commands import drop_stored_commands
+from trainers.settings.resuming import earlier_run, for_launch, over_stored
+from trainers.settings.run import CheckpointSettings, RunOptions
+from trainers.settings.stored import CONFIGURATION, drop_commands, is_stored, read_stored, require_named_modules
 from trainers.settings.unknown_keys import looks_like_a_behavior, nearest
 from trainers.settings.yaml.blocks import Block, Line, count_values, line_of, overlay
 from trainers.settings.yaml.reader import MAX_VALUES, read_yaml
@@ -33,20 +34,25 @@ _OLD_BLOCKS = {"curriculum": convert_curricula, "parameter_randomization": conve
 
 
 class Sources(NamedTuple):
-    """Where settings come from. `overrides` has the layout of the file, and `each_behavior` that of a behavior."""
+    """Where settings come from. `overrides` has the layout of the file, and `each_behavior` that of a behavior.
+
+    `modules` are those that a pulled file may import. With `may_resume`, a launch that goes on from a run starts from
+    that run's stored settings."""
 
     path: str | Path | None = None
     overrides: Mapping[str, Any] | None = None
     curriculum: str | Path | None = None
     sampler: str | Path | None = None
     each_behavior: Mapping[str, Any] | None = None
+    modules: Collection[str] = ()
+    may_resume: bool = False
 
 
 class Written(NamedTuple):
-    """All that the sources say, in today's layout. With `complete`, its behaviors have inherited already."""
+    """All that the sources say, in today's layout. The behaviors in `complete` have inherited already."""
 
     data: Block
-    complete: bool
+    complete: Collection[str]
     sources: Sources
 
     def resolve(self, report: Report) -> RunOptions:
@@ -57,7 +63,7 @@ class Written(NamedTuple):
         options = report.validate(RunOptions, run_wide) or RunOptions()
         _add_behaviors(options, self.data, self.complete, self.sources.each_behavior or {}, report)
         _check_lessons(options, self.data, report)
-        options._source = str(self.sources.path)
+        options._source = str(self.sources.path or "the run")
         return options
 
 
@@ -76,12 +82,14 @@ def load_options(
     *,
     curriculum: str | Path | None = None,
     sampler: str | Path | None = None,
+    modules: Collection[str] = (),
 ) -> RunOptions:
     """`overrides` has the layout of the file, and wins over it. With `strict`, warnings are errors.
 
-    `curriculum` and `sampler` are the separate files of ML-Agents 0.16 and earlier.
+    With `resume` or `inference`, both are laid over the run's stored settings. `curriculum` and `sampler` are the
+    separate files of ML-Agents 0.16 and earlier. `modules` are those that a pulled run may import.
     """
-    return load_sources(Sources(path, overrides, curriculum, sampler), strict)
+    return load_sources(Sources(path, overrides, curriculum, sampler, None, modules, may_resume=True), strict)
 
 
 def load_sources(sources: Sources, strict: bool = False) -> RunOptions:
@@ -99,14 +107,55 @@ def read_sources(sources: Sources, report: Report) -> tuple[RunOptions, Written]
 
 
 def _gather(sources: Sources, report: Report) -> Written:
-    data, complete = (Block(), False) if sources.path is None else _read_file(Path(sources.path), report)
-    if sources.path is not None:
-        drop_stored_commands(data, Path(sources.path), sources.overrides or {})
+    path, overrides = None if sources.path is None else Path(sources.path), sources.overrides or {}
+    data, is_flat = _read_file(path, report) if path else (Block(), False)
+    if path:
+        drop_commands(data, path, overrides, report.note)
+        require_named_modules(data, path, sources.modules, report.note)
     if sources.curriculum:
         _add_parameters(data, read_curricula(Path(sources.curriculum), report), report)
     if sources.sampler:
         _add_parameters(data, read_samplers(Path(sources.sampler), report), report)
-    return Written(overlay(data, sources.overrides or {}), complete, sources)
+    data = overlay(data, overrides)
+    written = Written(data, _names_in(data) if is_flat else set(), sources)
+    return _over_the_run(written, report) if sources.may_resume else written
+
+
+def _names_in(data: Block) -> set[str]:
+    return set(behaviors) if isinstance(behaviors := data.get("behaviors"), Mapping) else set()
+
+
+def mode_of(data: Mapping[str, Any], typed: Mapping[str, Any]) -> CheckpointSettings:
+    """The `checkpoint_settings` of `data`. Of `resume` and `initialize_from`, the typed one counts."""
+    mode = Report().validate(CheckpointSettings, data.get("checkpoint_settings")) or CheckpointSettings()
+    flags = typed.get("checkpoint_settings") or {}
+    mode.resume &= "resume" in flags or not flags.get("initialize_from")
+    return mode
+
+
+def _over_the_run(written: Written, report: Report) -> Written:
+    data, complete, sources = written
+    path, typed = None if sources.path is None else Path(sources.path), sources.overrides or {}
+    mode = mode_of(data, typed)
+    if path and mode.resume and path.name == CONFIGURATION and is_stored(path) and any(path.parent.glob("*/*.pt")):
+        # A run that was moved, renamed or pulled is still the one that its own file resumes.
+        is_named = {"run_id", "results_dir"} & (typed.get("checkpoint_settings") or {}).keys()
+        if not is_named and (folder := path.resolve().parent) != Path(earlier_run(mode) or "").resolve():
+            data.child("checkpoint_settings", None).update(run_id=folder.name, results_dir=str(folder.parent))
+            mode = mode_of(data, typed)
+    if not (run := earlier_run(mode)):
+        return written
+    if not (run / CONFIGURATION).is_file():
+        if any(run.glob("*/*.pt")) and not (
+            data.get("behaviors") or data.get("default_settings") or sources.each_behavior
+        ):
+            report.error(None, f"'{run}' has lost its {CONFIGURATION}.\nFix: give the file that it was trained with.")
+        return written
+    tell = Report().note if path and path.samefile(run / CONFIGURATION) else report.note  # Nothing is said twice.
+    stored = read_stored(run, data, tell) or Block()
+    require_named_modules(stored, run / CONFIGURATION, sources.modules, tell)
+    data = over_stored(for_launch(stored, data, run, mode.inference), data, complete, report)
+    return Written(data, {*complete, *_names_in(stored)}, sources)
 
 
 def _read_file(path: Path, report: Report) -> tuple[Block, bool]:
@@ -180,12 +229,14 @@ def _require_trainer_settings(path: Path, known: Block, foreign: Block) -> None:
 
 def _add_parameters(data: Block, parameters: Block, report: Report) -> None:
     if parameters and isinstance(data.get("environment_parameters"), Mapping | None):
-        held = data.child("environment_parameters", None)
+        block = data.child("environment_parameters", None)
         for name, value in parameters.items():
-            add_parameter(held, name, value, parameters.lines[name], report)
+            add_parameter(block, name, value, parameters.lines[name], report)
 
 
-def _add_behaviors(options: RunOptions, data: Block, complete: bool, forced: Mapping[str, Any], report: Report) -> None:
+def _add_behaviors(
+    options: RunOptions, data: Block, complete: Collection[str], forced: Mapping[str, Any], report: Report
+) -> None:
     def with_forced(block: Any) -> Any:
         return overlay(block or {}, forced) if forced and isinstance(block, Mapping | None) else block
 
@@ -200,11 +251,11 @@ def _add_behaviors(options: RunOptions, data: Block, complete: bool, forced: Map
         report.error(line, "behaviors must hold one block for each behavior.")
     elif len(behaviors) > MAX_BEHAVIORS:
         report.error(line, f"behaviors must hold at most {MAX_BEHAVIORS} behaviors.")
-    elif not complete and len(behaviors) * count_values(defaults) > MAX_VALUES:
+    elif len(behaviors.keys() - complete) * count_values(defaults) > MAX_VALUES:
         report.error(line, f"with what its behaviors inherit, the file expands beyond {MAX_VALUES} values.")
     else:
         for name, own in behaviors.items():
-            block = own if complete else inherit(with_forced(own), defaults, options.default_settings)
+            block = own if name in complete else inherit(with_forced(own), defaults, options.default_settings)
             if settings := validate(block, "behaviors", name):
                 options.behaviors[name] = settings
 

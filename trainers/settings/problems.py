@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from trainers.errors import SettingsError
+from trainers.settings.fields import STORED
 from trainers.settings.yaml.blocks import Line, line_of
 
 logger = logging.getLogger(__name__)
@@ -110,10 +111,16 @@ class Report:
         self.warnings[line, text] = line, text
         self._count()
 
-    def validate(self, model: type[M], data: Any, path: tuple[str, ...] = (), line: Line | None = None) -> M | None:
-        """`data` stands at `path`, on `line`."""
+    def validate(
+        self, model: type[M], data: Any, path: tuple[str, ...] = (), line: Line | None = None, stored: bool = False
+    ) -> M | None:
+        """`data` stands at `path`, on `line`. With `stored`, it is read as a checkpoint's settings are."""
+        context = {
+            "warn": lambda own, text: self.warn(own or line, text),
+            "refuse": lambda own, text: self.error(own or line, text),
+        }
         try:
-            return model.model_validate(data, context={"warn": lambda own, text: self.warn(own or line, text)})
+            return model.model_validate(data, context=STORED if stored else context)
         except ValidationError as error:
             for own, text in describe(error, data, path):
                 # A value that several behaviors inherit is one mistake.

@@ -5,10 +5,19 @@ from __future__ import annotations
 import math
 import random
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from trainers.errors import SettingsError
 from trainers.settings.behavior import MAX_EXTENSIONS, GameFormats, TrainerSettings
@@ -23,6 +32,7 @@ from trainers.settings.fields import (
     Section,
     Seed,
     Text,
+    is_stored,
     plain_data,
     setting,
     within,
@@ -49,8 +59,9 @@ def _as_list(given: object) -> object:
     return [] if given is None else given
 
 
-def _writer_exists(name: str) -> str:
-    load_extension(WRITER, name)
+def _writer_exists(name: str, info: ValidationInfo) -> str:
+    if not is_stored(info):
+        load_extension(WRITER, name)
     return name
 
 
@@ -235,9 +246,10 @@ class RunOptions(Section):
                 data["default_settings"] = None
         return data
 
-    def to_yaml(self) -> str:
-        """configuration.yaml"""
+    def to_yaml(self, sections: Mapping[str, Any] | None = None) -> str:
+        """configuration.yaml. `sections` stand in for those of the same behaviors."""
         data = self.to_data()
+        data["behaviors"] |= sections or {}
         if math.isinf(self.env_settings.seconds_to_wait):
             del data["env_settings"]["timeout_wait"]  # Written out, the default would count as given.
         header = f"# PlayCoach settings, format {FORMAT_VERSION}\n"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
+import re
 import typing
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -46,6 +47,19 @@ def nearest(key: str, names: typing.Iterable[str], likeness: float = 0.6) -> str
     """A sentence that suggests one of `names`, after a space; or nothing."""
     matches = difflib.get_close_matches(key[:80].lower(), list(names), 1, likeness)
     return "".join(f" Did you mean {near!r}?" for near in matches)
+
+
+def is_near_miss(one: str, other: str) -> bool:
+    """Whether two behaviors' names look like one, mistyped. `Team1` and `Team2`, or `TeamA` and `TeamB`, do not."""
+    one, other = (name.partition("?team=")[0][:200] for name in (one, other))
+    plain, other_plain = (re.sub(r"[\W_]", "", name).casefold() for name in (one, other))
+    if plain == other_plain:
+        return True
+    is_lettered = one[:-1] == other[:-1] and (one[-1:] + other[-1:]).isupper()
+    if is_lettered or re.findall(r"\d+", one) != re.findall(r"\d+", other):
+        return False
+    edits = [each for each in difflib.ndiff(plain, other_plain) if each[0] in "+-"]
+    return min(len(plain), len(other_plain)) > 3 and len(edits) <= 2
 
 
 def explain_unknown_key(key: str, value: Any, section: type[BaseModel], base: type[BaseModel]) -> str:

@@ -37,7 +37,7 @@ class BehaviorRecord(Generic[L]):
     It `is_finishing` from its last step until it has learned from what was collected and written its summary.
     """
 
-    def __init__(self, name: str, trainer: L, run: RunFolder, writers: Sequence[StatsWriter]) -> None:
+    def __init__(self, name: str, trainer: L, run: RunFolder) -> None:
         self.name = name
         self.trainer: L = trainer
         self._diagnostics, self._inference = run.diagnostics, run.options.checkpoint_settings.inference
@@ -65,6 +65,10 @@ class BehaviorRecord(Generic[L]):
             LAST_SCORED_STEP: lambda: self.best.last_scored_step,
         }
         self.selector = BestModelSelector(trainer, self.best, self.checkpoints.state, bool(run.options.evaluation))
+
+    def start(self, run: RunFolder, writers: Sequence[StatsWriter]) -> None:
+        """The launch is accepted. Until now, nothing in the run's folder has changed."""
+        name, trainer = self.name, self.trainer
         run.begin()
         if not self._inference:
             self.checkpoints.tidy()
@@ -204,7 +208,7 @@ class BehaviorRecord(Generic[L]):
                 "Fix: check that its agents keep asking for decisions, then go on with --resume.",
                 *(self.name, trainer.step, max_steps),
             )
-        if self._first_version is None:
+        if self._first_version is None or (not max_steps and trainer.policy.version):  # It is frozen on purpose.
             return
         updates = trainer.policy.version - self._first_version
         if updates == 0 or (updates < trainer.FEWEST_UPDATES and trainer.step > self._first_step):

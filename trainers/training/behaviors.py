@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 
 from envs.brain import behavior_name
@@ -26,6 +26,7 @@ from trainers.training.weight_sync import Assignment, RolloutConfig
 from trainers.trajectory import Trajectory
 from trainers.workers.base import merge_filter_deltas
 from trainers.workers.request import RolloutResult
+from trainers.workers.rivals import Player
 from trainers.workers.rollout_worker import Rollout, flat_filters
 
 logger = logging.getLogger(__name__)
@@ -33,15 +34,15 @@ logger = logging.getLogger(__name__)
 _STEPS_BETWEEN_LESSON_CHECKS = 256
 
 Record = BehaviorRecord[Trainer]
-AddBehavior = Callable[[str, Behavior], Record]
+AddBehavior = Callable[[Mapping[str, Behavior]], list[Record]]
 
 
 class Behaviors:
     """The records of a run's behaviors, with the curriculum and the self-play that they share."""
 
-    def __init__(self, options: RunOptions, add_behavior: AddBehavior, run: RunFolder) -> None:
+    def __init__(self, options: RunOptions, add_behaviors: AddBehavior, run: RunFolder) -> None:
         self.records: dict[str, Record] = {}
-        self._add_behavior, self._timers, self._status = add_behavior, run.timers, run.status
+        self._add_behaviors, self._timers, self._status = add_behaviors, run.timers, run.status
         self._diagnostics = run.diagnostics
         self._options = options
         self._inference = options.checkpoint_settings.inference
@@ -112,14 +113,17 @@ class Behaviors:
         return allowed
 
     def add_result(self, worker: int, result: RolloutResult) -> None:
+        if new := {name: each for name, each in result.rollout.first_sights.items() if name not in self.records}:
+            self._start_behaviors(new)
         for key, spaces in result.rollout.new_behaviors.items():
-            self._add_key(key, spaces, result.rollout.first_sights[behavior_name(key)])
+            self._add_key(key, spaces)
         self._merge_connector_state(worker, result)
         self._add_stats(worker, result.rollout)
         for index, trajectory in enumerate(result.rollout.trajectories):
             self._add_trajectory(trajectory, is_rated=index not in result.rollout.unrated)
-            # Returns from a game that still plays the previous lesson do not count towards the new one.
-            if trajectory.episode and result.parameters_version == self._lessons.version:
+            # A lesson counts only its own episodes. A game may still play the one before, or have begun in it.
+            episode = trajectory.episode
+            if episode and not episode.began_earlier and result.parameters_version == self._lessons.version:
                 self._lessons.add_episode(trajectory)
         self.self_play.count_decisions(result.rollout.decisions)
         self._add_presence(result.rollout)
@@ -181,10 +185,8 @@ class Behaviors:
                 record.stats.add(ELO, elo)
         record.add_trajectory(trajectory, learning)
 
-    def _add_key(self, key: str, spaces: BehaviorSpaces, behavior: Behavior) -> None:
+    def _add_key(self, key: str, spaces: BehaviorSpaces) -> None:
         name = behavior_name(key)
-        if name not in self.records:
-            self._start_behavior(name, behavior)
         trainer = self.records[name].trainer
         # Teams may name their sensors differently, as those of Unity's own soccer example do.
         if (known := trainer.policy.spaces) != spaces._replace(names=known.names):
@@ -198,16 +200,24 @@ class Behaviors:
         if not trainer.settings.self_play and sum(behavior_name(other) == name for other in self._keys) > 1:
             self._warn_once(f"{name} has several teams and no self_play; they all act with, and train, one policy.")
 
-    def _start_behavior(self, name: str, behavior: Behavior) -> None:
-        self._diagnostics.describe(name, behavior)
-        # Before the record, which writes to the run's folder: a rival may be refused, or lie in that folder.
-        settings = None if self._inference else self._options.behaviors.get(name, self._options.default_settings)
-        rivals = load_rivals(settings, name, behavior.spaces)
-        self.records[name] = record = self._add_behavior(name, behavior)
+    def _start_behaviors(self, new: Mapping[str, Behavior]) -> None:
+        options, rivals = self._options, {}
+        for name, behavior in new.items():
+            self._diagnostics.describe(name, behavior)
+            # Before the records, which write to the run's folder: a rival may be refused, or lie in that folder.
+            settings = None if self._inference else options.behaviors.get(name, options.default_settings)
+            rivals[name] = load_rivals(settings, name, behavior.spaces)
+        for record in self._add_behaviors(new):
+            self._start_behavior(record, rivals[record.name])
+
+    def _start_behavior(self, record: Record, rivals: dict[str, Player]) -> None:
+        name = record.name
+        self.records[name] = record
         record.presence.longest_absence = max(record.presence.longest_absence, self._expected.game_steps)
         record.stats.before_summary = partial(self._lessons.add_stats, record)
         record.checkpoints.extra_state["lessons"] = self._lessons.curriculum.numbers.copy
-        self._lessons.restore(name, record.resumed.get("lessons"))
+        record.checkpoints.extra_state["lesson_names"] = self._lessons.curriculum.reached
+        self._lessons.restore(name, record.resumed)
         if record.trainer.settings.self_play and not self._inference:
             record.checkpoints.extra_state[SELF_PLAY] = partial(self.self_play.state_of, name)
             saved = record.resumed.pop(SELF_PLAY, None)

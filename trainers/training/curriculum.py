@@ -4,13 +4,31 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections import deque
-from collections.abc import Mapping
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from trainers.settings.parameters import CompletionCriteria, Lesson, Parameter, Sampler
 
 _SMOOTHING = 0.25
+
+
+def lesson_names(lessons: Sequence[Lesson]) -> list[str]:
+    """A name that is used again is numbered, so that each tells one lesson."""
+    names, uses = [], Counter[str]()
+    for lesson in lessons:
+        uses[lesson.name] += 1
+        names.append(lesson.name if uses[lesson.name] == 1 else f"{lesson.name} ({uses[lesson.name]})")
+    return names
+
+
+def lesson_number(lessons: Sequence[Lesson], reached: Sequence[str]) -> int:
+    """Where a run goes on that has come through the lessons `reached`, although they may have been edited since."""
+    numbers = {name: number for number, name in enumerate(lesson_names(lessons))}
+    if reached and reached[-1] in numbers:
+        return numbers[reached[-1]]
+    # It was renamed or removed, so the run is in the lesson after those that it has passed.
+    return min(max((numbers[name] + 1 for name in reached if name in numbers), default=0), len(lessons) - 1)
 
 
 class Curriculum:
@@ -41,6 +59,10 @@ class Curriculum:
         """What each parameter that has lessons left is waiting for."""
         unfinished = [name for name, lessons in self._lessons.items() if self.numbers[name] + 1 < len(lessons)]
         return {name: criteria for name in unfinished if (criteria := self.lesson(name).completion_criteria)}
+
+    def reached(self) -> dict[str, list[str]]:
+        """By parameter, the names of its lessons up to the current one."""
+        return {name: lesson_names(self._lessons[name][: number + 1]) for name, number in self.numbers.items()}
 
     def go_to(self, name: str, number: int, behavior: str) -> bool:
         """If the parameter's lessons follow this behavior, put it in that lesson. Gives whether that changed it."""
@@ -76,6 +98,7 @@ class Curriculum:
             self.numbers[name] += 1
             for returns in (*self._returns.values(), *self._group_returns.values()):
                 returns.clear()
+            self._smoothed = {key: reward for key, reward in self._smoothed.items() if key[0] != name}
         return met
 
     def _is_met(

@@ -64,10 +64,10 @@ def clone_behaviors(
         logger.info("%s learns on %s.", name, device_name(device))
         if device.type != "cpu":
             evaluator = BCEvaluator(creator, config | {"device": device})
-        jobs.append((name, evaluator, creator, config))
-    for name, evaluator, creator, config in jobs:
+        jobs.append((name, BehaviorRecord(name, evaluator.trainer, run), evaluator, creator, config))
+    for name, record, evaluator, creator, config in jobs:
         with contextlib.ExitStack() as stack:
-            record = BehaviorRecord(name, evaluator.trainer, run, writers)
+            record.start(run, writers)
             records.append(record)
             stack.callback(evaluator.fit_noise)
             logger.info("Cloning %s from %d pairs in %s.", name, len(evaluator.dataset), evaluator.dataset.path)

@@ -41,6 +41,12 @@ class TrajectoryCollector:
         self._totals = np.zeros((0, 3))  # Of the episode's earlier trajectories: see `_cut`.
         self._paid = np.zeros(0)  # The episode's reward as the game paid it.
         self._last_action: dict[int, np.ndarray] = {}
+        self._began_earlier: set[Any] = set()  # Agents whose episode began before the parameters last changed.
+        self._awaits_parameters = False
+
+    def change_parameters(self) -> None:
+        """The game has begun the episodes of its next decisions already: new parameters go out with their answers."""
+        self._awaits_parameters = True
 
     def add(self, step: PolicyStep, policy_version: int = 0) -> list[Trajectory]:
         """The trajectories that this step finishes."""
@@ -79,12 +85,15 @@ class TrajectoryCollector:
         if mates:
             chosen[AgentBuffer.MATES_ACTIONS] = mates.actions
         self._write(self._columns, chosen, slots, rows)
+        if self._awaits_parameters:
+            self._began_earlier, self._awaits_parameters = set(self._slot_of), False
         return finished
 
     def clear(self) -> None:
         """Drop the unfinished trajectories, as after a reset."""
         self._free += self._slot_of.values()
         self._slot_of.clear()
+        self._began_earlier, self._awaits_parameters = set(), False
         self._groups.clear()
 
     def _end_episodes(
@@ -183,7 +192,9 @@ class TrajectoryCollector:
         else:
             ends[:, -1] = not interrupted, interrupted, group_goes_on
             learned, group, steps = self._totals[slot].tolist()
-            trajectory.episode = Episode(float(self._paid[slot]), learned, group, int(steps))
+            began_earlier = self._awaits_parameters or agent in self._began_earlier
+            self._began_earlier.discard(agent)
+            trajectory.episode = Episode(float(self._paid[slot]), learned, group, int(steps), began_earlier)
         return trajectory
 
     def _grow(self, slots: int, rows: int) -> None:

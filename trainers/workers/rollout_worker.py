@@ -119,6 +119,8 @@ class RolloutWorker(Worker):
         self.policies[key].reset(self.worker_id)
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+        for collector in self._collectors.values() if samplers else ():
+            collector.change_parameters()
         if self._parameters is not None:
             send_parameters(self._parameters, samplers)
         elif samplers:

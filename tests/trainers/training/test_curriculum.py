@@ -1,12 +1,18 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from envs.games.parameters import Parameters
 from envs.unity.channels import EnvironmentParametersChannel
 from envs.unity.side_channel import SideChannelRouter
+from tests.support.inline import run_inline
+from tests.support.running import write_config
+from tests.support.scenes import saved
+from tests.support.toys import ECHO, Echo
 from trainers.errors import SettingsError
 from trainers.settings import load_options
-from trainers.training.curriculum import Curriculum
+from trainers.training.curriculum import Curriculum, lesson_names, lesson_number
 from trainers.workers import RolloutWorker
 
 
@@ -56,6 +62,69 @@ def test_progress_and_smoothing():
     ) == [(0,), (0,), (1,)]
     smoothed = Curriculum(parameters(a=lessons({"threshold": -9, "signal_smoothing": True})), 0, {})
     assert numbers_after(smoothed, [-11, -8.5, -8.5]) == [(0,), (0,), (1,)]
+
+
+def test_smoothing_carries_nothing_into_the_next_lesson():
+    smoothed = {"threshold": 0.2, "signal_smoothing": True}
+    assert numbers_after(Curriculum(parameters(a=lessons(smoothed, smoothed)), 0, {}), [1, 0, 0]) == [(1,)] * 3
+
+
+class Staggered(Echo):
+    """Episodes of up to 20 steps, which pay the prize that held when they began. A step is sent ahead, as to Unity."""
+
+    STEP_LIMIT = 100
+
+    def allocate(self):
+        super().allocate()
+        self.prize, self.channel = np.zeros(self.count), None
+
+    def restart(self, agents):
+        super().restart(agents)
+        self.prize[agents] = self.parameters.draw("prize", 1.0, len(agents))
+
+    def advance(self, actions):
+        over = self.age >= 4 + np.arange(self.count) // 2
+        return self.prize * over, over
+
+    def reset(self):
+        self._hear()
+        self._next = None
+        return super().reset()
+
+    def send(self, actions):
+        self._hear()
+        self._next = super().step(actions)
+
+    def step(self, actions):
+        return self._next
+
+    def _hear(self):
+        SideChannelRouter([self.parameters]).deliver(SideChannelRouter([self.channel]).outgoing())
+
+
+@pytest.mark.parametrize("require_reset", [False, True])
+@pytest.mark.parametrize(("second_prize", "last_lesson"), [(0, 1), (1, 2)])
+def test_a_lesson_counts_only_episodes_that_began_in_it(
+    tmp_path, monkeypatch, require_reset, second_prize, last_lesson
+):
+    game = Staggered()
+    game.channel = EnvironmentParametersChannel()
+    monkeypatch.setattr("tests.support.inline.EnvironmentParametersChannel", lambda: game.channel)
+    criteria = {"behavior": "Echo", "threshold": 0, "min_lesson_length": 5, "require_reset": require_reset}
+    prize = lessons(criteria, criteria)
+    prize["curriculum"][0]["value"], prize["curriculum"][1]["value"] = 1, second_prize
+    config = write_config(tmp_path, {"Echo": ECHO | {"max_steps": 2500}}, environment_parameters={"prize": prize})
+    run, _ = run_inline(tmp_path, game, config)
+    assert saved(run, "Echo")["lessons"] == {"prize": last_lesson}
+
+
+@pytest.mark.parametrize(
+    ("reached", "now", "number"),
+    [("AB", "NABC", 2), ("AB", "BC", 0), ("AB", "AXC", 1), ("AB", "AC", 1), ("AB", "C", 0), ("AA", "NAAA", 2)],
+)
+def test_a_run_finds_its_lesson_in_an_edited_curriculum(reached, now, number):
+    reached, now = ([SimpleNamespace(name=name) for name in names] for names in (reached, now))
+    assert lesson_number(now, lesson_names(reached)) == number
 
 
 def test_every_sampler_reaches_the_game_with_its_own_seed():

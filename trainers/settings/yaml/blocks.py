@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 # Blocks that null switches off. Any other block that is left empty just changes nothing.
-_OPTIONAL_BLOCKS = ("memory", "self_play", "behavioral_cloning")
+_OPTIONAL_BLOCKS = ("memory", "self_play", "behavioral_cloning", "evaluation")
 
 
 class Line(NamedTuple):

@@ -1,0 +1,37 @@
+"""The names of behaviors in the settings, against those that the game has."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection
+
+from trainers.errors import SettingsError
+from trainers.settings import RunOptions
+from trainers.settings.unknown_keys import is_near_miss
+
+logger = logging.getLogger(__name__)
+
+
+def check_names(options: RunOptions, new: Collection[str], connected: Collection[str]) -> None:
+    """Stop at a mistyped name, and say what gets no section of its own. `connected` includes `new`."""
+    unmatched = [name for name in options.behaviors if name not in connected]
+    awaited = {
+        lesson.completion_criteria.behavior
+        for parameter in options.environment_parameters.values()
+        for lesson in parameter.curriculum[:-1]
+        if lesson.completion_criteria
+    }
+    for name in new:
+        suspects = [] if name in options.behaviors else unmatched
+        if name not in awaited:
+            suspects = [*suspects, *sorted(awaited - {*connected, *options.behaviors})]
+        if mistyped := next((other for other in suspects if is_near_miss(other, name)), None):
+            raise SettingsError(
+                f"The game has a behavior {name!r}, but the settings say {mistyped!r}.\n"
+                f"Fix: write {name!r}, the Behavior Name in Unity. If the game has both, list both under 'behaviors'."
+            )
+        if name not in options.behaviors and unmatched and options.default_settings:
+            logger.warning(
+                "%r has no section, so it gets default_settings. These sections match no behavior so far: %s.",
+                *(name, ", ".join(map(repr, unmatched))),
+            )
