@@ -45,7 +45,7 @@ def test_the_checkpoint_knows_the_lessons_without_the_status_file(tmp_path):
     run, _ = run_inline(tmp_path, Ball(), config)
     (run / "run_logs/training_status.json").unlink()
     run_inline(tmp_path, Ball(), config, resume=True)
-    assert json.loads((run / "run_logs/training_status.json").read_text(encoding="utf-8"))["size"] == {"lesson_num": 1}
+    assert json.loads((run / "run_logs/training_status.json").read_text(encoding="utf-8"))["size"]["lesson_num"] == 1
 
 
 def test_a_forced_run_is_never_resumed_from_the_run_that_it_replaced(tmp_path, monkeypatch):

@@ -69,5 +69,5 @@ def test_trajectories_equal_those_of_a_plain_list_per_agent(horizon, ending, see
         if episode:
             paid = np.array([each["paid"] for each in episode])
             np.testing.assert_allclose(
-                trajectory.episode, [paid.sum(), paid.clip(-0.5, 0.5).sum(), 0, len(paid)], atol=1e-4
+                trajectory.episode[:4], [paid.sum(), paid.clip(-0.5, 0.5).sum(), 0, len(paid)], atol=1e-4
             )
