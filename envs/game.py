@@ -25,7 +25,7 @@ class Game(Protocol):
 
     A key is in `behavior_specs` by the time its first record is returned. A game that is described
     by Gymnasium spaces also has `behavior_spaces`, a dict from key to `BehaviorSpaces`. One in another
-    process may have `send`, `seconds_waited` and `package_version`, as UnityGame has.
+    process may have `send`, `seconds_waited`, `seconds_paused` and `package_version`, as UnityGame has.
     """
 
     behavior_specs: dict[str, BehaviorSpec]

@@ -12,6 +12,7 @@ from envs.unity.transport import Transport
 
 logger = logging.getLogger(__name__)
 
+LONGEST_FRAME = 1  # Seconds. A longer silence is a person's pause, and not the game's time.
 SILENT_SECONDS = 10  # After this, we say that we are waiting.
 
 

@@ -24,7 +24,7 @@ from envs.finite import NonFiniteError, require_finite
 from envs.game import Steps
 from envs.unity import messages
 from envs.unity.actions import decode_action_spec, encode_actions
-from envs.unity.editor import EditorSilence
+from envs.unity.editor import LONGEST_FRAME, EditorSilence
 from envs.unity.images import version_numbers
 from envs.unity.launcher import QUIT_GRACE_SECONDS, GameExitedError, GameProcess, game_command
 from envs.unity.records import RecordDecoder
@@ -73,6 +73,7 @@ class UnityGame:
         self.behavior_specs: dict[str, BehaviorSpec] = {}
         self.package_version = ""
         self.seconds_waited = 0.0  # For the game, and for gRPC. The rest of a step is encoding and decoding.
+        self.seconds_paused = 0.0  # By a person in the Editor, or while the machine slept.
         self._label = "The Unity Editor" if file_name is None else f"The game '{file_name}'"
         self._timeout, self._image_order, self._float_images = timeout_wait, image_order, float_images
         self._router = SideChannelRouter(side_channels)
@@ -197,7 +198,7 @@ class UnityGame:
         return self._decoders[key]
 
     def _receive(self) -> Any:
-        clock = AwakeClock()
+        clock, started = AwakeClock(), time.perf_counter()
         silence = None if self._process else EditorSilence(self._transport, self._calls)
         while (request := self._transport.receive(_POLL_SECONDS)) is None:
             if silence:
@@ -206,8 +207,9 @@ class UnityGame:
                 raise self._exited(self._process, code)
             if clock.seconds() > self._timeout:
                 raise self._timed_out()
-        if not (silence and silence.is_announced):  # A person's pause is not the game's time.
-            self.seconds_waited += clock.seconds()
+        waited = 0.0 if silence and clock.seconds() > LONGEST_FRAME else clock.seconds()
+        self.seconds_waited += waited
+        self.seconds_paused += time.perf_counter() - started - waited
         try:
             message = messages.Message.FromString(request)
         except DecodeError as error:

@@ -56,6 +56,17 @@ def ray_layout(name: str, values: np.ndarray) -> RayLayout | None:
     return layout if layout.rays >= 3 and ((distances > 0) & (distances < 1)).any() and distances.max() == 1 else None
 
 
+def ray_places(layout: RayLayout, values: np.ndarray) -> list[int]:
+    """Newer packages can also order rays from left to right. Neighbouring rays see alike, which tells the order."""
+    distances = layout.split(values)[:, -1, :, -1]
+    distances = distances - distances.mean(axis=0)
+    in_a_row = list(range(-(layout.rays // 2), layout.rays // 2 + 1))
+    alternating, straight = (
+        np.square(np.diff(distances[:, np.argsort(own)])).sum() for own in (layout.places, in_a_row)
+    )
+    return in_a_row if straight < 0.8 * alternating else layout.places
+
+
 def _stated_stacks(name: str) -> int | None:
     """Unity names a stacked sensor StackingSensor_size3_RayPerceptionSensor."""
     count = name.removeprefix("StackingSensor_size").partition("_")[0]

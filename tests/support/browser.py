@@ -27,19 +27,27 @@ def find_chromium():
 
 
 @contextlib.contextmanager
-def browser_tab(**options):
-    """A Playwright page. Its `problems` lists script errors, dialogs and whatever the page's policy has blocked."""
+def chromium():
+    """It is costly to start, so a module's tests share one. It keeps an event loop running, so others cannot."""
     executable = find_chromium()
     playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=executable, args=_FLAGS)
-        tab = browser.new_context(viewport={"width": 1366, "height": 768}, **options).new_page()
+    with (
+        playwright.sync_playwright() as driver,
+        driver.chromium.launch(executable_path=executable, args=_FLAGS) as found,
+    ):
+        yield found
+
+
+@contextlib.contextmanager
+def browser_tab(browser=None, **options):
+    """A Playwright page. Its `problems` lists script errors, dialogs and whatever the page's policy has blocked."""
+    with contextlib.ExitStack() as stack:
+        browser = browser or stack.enter_context(chromium())
+        options = {"viewport": {"width": 1366, "height": 768}} | options
+        tab = stack.enter_context(browser.new_context(**options)).new_page()
         tab.set_default_timeout(180_000)
         tab.problems = []
         tab.on("pageerror", lambda error: tab.problems.append(str(error)))
         tab.on("dialog", lambda dialog: (tab.problems.append(dialog.message), dialog.dismiss()))
         tab.on("console", lambda line: "Content Security Policy" in line.text and tab.problems.append(line.text))
-        try:
-            yield tab
-        finally:
-            browser.close()
+        yield tab

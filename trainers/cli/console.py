@@ -10,6 +10,8 @@ import re
 import sys
 from collections.abc import Iterator
 
+from trainers.system.printed_warnings import keep_warning
+
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -24,6 +26,7 @@ def one_line(text: str) -> str:
 
 class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        keep_warning(record)
         # The streams are looked up for each line, as the progress display replaces them while it runs.
         stream = sys.stderr if record.levelno >= logging.ERROR else sys.stdout
         # A message may have several lines, but a name or a log within it must not start what looks like another.

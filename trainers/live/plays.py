@@ -16,14 +16,16 @@ from trainers.errors import USER_ERRORS
 from trainers.live.editor import Editor
 from trainers.policy.checkpoint import LATEST
 from trainers.report.changes import changes
+from trainers.report.history import earlier_runs
 from trainers.report.live_view import LiveView
-from trainers.report.runs import Run, last_before
+from trainers.report.runs import Run
 from trainers.report.verdict import is_better, is_learning
 from trainers.results.stats import HarmlessWriter, StatsSummary, StatsWriter
 from trainers.run import train_on
 from trainers.settings import RunOptions
 from trainers.settings.run import CheckpointSettings
 from trainers.system.files import user_path
+from trainers.system.printed_warnings import take_warnings
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +73,7 @@ class Plays:
         return ""
 
     def _play(self, editor: Editor, should_stop: Callable[[], bool]) -> None:
+        take_warnings()  # They are of the settings as they were before, or of a Play that failed.
         options = self._read_options()
         self._series = options.checkpoint_settings.model_copy()
         mode = options.checkpoint_settings
@@ -108,7 +111,7 @@ class Commentary(StatsWriter):
 
     def on_start(self, category: str, settings: Mapping[str, Any], step: int, last_step: int | None) -> None:
         self._behaviors.append(category)
-        run, earlier = self._runs(category)
+        run, earlier, _ = self._runs(category)
         if earlier and (found := changes(earlier, run, category)):
             logger.info("%s, changed since %s:\n%s", category, earlier.name, textwrap.indent("\n".join(found), "    "))
         elif earlier:
@@ -119,16 +122,14 @@ class Commentary(StatsWriter):
 
     def close(self) -> None:
         for behavior in self._behaviors:
-            run, earlier = self._runs(behavior)
-            _, headline, detail = is_learning(run, behavior)
+            run, earlier, runs = self._runs(behavior)
+            _, headline, detail = is_learning(run, runs, behavior)
             logger.info("%s: did it learn? %s. %s", behavior, headline, detail)
             if earlier:
-                mood, headline, detail = is_better(run, earlier, behavior)
+                _, headline, detail = is_better(run, earlier, runs, behavior)
                 logger.info("%s: better than last time? %s. %s", behavior, headline, detail)
-                if mood != "neutral":
-                    logger.info("If you have changed the reward, the returns of the two runs do not compare.")
 
-    def _runs(self, behavior: str) -> tuple[Run, Run | None]:
-        """(this run, the last one before it with this behavior)"""
+    def _runs(self, behavior: str) -> tuple[Run, Run | None, list[Run]]:
+        """(this run, the one that counts as last time, all runs)"""
         runs = self._view.runs()
-        return runs[-1], last_before(runs[-1], runs, behavior)
+        return runs[-1], next(iter(earlier_runs(runs[-1], runs, behavior)), None), runs

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from trainers.report.charts import COLOURS, Figure, numbers, plain
+from trainers.report.ray_chart import rays_of
 from trainers.results.diagnostics.agent_view.format import BehaviorView, ContinuousActionView, EpisodeView, SensorView
 
 _BLUE, _ORANGE, _GREEN = COLOURS[:3]
-_PARTS = {1: "element", 2: "feature", 3: "channel"}  # By the rank of a sensor.
+_MOST_TICKS = 24
 _SHARE = {"tickformat": ".0%", "hoverformat": ".1%", "rangemode": "tozero"}
 
 
@@ -22,7 +23,7 @@ class Reliance(NamedTuple):
 
 def range_figure(sensor: SensorView) -> Figure:
     low, high = np.array(sensor.low), np.array(sensor.high)
-    part = _PARTS.get(len(sensor.shape), "element")
+    names = sensor.element_names()
     bars = {
         "type": "bar",
         "base": numbers(low),
@@ -35,18 +36,21 @@ def range_figure(sensor: SensorView) -> Figure:
         "y": numbers(sensor.mean),
         "mode": "markers",
         "marker": {"color": _BLUE, "size": 7 if len(low) <= 40 else 3},
-        "customdata": list(zip(numbers(low), numbers(high), strict=True)),
-        "hovertemplate": part
-        + " %{x}: from %{customdata[0]:.3~g} to %{customdata[1]:.3~g}, mean %{y:.3~g}<extra></extra>",
+        "customdata": list(zip(numbers(low), numbers(high), map(plain, names), strict=True)),
+        "hovertemplate": "%{customdata[2]}: from %{customdata[0]:.3~g} to %{customdata[1]:.3~g}, "
+        "mean %{y:.3~g}<extra></extra>",
     }
-    return _figure([bars, means], xaxis=_index_axis(part, len(low)), hovermode="x")
+    return _figure([bars, means], xaxis=_named_axis(names, bool(sensor.labels)), hovermode="x")
 
 
 def most_relied_on(view: BehaviorView, count: int = 8) -> list[Reliance]:
     found = [] if view.memory_reliance is None else [Reliance("its memory", view.memory_reliance)]
     for sensor in view.sensors:
-        if sensor.element_reliance:
-            found += [Reliance(f"{sensor.name} [{i}]", share) for i, share in enumerate(sensor.element_reliance)]
+        if sensor.rays and sensor.element_reliance:
+            found += [Reliance(f"{sensor.name}: {ray.name}", ray.reliance or 0) for ray in rays_of(sensor)]
+        elif sensor.element_reliance:
+            named = zip(sensor.element_names(), sensor.element_reliance, strict=True)
+            found += [Reliance(f"{sensor.name}: {name}", share) for name, share in named]
         elif sensor.reliance is not None:
             found.append(Reliance(sensor.name, sensor.reliance))
     return sorted(found, key=lambda each: -each.share)[:count]
@@ -64,10 +68,16 @@ def continuous_figure(action: ContinuousActionView) -> Figure:
     return _figure([bars], yaxis=_SHARE, bargap=0.08, hovermode="x")
 
 
-def discrete_figure(shares: Sequence[float]) -> Figure:
-    hover = "choice %{x}: %{y}<extra></extra>"
-    bars = {"type": "bar", "y": numbers(shares), "marker": {"color": _BLUE}, "hovertemplate": hover}
-    return _figure([bars], xaxis=_index_axis("choice", len(shares)), yaxis=_SHARE, hovermode="x")
+def discrete_figure(view: BehaviorView, branch: int) -> Figure:
+    names = view.choice_names(branch)
+    bars = {
+        "type": "bar",
+        "y": numbers(view.discrete_actions[branch]),
+        "marker": {"color": _BLUE},
+        "customdata": list(map(plain, names)),
+        "hovertemplate": "%{customdata}: %{y}<extra></extra>",
+    }
+    return _figure([bars], xaxis=_named_axis(names, names[0] != "choice 0"), yaxis=_SHARE, hovermode="x")
 
 
 def episode_figure(episode: EpisodeView) -> Figure:
@@ -94,6 +104,13 @@ def episode_figure(episode: EpisodeView) -> Figure:
     rows = {"yaxis3": row("reward", 0.7, 1), "yaxis2": row("value", 0.35, 0.65), "yaxis": row("actions", 0, 0.3)}
     steps = _index_axis("step", len(episode.rewards))
     return _figure(traces, xaxis=steps, hovermode="x unified", hoversubplots="axis", **rows)
+
+
+def _named_axis(names: Sequence[str], has_labels: bool) -> dict[str, object]:
+    """Without labels the names are "element 0", "element 1" and so on, which an axis says more briefly."""
+    if has_labels and len(names) <= _MOST_TICKS:
+        return {"tickvals": list(range(len(names))), "ticktext": [plain(name[:20]) for name in names]}
+    return _index_axis("" if has_labels else names[0].removesuffix(" 0"), len(names))
 
 
 def _index_axis(title: str, count: int) -> dict[str, object]:

@@ -7,25 +7,31 @@ from collections import Counter
 from collections.abc import Iterator
 
 from trainers.report.runs import Run
-from trainers.report.settings import INITIALIZE_FROM, differences
+from trainers.report.settings import INITIALIZE_FROM, Difference, differences
 from trainers.results.diagnostics.journal import BehaviorData
 
 
 def changes(before: Run, after: Run, behavior: str) -> list[str]:
     found: list[str] = []
-    old, new = (run.journal.behaviors.get(behavior) for run in (before, after))
-    if old and new and old.game_sensors and new.game_sensors:
+    old, new = before.recorded(behavior), after.recorded(behavior)
+    if old.game_sensors and new.game_sensors:
         found += _sensor_changes(_sensors(old), _sensors(new))
         if _actions(old) != _actions(new):
             found.append(f"Actions: {_actions(old)} -> {_actions(new)}")
-    if before.settings and after.settings:
-        for key, (was, now) in differences([before.settings, after.settings]):
-            if key[:2] == ("behaviors", behavior):
-                found.append(f"{'.'.join(key[2:])}: {was} -> {now}")
-            elif key[0] != "behaviors" and key != INITIALIZE_FROM:
-                found.append(f"{'.'.join(key)}: {was} -> {now}")
+    found += [f"{'.'.join(key)}: {was} -> {now}" for key, (was, now) in changed_settings(before, after, behavior)]
     if source := after.settings.get(INITIALIZE_FROM):
         found.append(f"It starts from the weights of {source}")
+    return found
+
+
+def changed_settings(before: Run, after: Run, behavior: str) -> list[Difference]:
+    """Those that concern this behavior. The keys of its own start below its name."""
+    found = []
+    for key, values in differences([before.settings, after.settings]) if before.settings and after.settings else ():
+        if key[:2] == ("behaviors", behavior):
+            found.append(Difference(key[2:], values))
+        elif key[0] != "behaviors" and key != INITIALIZE_FROM:
+            found.append(Difference(key, values))
     return found
 
 

@@ -15,7 +15,7 @@ Figure = dict[str, Any]
 
 # These can be read on both a light and a dark background.
 COLOURS = ("#3b82f6", "#f08c1a", "#22a06b", "#e5484d", "#9a6fe0", "#12a5b8", "#d65db1", "#a07a55", "#9aa018", "#8892a0")
-MARKS = {"lesson": ("▲", "triangle-up"), "restart": ("✖", "x"), "resume": ("●", "circle")}
+MARKS = {"lesson": ("▲", "triangle-up"), "restart": ("✖", "x"), "resume": ("●", "circle"), "reward": ("◆", "diamond")}
 _MOST_POINTS, _EPISODES_FOR_A_POINT, _FEWEST_POINTS = 150, 50, 12
 
 

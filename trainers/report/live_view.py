@@ -26,6 +26,7 @@ class LiveView(StatsWriter):
     def __init__(self, folders: Callable[[], Sequence[Path]]) -> None:
         self._folders = folders
         self._readers: dict[Path, RunReader] = {}
+        self._numbers: dict[str, int] = {}  # By name, in the order in which they were first seen.
         self._reading = threading.RLock()
         self._status, self._run_id = Status("Starting."), ""
         self._steps: dict[str, int] = {}
@@ -55,7 +56,10 @@ class LiveView(StatsWriter):
 
     def runs(self) -> list[Run]:
         with self._reading:
-            folders = [folder for folder in self._folders() if behaviors_in(folder)][-MOST_RUNS:]
+            folders = [folder for folder in self._folders() if behaviors_in(folder)]
+            for folder in folders:
+                self._numbers.setdefault(folder.name, len(self._numbers))
+            folders = folders[-MOST_RUNS:]
             self._readers = {each: self._readers.get(each) or RunReader(each, each.name) for each in folders}
             return [reader.read(warn=False) for reader in self._readers.values()]
 
@@ -63,7 +67,7 @@ class LiveView(StatsWriter):
         with self._reading:
             status, runs = self._status, self.runs()
             if (runs, status) != self._shown[:2]:
-                self._shown = runs, status, content(runs, status)
+                self._shown = runs, status, content(runs, status, self._numbers)
             self._seen_at = time.monotonic()
             self._seen.set()
             return self._shown[2]

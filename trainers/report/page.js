@@ -5,11 +5,12 @@ const POLL_MS = 2000;
 const main = document.querySelector("main");
 const drawn = new WeakMap(); // What each chart shows now, so that it is drawn again only after a change.
 const inView = new Set();
+const chosen = new Map(); // By behavior, the earlier run that the reader has chosen to compare with.
 const dark = matchMedia("(prefers-color-scheme: dark)");
 
 function draw(chart) {
   const axis = document.querySelector("input[name=axis]:checked").value;
-  const state = [axis, dark.matches, chart.clientWidth, chart.dataset.figure].join();
+  const state = [axis, dark.matches, document.documentElement.className, chart.clientWidth, chart.dataset.figure].join();
   if (drawn.get(chart) === state) return;
   drawn.set(chart, state);
 
@@ -86,6 +87,38 @@ function update(parent, fresh) {
   old.forEach(discard);
 }
 
+function showComparisons() {
+  for (const select of main.querySelectorAll(".comparison select")) {
+    const section = select.closest("section");
+    select.value = chosen.get(section.dataset.key);
+    select.selectedIndex = Math.max(select.selectedIndex, 0);
+    section.querySelectorAll("[data-earlier]").forEach((part) => (part.hidden = part.dataset.earlier !== select.value));
+  }
+}
+
+// Whatever the reader looks at stays where it is, however much comes or goes above it.
+function keepingPlace(change) {
+  const top = (part) => part.getBoundingClientRect().top;
+  const parts = scrollY ? [...main.querySelectorAll("h2, h3, figure, summary, table")] : [];
+  const places = parts.filter((part) => part.offsetHeight && top(part) >= 0).map((part) => [part, top(part)]);
+  change();
+  const [part, before] = places.find(([each]) => each.offsetHeight) ?? [];
+  if (part) scrollBy(0, top(part) - before);
+}
+
+// Paper shows everything at once, and in its own width and colours.
+function layOutForPaper() {
+  const closed = [...main.querySelectorAll("details:not([open])")];
+  const place = scrollY;
+  const switchTo = (isPaper) => {
+    document.documentElement.classList.toggle("paper", isPaper);
+    closed.forEach((details) => (details.open = isPaper));
+  };
+  switchTo(true);
+  main.querySelectorAll(".chart").forEach(draw);
+  addEventListener("afterprint", () => (switchTo(false), scrollTo(0, place), drawAll()), { once: true });
+}
+
 async function poll(shown) {
   let html = shown;
   try {
@@ -99,7 +132,10 @@ async function poll(shown) {
   }
   setTimeout(poll, POLL_MS, html);
   if (html !== shown) {
-    update(main, new DOMParser().parseFromString(html, "text/html").body);
+    keepingPlace(() => {
+      update(main, new DOMParser().parseFromString(html, "text/html").body);
+      showComparisons();
+    });
     watchCharts();
     drawAll();
   }
@@ -108,5 +144,12 @@ async function poll(shown) {
 dark.addEventListener("change", drawAll);
 addEventListener("resize", drawAll);
 document.querySelector(".axis").addEventListener("change", drawAll);
+addEventListener("beforeprint", layOutForPaper);
+// Plotly would take a swipe for a zoom. A tap still reaches it, as a click.
+main.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
+main.addEventListener("change", ({ target }) => {
+  chosen.set(target.closest("section").dataset.key, target.value);
+  showComparisons();
+});
 watchCharts();
 if (document.body.classList.contains("live")) setTimeout(poll, POLL_MS, "");

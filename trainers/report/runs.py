@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import logging
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -17,9 +19,10 @@ import numpy as np
 from trainers.errors import PlayCoachError
 from trainers.report.curves import EVENT_FILES, Curve, CurveReader
 from trainers.report.settings import SEED, Settings, resolve
+from trainers.results.diagnostics.advice import advise
 from trainers.results.diagnostics.agent_view import format as agent_view
-from trainers.results.diagnostics.journal import FILE_NAME, CurvePoint, Journal, read_journal
-from trainers.results.stats import GROUP_REWARD, REWARD
+from trainers.results.diagnostics.journal import FILE_NAME, Advice, BehaviorData, CurvePoint, Journal, read_journal
+from trainers.results.stats import ELO, GROUP_REWARD, REWARD
 from trainers.results.timers import walk
 from trainers.settings.fields import plain_data
 from trainers.settings.yaml.reader import read_yaml
@@ -60,16 +63,41 @@ class Run:
     def seed(self) -> str:
         return self.settings.get(SEED, "")
 
+    @cached_property
+    def advice(self) -> list[Advice]:
+        return advise(self.journal)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those of its latest launch."""
+        return [warning for launch in self.journal.launches[-1:] for warning in launch.warnings]
+
+    @property
+    def has_teams(self) -> bool:
+        teams = {team for data in self.journal.behaviors.values() for team in data.teams}
+        return len(teams) > 1 or any(ELO in curves for curves in self.curves.values())
+
+    def recorded(self, behavior: str) -> BehaviorData:
+        """Empty for a run of mlagents-learn."""
+        return self.journal.behaviors.get(behavior) or BehaviorData()
+
+    def game_stats(self, behavior: str) -> dict[str, float]:
+        return self.agent.behaviors[behavior].game_stats if behavior in self.agent.behaviors else {}
+
     def returns(self, behavior: str) -> Curve | None:
         """The journal's curve does not wait for summaries. A run of mlagents-learn has only those."""
-        recorded = self.journal.behaviors.get(behavior)
-        curve = recorded.curve if recorded else []
-        if len(curve) > 2:  # The last point is still filling, and alone it would end the line with a spike.
-            curve = [*curve[:-2], CurvePoint.merged(curve[-2:])]
-        points = [(point.step, point.seconds / 60, point.mean_return, point.episodes) for point in curve]
-        if points := [point for point in points if point[3] and np.isfinite(point[2])]:
-            return Curve(*np.array(points, float).T)
-        return self.curves[behavior].get(GROUP_REWARD) or self.curves[behavior].get(REWARD)
+        curves = self.curves[behavior]
+        own = _curve_of(self.recorded(behavior).curve, lambda point: point.total)
+        return own or curves.get(GROUP_REWARD) or curves.get(REWARD)
+
+    def per_episode(self, behavior: str, total_of: Callable[[CurvePoint], float]) -> Curve | None:
+        """The mean of something that only newer journals record."""
+        return _curve_of([point for point in self.recorded(behavior).curve if point.length], total_of)
+
+    def stage(self, behavior: str, step: float = math.inf) -> dict[str, float]:
+        """The lesson of each parameter that had left its first by this step."""
+        lessons = {tag: curve.values[curve.steps <= step] for tag, curve in self.curves[behavior].items()}
+        return {tag: own[-1] for tag, own in lessons.items() if tag.startswith(_LESSON) and own[-1:].any()}
 
     def last_return(self, behavior: str) -> float | None:
         """Over the last tenth of the curve."""
@@ -79,8 +107,7 @@ class Run:
     def extent(self, behavior: str) -> tuple[float, float]:
         """(steps, minutes)"""
         curves = [*self.curves[behavior].values(), *filter(None, [self.returns(behavior)])]
-        recorded = self.journal.behaviors.get(behavior)
-        steps = max([recorded.step if recorded else 0, *(curve.steps[-1] for curve in curves)])
+        steps = max([self.recorded(behavior).step, *(curve.steps[-1] for curve in curves)])
         return steps, max((curve.minutes[-1] for curve in curves), default=0)
 
     def events(self, behavior: str) -> list[Event]:
@@ -95,6 +122,8 @@ class Run:
             for launch in self.journal.launches
             if launch.resumed and launch.first_steps.get(behavior)
         ]
+        if step := self.recorded(behavior).rewards_changed_at:
+            found.append(Event("reward", step, "the rewards had changed"))
         for tag, curve in self.curves[behavior].items():
             for point in np.flatnonzero(np.diff(curve.values, prepend=0)) if tag.startswith(_LESSON) else ():
                 parameter, number = tag.removeprefix(_LESSON), int(curve.values[point])
@@ -127,9 +156,12 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
     return sorted(runs, key=lambda run: run.started)
 
 
-def last_before(run: Run, runs: Sequence[Run], behavior: str) -> Run | None:
-    """The latest of the earlier runs that has this behavior."""
-    return next((other for other in reversed(runs[: runs.index(run)]) if behavior in other.curves), None)
+def _curve_of(points: Sequence[CurvePoint], total_of: Callable[[CurvePoint], float]) -> Curve | None:
+    if len(points) > 2:  # The last point is still filling, and alone it would end the line with a spike.
+        points = [*points[:-2], CurvePoint.merged(points[-2:])]
+    rows = [(p.step, p.seconds / 60, total_of(p) / p.episodes, p.episodes) for p in points if p.episodes]
+    rows = [row for row in rows if math.isfinite(row[2])]
+    return Curve(*np.array(rows, float).T) if rows else None
 
 
 class RunReader:

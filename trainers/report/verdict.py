@@ -1,182 +1,196 @@
-"""Is it learning, and is it better than last time? A difference counts only if noise does not explain it."""
+"""The two answers: is it learning, and is it better than last time? Each rests on what can be compared."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable, Sequence
+from statistics import median
 from typing import NamedTuple
 
-import numpy as np
-
-from trainers.report.curves import Curve
-from trainers.report.runs import Event, Run
+from trainers.report import history, measures
+from trainers.report.changes import changed_settings
+from trainers.report.measures import Measure, main_measure
+from trainers.report.runs import Run
 from trainers.report.settings import INITIALIZE_FROM
-from trainers.results.stats import ELO, HELD_OUT_LOSS
+from trainers.report.trend import NO_DIFFERENCE, NOT_SO_FAR, TOO_EARLY, Answer, at_end, compare, trend
 
-_STANDARD_ERRORS = 3.3  # The page asks every few seconds, so chance gets many tries.
-_FEWEST_POINTS, _FEWEST_EPISODES, _FEWEST_IN_A_WINDOW = 6, 40, 3
-# The episodes that end first are the short ones, so the start is measured over many more than there are agents.
-_EPISODES_OF_THE_START = 100
-# Shares of what has been gained: less is no longer a rise, more is a fall, and more is a lead over another run.
-_RISE, _FALL, _LEAD = 0.05, 0.25, 0.1
-_NOT_SO_FAR = "Not so far"
+MeasureOf = Callable[[Run, str], Measure | None]
 
-
-class Answer(NamedTuple):
-    mood: str  # "good", "bad" or "neutral"
-    headline: str
-    detail: str
+_CANNOT_TELL = "Cannot tell"
+_OF_MATCHES = (measures.decided, measures.length)
+_FEW_ENDINGS = 0.1
+_PRIZE = 3  # A prize is that many times what a step brings.
 
 
-class Measure(NamedTuple):
-    """The curve by which a behavior is judged. `sign` is -1 if lower is better."""
-
-    name: str
-    curve: Curve
-    sign: int = 1
-
-
-class _Level(NamedTuple):
-    """The mean of a stretch of a curve, with its standard error. Higher is better."""
-
-    mean: float
-    error: float
-
-    def exceeds(self, other: _Level, margin: float = 0) -> bool:
-        rounding = 1e-5 * max(abs(self.mean), abs(other.mean))
-        noise = _STANDARD_ERRORS * math.hypot(self.error, other.error)
-        return self.mean - other.mean > max(noise, margin, rounding)
-
-
-def measure_of(run: Run, behavior: str) -> Measure | None:
-    curves = run.curves.get(behavior, {})
-    if ELO in curves:  # Against itself, an agent's return says nothing.
-        return Measure("rating", curves[ELO])
-    if HELD_OUT_LOSS in curves:
-        return Measure("held-out loss", curves[HELD_OUT_LOSS], -1)
-    returns = run.returns(behavior)
-    return returns and Measure("return", returns)
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value + 0.0:.3g}"
-
-
-def is_learning(run: Run, behavior: str) -> Answer:
-    measure = measure_of(run, behavior)
+def is_learning(run: Run, runs: Sequence[Run], behavior: str) -> Answer:
+    """`runs` are in the order in which they started, and hold `run`."""
+    measure = main_measure(run, behavior)
     if measure is None:
-        return Answer("neutral", "Too early to tell", "No episode has been recorded yet.")
-    if lessons := [event for event in run.events(behavior) if event.kind == "lesson"]:
-        return _in_the_latest_lesson(measure, lessons[-1])
-    answer = trend(measure)
-    if answer.headline == _NOT_SO_FAR and INITIALIZE_FROM in run.settings:  # It may have been good from the start.
+        return Answer("neutral", TOO_EARLY, "No episode has been recorded yet.")
+    if turns := [event for event in run.events(behavior) if event.kind in ("lesson", "reward")]:
+        # A harder lesson lowers the return, and one that comes by the step count proves nothing.
+        said, since = f"By step {turns[-1].step:,}, {turns[-1].text}.", measure.between(turns[-1].step)
+        if since and not run.has_teams and (answer := trend(since)).mood != "neutral":
+            return answer.after(f"{said} Since then:")
+        headline = "It has reached a new lesson" if turns[-1].kind == "lesson" else "Not since the rewards changed"
+        return Answer("neutral", headline, f"{said} Returns from before and after that do not compare.")
+    line = history.lineage(run, runs, behavior)
+    answer = _learning_in_teams(line, behavior, measure) if run.has_teams else trend(measure)
+    if answer.headline == NOT_SO_FAR and INITIALIZE_FROM in run.settings:  # It may have been good from the start.
         return answer._replace(headline="It is as good as when it started")
     return answer
 
 
-def _in_the_latest_lesson(measure: Measure, lesson: Event) -> Answer:
-    """A harder lesson lowers the return, and one that comes by the step count proves nothing."""
-    reached = f"By step {lesson.step:,}, {lesson.text}."
-    curve = measure.curve.select(measure.curve.steps > lesson.step)
-    if len(curve.steps) and (answer := trend(measure._replace(curve=curve))).mood != "neutral":
-        return answer._replace(detail=f"{reached} Since then: {answer.detail}")
-    return Answer("neutral", "It has reached a new lesson", f"{reached} Returns of different lessons do not compare.")
+def _learning_in_teams(line: Sequence[Run], behavior: str, main: Measure) -> Answer:
+    """The opponent learns too, so a flat or falling return says nothing. Skill shows in how the matches go."""
+    if (answer := trend(main)).mood == "good":
+        return answer
+    for measure_of in _OF_MATCHES:
+        if measure := measure_of(line[0], behavior):
+            sign = _way_of_skill(measure_of, line, behavior)
+            answer = trend(measure._replace(sign=sign or 1))
+            if answer.mood != "neutral" and not sign:
+                return _cannot_tell("the matches have changed, but not in a way that shows skill").before(answer.detail)
+            if answer.mood != "neutral" and (answer.mood == "good" or len(line) > 1):
+                return answer
+    if answer.headline == TOO_EARLY:
+        return answer
+    return Answer("neutral", NOT_SO_FAR, "Nothing has clearly changed in how the matches end or how long they take.")
 
 
-def trend(measure: Measure) -> Answer:
-    count = len(measure.curve.values)
-    width = max(count // 5, _FEWEST_IN_A_WINDOW)
-    now = _level(measure, count - width, count)
-    if not _is_enough(measure.curve):
-        return Answer("neutral", "Too early to tell", f"The {measure.name} is about {_shown(measure, now)} so far.")
-    start = _level(measure, 0, _points_of_the_start(measure.curve))
-    middle = _level(measure, (count - width) // 2, (count + width) // 2)
-    windows = [_level(measure, first, first + width) for first in range(0, count - width + 1, max(width // 4, 1))]
-    peak = max(windows)
-    course = f"The {measure.name} went from {_shown(measure, start)} to {_shown(measure, now)}"
-    course += f" by step {measure.curve.steps[-1]:,.0f}."
-    if peak.exceeds(start) and peak.exceeds(now, _FALL * (peak.mean - start.mean)):
-        return Answer("bad", "It was, but has got worse", f"{course} At its best it was {_shown(measure, peak)}.")
-    if start.exceeds(now):
-        return Answer("bad", "No, it is getting worse", course)
-    if not now.exceeds(start):
-        return Answer("neutral", _NOT_SO_FAR, f"{course} Chance alone can explain that.")
-    if count >= 5 * _FEWEST_IN_A_WINDOW and now.mean - middle.mean <= _RISE * (now.mean - start.mean):
-        return Answer("good", "Yes, and it has levelled off", course)
-    return Answer("good", "Yes", course)
+def _way_of_skill(measure_of: MeasureOf, runs: Sequence[Run], behavior: str) -> int:
+    """1 or -1, for the way in which training from nothing has moved this measure. 0 if that is not known.
+
+    Skill makes a duel shorter and a rally longer. More draws can mean good defence, or that both sides have given up.
+    """
+    curves = filter(None, (measure_of(run, behavior) for run in runs if INITIALIZE_FROM not in run.settings))
+    signs = {sign for each in curves for sign in (1, -1) if trend(each._replace(sign=sign)).mood == "good"}
+    if measure_of is measures.decided:
+        return 0 if -1 in signs else 1
+    return sum(signs)
 
 
-def is_better(run: Run, earlier: Run | None, behavior: str) -> Answer:
-    if earlier is None:
-        return Answer("neutral", "Nothing to compare with", "This page has no earlier run of this behavior.")
-    ours, theirs = measure_of(run, behavior), measure_of(earlier, behavior)
-    if ours is None or theirs is None:
-        silent = run if ours is None else earlier
-        return Answer("neutral", "Too early to tell", f"{silent.name} has recorded no episode.")
-    if ours.name != theirs.name or ours.name == "rating":
-        how = f"'learn eval' scores the models of {run.name} and {earlier.name} side by side."
-        return Answer("neutral", "Their curves cannot tell", how)
-    answer = compare(ours, theirs, run.name, earlier.name)
-    head_starts = [
-        f"{each.name} had a head start, from the weights of {source}."
-        for each in (run, earlier)
-        if (source := each.settings.get(INITIALIZE_FROM))
-    ]
-    return answer._replace(detail=" ".join([answer.detail, *head_starts]))
+def is_better(run: Run, earlier: Run, runs: Sequence[Run], behavior: str) -> Answer:
+    """`runs` are in the order in which they started, and hold both."""
+    for each in (run, earlier):
+        if main_measure(each, behavior) is None:
+            return Answer("neutral", TOO_EARLY, f"{each.name} has recorded no episode.")
+    answer = _Pair(run, earlier, runs, behavior).verdict()
+    for each in (run, earlier):
+        if source := each.settings.get(INITIALIZE_FROM):
+            answer = answer.before(f"{each.name} had a head start, from the weights of {source}.")
+    return answer
 
 
-def compare(ours: Measure, theirs: Measure, our_name: str, their_name: str) -> Answer:
-    """At equal steps: over the last fifth of the steps that both runs have made."""
-    steps = min(ours.curve.steps[-1], theirs.curve.steps[-1])
-    both = [each._replace(curve=each.curve.select(each.curve.steps <= steps)) for each in (ours, theirs)]
-    if not all(len(each.curve.steps) for each in both):
-        return Answer("neutral", "Too early to tell", f"{our_name} and {their_name} have no stretch in common.")
-    own, other = (_last_fifth(each, steps) for each in both)
-    detail = (
-        f"At {steps:,.0f} steps, the {ours.name} is {_shown(ours, own)} in {our_name} "
-        f"and {_shown(theirs, other)} in {their_name}."
-    )
-    if not all(_is_enough(each.curve) for each in both):
-        return Answer("neutral", "Too early to tell", detail)
-    # Two runs with the same settings also drift apart a little.
-    lowest = min(_level(each, 0, _points_of_the_start(each.curve)).mean for each in both)
-    margin = _LEAD * (max(own.mean, other.mean) - lowest)
-    if own.exceeds(other, margin):
-        return Answer("good", "Yes", detail)
-    if other.exceeds(own, margin):
-        return Answer("bad", "No, it is behind", detail)
-    return Answer("neutral", "No clear difference", detail)
+class _Pair(NamedTuple):
+    run: Run
+    earlier: Run
+    runs: Sequence[Run]
+    behavior: str
+
+    def verdict(self) -> Answer:
+        run, earlier, _, behavior = self
+        if any(key[0] == "environment_parameters" for key, _ in changed_settings(earlier, run, behavior)):
+            return self._undecided("the game's parameters have changed")
+        if run.stage(behavior) != earlier.stage(behavior):
+            return self._undecided("the two runs are at different difficulties")
+        if run.has_teams != earlier.has_teams:
+            return self._undecided("only one of the two games has several teams")
+        if run.has_teams:
+            return self._by_matches()
+        answer = self._by(main_measure)
+        if answer is None:
+            return self._undecided("the two runs were trained in different ways")
+        if answer.headline == TOO_EARLY:
+            return answer
+        if change := history.changed_rewards(*self) or history.doubtful_rewards(*self):
+            return self._by_endings(change)
+        return self._undecided(change) if (change := history.other_game(*self)) else answer
+
+    def _by_endings(self, change: str) -> Answer:
+        """Whether an episode was won does not depend on what winning brings."""
+        both, behavior = self[:2], self.behavior
+        answer, lengths = None, self._by(measures.length)
+        if any(_has_wins(run, behavior) for run in both):
+            answer = None if any(_may_hide_wins(run, behavior) for run in both) else self._by(measures.wins)
+        elif any(_is_about_lasting(run, behavior) for run in both):
+            answer = lengths
+        if answer is None or (answer.headline == NO_DIFFERENCE and lengths and lengths.mood != "neutral"):
+            return self._undecided(change)
+        return answer.after(f"Returns are left out, because {change}.")
+
+    def _by_matches(self) -> Answer:
+        """The better run is the one whose matches have changed further, in the way that training changes them."""
+        trained = [each for run in self[:2] for each in history.lineage(run, self.runs, self.behavior)]
+        answer, sign = None, 0
+        for measure_of in _OF_MATCHES:
+            if answer is None or answer.headline == NO_DIFFERENCE:
+                sign = _way_of_skill(measure_of, trained, self.behavior)
+                answer = self._by(measure_of, sign or 1)
+        if answer is None or not (sign or answer.headline in (NO_DIFFERENCE, TOO_EARLY)):
+            return self._undecided("each run has its own opponents")
+        return answer.after("Judged by how the matches go, as each run has its own opponents.")
+
+    def _by(self, measure_of: MeasureOf, sign: int = 1) -> Answer | None:
+        ours, theirs = (self._current(measure_of, each, sign) for each in self[:2])
+        if ours is None or theirs is None or ours.name != theirs.name:
+            return None
+        return compare(ours, theirs, self.run.name, self.earlier.name, history.have_same_start(*self[:2]))
+
+    def _current(self, measure_of: MeasureOf, run: Run, sign: int) -> Measure | None:
+        measure = measure_of(run, self.behavior)
+        if measure is None:
+            return None
+        measure = measure._replace(sign=sign * measure.sign)
+        return measure.between(run.recorded(self.behavior).rewards_changed_at) or measure
+
+    def _undecided(self, reason: str) -> Answer:
+        answer = _cannot_tell(reason)
+        for name, ours, theirs in side_by_side(self.run, self.earlier, self.behavior)[:2]:
+            answer = answer.before(f"The {name} went from {theirs} to {ours}.")
+        return answer.before(f"'learn eval' plays the models of {self.run.name} and {self.earlier.name} in one game.")
 
 
-def _is_enough(curve: Curve) -> bool:
-    return len(curve.values) >= _FEWEST_POINTS and (curve.episodes is None or curve.episodes.sum() >= _FEWEST_EPISODES)
+def side_by_side(run: Run, earlier: Run, behavior: str) -> list[tuple[str, str, str]]:
+    """(name, ours, theirs) of the figures that do not depend on the size of the rewards, at each run's end."""
+    rows = []
+    first = measures.decided if run.has_teams else measures.wins
+    for measure_of in (first, measures.length):
+        ours, theirs = measure_of(run, behavior), measure_of(earlier, behavior)
+        if ours and theirs and (ours.curve.values.any() or theirs.curve.values.any()):
+            rows.append((ours.name, at_end(ours).shown, at_end(theirs).shown))
+    new, old = run.game_stats(behavior), earlier.game_stats(behavior)
+    return rows + [(tag, measures.number(new[tag]), measures.number(old[tag])) for tag in new if tag in old]
 
 
-def _points_of_the_start(curve: Curve) -> int:
-    count = len(curve.values)
-    points = count // 20
-    if curve.episodes is not None:
-        points = max(points, int(np.searchsorted(curve.episodes.cumsum(), _EPISODES_OF_THE_START)) + 1)
-    return max(min(points, count // 2), _FEWEST_IN_A_WINDOW)
+def _cannot_tell(reason: str) -> Answer:
+    return Answer("neutral", _CANNOT_TELL, f"Because {reason}.")
 
 
-def _last_fifth(measure: Measure, steps: float) -> _Level:
-    count = len(measure.curve.steps)
-    first = int(np.searchsorted(measure.curve.steps, 0.8 * steps, side="right"))
-    return _level(measure, min(first, count - _FEWEST_IN_A_WINDOW), count)
+def _has(run: Run, behavior: str, ending: str, share: float = 0) -> bool:
+    """Whether more than this share of its episodes had the ending."""
+    curve = run.recorded(behavior).curve
+    return sum(point.endings.get(ending, 0) for point in curve) > share * sum(point.episodes for point in curve)
 
 
-def _level(measure: Measure, first: int, end: int) -> _Level:
-    """Of the points from `first` up to `end`."""
-    window = slice(max(first, 0), end)
-    values, weights = measure.sign * measure.curve.values, measure.curve.weights
-    # Noise is told from the jumps between neighbours, which a trend hardly changes. A short window has too few.
-    around = slice(max(min(first, end - 12), 0), max(end, 12))
-    jumps = np.diff(values[around]) ** 2 / (1 / weights[around][:-1] + 1 / weights[around][1:])
-    variance = jumps.mean() if len(jumps) else math.inf
-    return _Level(
-        float(np.average(values[window], weights=weights[window])), math.sqrt(variance / weights[window].sum())
-    )
+def _has_wins(run: Run, behavior: str) -> bool:
+    """Where every step brings a varying reward, the last is sometimes high by chance."""
+    data = run.recorded(behavior)
+    usual = data.rewards.get("step gain")
+    if not (usual and usual.values is None and usual.latest and data.latest_gains):
+        return _has(run, behavior, "gain")
+    return median(outcome.last_reward for outcome in data.latest_gains) > _PRIZE * median(usual.latest)
 
 
-def _shown(measure: Measure, level: _Level) -> str:
-    return number(measure.sign * level.mean)
+def _may_hide_wins(run: Run, behavior: str) -> bool:
+    """A game may lead the agent to the goal with rewards, and give nothing there."""
+    is_led = any(kind.startswith("step") for kind in run.recorded(behavior).rewards)
+    return is_led and not _has_wins(run, behavior) and _has(run, behavior, "neutral", _FEW_ENDINGS)
+
+
+def _is_about_lasting(run: Run, behavior: str) -> bool:
+    """The game ends some episodes with a loss, and there is nothing to gain but by going on."""
+    data = run.recorded(behavior)
+    if len({outcome.length for outcome in data.latest_outcomes}) == 1:
+        return False
+    is_all_there_is = data.usual_reward > 0 or not any(kind.startswith("step") for kind in data.rewards)
+    return is_all_there_is and _has(run, behavior, "loss", _FEW_ENDINGS)

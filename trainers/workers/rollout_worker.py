@@ -145,6 +145,7 @@ class RolloutWorker(Worker):
         rollout, send = Rollout(), getattr(self.game, "send", None)
         started = now = time.perf_counter()
         in_game, waited_before = 0.0, getattr(self.game, "seconds_waited", None)
+        paused_before = getattr(self.game, "seconds_paused", 0.0)
         while not rollout.met_quota and (now - started < seconds or not rollout.env_steps):
             if self._unanswered is None:
                 try:
@@ -171,7 +172,11 @@ class RolloutWorker(Worker):
             rollout.env_steps += 1
             now = time.perf_counter()
         waited = in_game if waited_before is None else getattr(self.game, "seconds_waited", 0) - waited_before
-        rollout.seconds = {"game": waited, "wire": in_game - waited, "policy": time.perf_counter() - started - in_game}
+        paused, acting = (
+            getattr(self.game, "seconds_paused", 0.0) - paused_before,
+            time.perf_counter() - started - in_game,
+        )
+        rollout.seconds = {"game": waited, "wire": in_game - waited - paused, "policy": acting, "paused": paused}
         rollout.game_stats = self._stats.get_and_reset_stats() if self._stats else {}
         return rollout
 

@@ -100,3 +100,4 @@ def test_only_the_editor_has_no_limit_also_in_stored_settings(tmp_path, env, sec
     (tmp_path / "configuration.yaml").write_text(options.to_yaml(), encoding="utf-8")
     assert options.env_settings.seconds_to_wait == seconds
     assert load_options(tmp_path / "configuration.yaml").env_settings.seconds_to_wait == seconds
+    assert game.seconds_paused >= 1

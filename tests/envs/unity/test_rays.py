@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from envs.unity.rays import RayLayout, ray_layout, ray_layouts
+from envs.games.car import Car
+from envs.unity.rays import RayLayout, ray_layout, ray_layouts, ray_places
 
 
 def cast(layout, steps=50, misses=0.4, seed=0):
@@ -38,3 +39,10 @@ def test_a_renamed_sensor_is_known_by_its_values_and_other_vectors_are_no_rays()
 def test_a_size_alone_leaves_several_layouts():
     assert ray_layouts(35)[:2] == [RayLayout(7, 3), RayLayout(5, 5)]
     assert RayLayout(5, 1).places == [0, 1, -1, 2, -2]
+
+
+def test_the_order_of_the_rays_is_told_by_what_neighbours_see():
+    layout, values = RayLayout(7, 1), Car(agents=100).reset()[Car.KEY].obs[0]
+    assert ray_places(layout, values) == layout.places == ray_places(layout, cast(layout))
+    from_the_left = layout.split(values)[:, :, np.argsort(layout.places)].reshape(values.shape)
+    assert ray_places(layout, from_the_left) == [-3, -2, -1, 0, 1, 2, 3]

@@ -7,26 +7,13 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from envs.brain import observation_spec
-from tests.support.browser import browser_tab
+from tests.support.hostile_runs import LINK, NAME, hostile_runs
 from tests.support.inline import run_inline
-from tests.support.running import scalars, write_config
+from tests.support.running import scalars
 from tests.support.toys import ECHO, Echo
-from tests.support.training import changed
 from trainers.report.charts import Series
 from trainers.report.curves import Curve, CurveReader
 from trainers.report.runs import RunReader, read_runs
-
-NAME = '<img src=x onerror="alert(1)">&'
-LINK = "'></div></script><a href='https://a.test'>a</a><b>%{x}"
-
-
-class Hostile(Echo):
-    KEY = f"{NAME}?team=0"
-    SPEC = Echo.SPEC._replace(observation_specs=[observation_spec([2], LINK)])
-
-    def observe(self, agents):
-        return [self.shown[agents] * np.float32([1, 1000])]
 
 
 class Page(HTMLParser):
@@ -45,17 +32,9 @@ class Page(HTMLParser):
             self.text += f"{data.strip()}|"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def results(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("report")
-    criteria = {"behavior": NAME, "measure": "progress", "threshold": 0.4}
-    lessons = [{"name": "a", "value": 1, "completion_criteria": criteria}, {"name": LINK, "value": 2}]
-    for run_id, seed, rate in [("a1", 1, 0.01), ("a2", 2, 0.01), ("b&c", 1, 0.002)]:
-        settings = {NAME: changed(ECHO, max_steps=2100, hyperparameters__learning_rate=rate)}
-        parameters, env = {"prize": {"curriculum": lessons}}, {"env_path": "builtin:ball"}
-        config = write_config(folder, settings, environment_parameters=parameters, env_settings=env)
-        run_inline(folder, Hostile(seed), config, seed=seed, run_id=run_id)
-    return folder / "results"
+    return hostile_runs(tmp_path_factory.getbasetemp())
 
 
 def test_the_page_has_it_all_fetches_nothing_and_keeps_names_as_text(results, learn_here, tmp_path):
@@ -69,24 +48,6 @@ def test_the_page_has_it_all_fetches_nothing_and_keeps_names_as_text(results, le
     assert f"prize had reached lesson {LINK}" in page.text and f"{NAME}: The observation of" in page.text
     for tag in ("Approx KL", "Clip Fraction", "Explained Variance", "Steps Per Second"):
         assert f"/{tag}|" in page.text
-
-
-def test_a_saved_page_works_in_a_browser_with_nothing_beside_it(results, learn_here, tmp_path):
-    learn_here("report", results)
-    with browser_tab(offline=True, color_scheme="dark") as tab:
-        fetched = []
-        tab.on("request", lambda request: fetched.append(request.url))
-        tab.goto((tmp_path / "report.html").as_uri())
-        chart = tab.locator(".headline .chart")
-        chart.locator(".point").first.hover(force=True)
-        chart.locator(".hoverlayer", has_text=LINK).wait_for()  # The lesson's mark shows its name as it is.
-        assert tab.locator("main a, main img").count() == 0 and "b&c" in chart.locator(".infolayer").text_content()
-        dark = tab.evaluate("getComputedStyle(document.body).backgroundColor")
-        tab.emulate_media(color_scheme="light")
-        assert tab.evaluate("getComputedStyle(document.body).backgroundColor") != dark
-        tab.get_by_label("minutes").check()
-        chart.locator(".xtitle", has_text="minutes").wait_for()
-        assert tab.problems == [] and len(fetched) == 1
 
 
 def test_runs_in_the_editor_are_never_merged_as_the_game_may_have_changed(learn_here, tmp_path):

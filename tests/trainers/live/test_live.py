@@ -65,7 +65,7 @@ def test_three_plays_with_a_change_a_mistake_and_a_crash(live):
     first, second = live.launch.output.partition("run a-1")[2].split("run a-2")
     assert "RollerBall: did it learn? Yes" in first and "changed since" not in first
     assert "Sensor Noise is new, of size 3" in second and "learning_rate: 0.01 -> 1e-09" in second
-    assert re.search(r"better than last time\? .* At [\d,]+ steps, the return is \S+ in a-2 and \S+ in a-1", second)
+    assert re.search(r"better than last time\? .* in a-2 at [\d,]+ steps\. a-1 ended with", second)
     old, new = (read_checkpoint(live.folder / f"results/a-{n}/RollerBall/checkpoint.pt")["policy"] for n in (1, 2))
     kept = [np.allclose(old["weights"][name], array, atol=1e-5) for name, array in new["weights"].items()
             if old["weights"][name].shape == array.shape]  # fmt: skip
@@ -106,7 +106,7 @@ def test_the_page_follows_the_plays_by_itself(live):
 
         live.use("b")
         with playing(live.port, "roller", "--agents=32", "--frame-ms=30", "--reward-scale=0.1"):
-            tab.get_by_text("No, it is behind").wait_for()
+            tab.locator(".changes", has_text="has changed from 1 to 0.1").wait_for()
             assert tab.get_by_role("status").inner_text().startswith("Running b-2")
         tab.get_by_text("to start b-3").wait_for()
         assert tab.locator("details[data-key=curves]").get_attribute("open") is not None

@@ -76,11 +76,11 @@ def test_each_play_replaces_the_copy_or_says_that_it_is_an_earlier_one(tmp_path,
     assert f"{copy} is still an earlier model" in caplog.text.partition("run a-4")[2]
 
 
-def test_a_lead_is_given_with_what_else_may_explain_it(tmp_path, caplog):
-    live(tmp_path, [Play(100), Play(100, prize=5)], carry_on=True)
-    answer = re.search(r"better than last time\? Yes\. (.*)\n(.*)", caplog.text)
-    assert answer[1].endswith("a-2 had a head start, from the weights of a-1.") and "changed the reward" in answer[2]
-    assert "use learn live" not in caplog.text
+def test_larger_rewards_are_named_and_an_accidental_play_is_passed_over(tmp_path, caplog):
+    live(tmp_path, [Play(150), Play(10), Play(100, prize=10)], carry_on=True)
+    answer = re.findall(r"better than last time\? (.*)", caplog.text)[-1]
+    assert answer.startswith("About the same.") and "has changed from 1 to 10" in answer and "a-1 ended with" in answer
+    assert answer.endswith("a-3 had a head start, from the weights of a-2.") and "use learn live" not in caplog.text
 
 
 def test_plain_training_that_ends_with_play_mode_points_to_learn_live_and_names_the_model_last(tmp_path, caplog):

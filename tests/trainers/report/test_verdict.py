@@ -1,70 +1,97 @@
-"""The page's two answers, on curves whose truth is known."""
+"""The two answers, on scripted pairs of Plays. None may be wrong, and where the truth can be known it is told."""
 
-import itertools
+import functools
+from functools import partial
 
 import numpy as np
 import pytest
 
-from trainers.report.curves import Curve
-from trainers.report.verdict import Measure, compare, trend
+from tests.support.scripted_plays import balance, duel, goal, record, rising, scripted_play, sprint
+from trainers.report.history import earlier_runs
+from trainers.report.verdict import is_better, is_learning
+
+SEEDS = range(2)
+YES, SAME, NO, UNKNOWN = "Yes", "About the same", "No, it is behind", "Cannot tell"
+GAMES = [goal, balance, sprint, duel]
 
 
-def returns(level, steps=20_000, noise=0.5, seed=0, points=100, episodes=10):
-    """`level(x)` is the true mean at x thousand steps."""
-    at = np.linspace(0, steps, points + 1)[1:]
-    values = level(at / 1000) + np.random.default_rng(seed).normal(0, noise / np.sqrt(episodes), points)
-    return Measure("return", Curve(at, at / 60_000, values, np.full(points, float(episodes))))
+@functools.cache
+def play(name, game, first, last, seed, **how):
+    seed = 10 * seed + int(name[-1])
+    return scripted_play(name, game, rising(first, last), seed=seed, teams=2 if game is duel else 1, **how)
 
 
+def verdict(*runs):
+    return is_better(runs[-1], earlier_runs(runs[-1], runs, "A")[0], runs, "A")
+
+
+@pytest.mark.parametrize("carried", [False, True])
+@pytest.mark.parametrize(("skill", "truth"), [(0.6, SAME), (1, YES), (0.1, NO)])
+@pytest.mark.parametrize("game", GAMES)
+def test_the_same_game_gets_a_definite_answer(game, skill, truth, carried):
+    for seed in SEEDS:
+        second = play("a-2", game, 0.6 * carried, skill, seed, source="a-1" if carried else None)
+        assert verdict(play("a-1", game, 0, 0.6, seed), second).headline == truth
+
+
+@pytest.mark.parametrize("carried", [False, True])
 @pytest.mark.parametrize(
-    ("level", "headline"),
+    ("game", "changed", "answers"),
     [
-        (lambda x: x / 20, "Yes"),
-        (lambda x: np.minimum(x, 3), "Yes, and it has levelled off"),
-        (lambda x: np.interp(x, [0, 8, 12, 20], [0, 2, 2, 0.5]), "It was, but has got worse"),
-        (lambda x: -x / 20, "No, it is getting worse"),
-        (lambda x: 0 * x + 7, "Not so far"),
+        (goal, partial(goal, prize=10, step=-0.01, fall=-10), [SAME, YES]),
+        (goal, partial(goal, prize=1.1), [SAME, YES]),
+        (goal, partial(goal, step=0.01), [SAME, YES]),
+        (goal, partial(goal, step=0, fall=0), [SAME, YES]),
+        (partial(goal, prize=0, step=0.01), partial(goal, step=0.01), [UNKNOWN, UNKNOWN]),
+        (balance, partial(balance, step=1), [SAME, YES]),
+        (sprint, partial(sprint, scale=10), [UNKNOWN, UNKNOWN]),
+        (sprint, partial(sprint, scale=0.5), [UNKNOWN, UNKNOWN]),
     ],
 )
-def test_each_course_gets_its_answer(level, headline):
-    assert [trend(returns(level, seed=seed)).headline for seed in range(5)] == [headline] * 5
+def test_other_rewards_are_named_and_only_endings_are_compared(game, changed, answers, carried):
+    for skill, expected in zip((0.6, 1), answers, strict=True):
+        second = play("a-2", changed, 0.6 * carried, skill, 0, source="a-1" if carried else None)
+        answer = verdict(play("a-1", game, 0, 0.6, 0), second)
+        assert answer.headline == expected and "changed" in answer.detail and "The return is" not in answer.detail
 
 
-@pytest.mark.parametrize("points", [8, 30, 150])
-def test_noise_is_seldom_taken_for_learning_or_for_a_lead(points):
-    flat = [returns(np.zeros_like, seed=seed, points=points) for seed in range(201)]
-    assert sum(trend(each).mood != "neutral" for each in flat) <= 6
-    assert sum(compare(a, b, "a", "b").mood != "neutral" for a, b in itertools.pairwise(flat)) <= 6
+def test_a_first_win_is_no_change_of_the_rewards():
+    hard = partial(goal, first_wins=0)
+    assert verdict(play("a-1", hard, 0, 0, 0), play("a-2", hard, 0, 1, 0)).headline == YES
 
 
-def test_short_episodes_ending_first_are_not_taken_for_learning():
-    """Ten agents never change: half of their episodes last 5 steps and pay 0, the others last 200 and pay 1."""
-    fooled = 0
-    for seed in range(100):
-        is_long = np.random.default_rng(seed).random((10, 200)) < 0.5
-        ended = 10 * np.where(is_long, 200, 5).cumsum(axis=1)
-        counts, edges = np.histogram(ended, 100, (0, 20_000))
-        sums, _ = np.histogram(ended, edges, weights=is_long.astype(float))
-        at, counts, sums = edges[1:][counts > 0], counts[counts > 0], sums[counts > 0]
-        fooled += trend(Measure("return", Curve(at, at, sums / counts, counts))).mood == "good"
-    assert fooled <= 3
+@pytest.mark.parametrize(("skill", "truth"), [(0.6, SAME), (1, YES)])
+def test_other_sensors_leave_the_task_as_it_was(skill, truth):
+    assert verdict(play("a-1", goal, 0, 0.6, 0), play("a-2", goal, 0, skill, 0, size=5)).headline == truth
 
 
-def test_a_few_episodes_say_nothing():
-    assert trend(returns(lambda x: x, points=10, episodes=1)).headline == "Too early to tell"
+def test_a_harder_game_is_not_taken_for_a_worse_agent():
+    first = play("a-1", goal, 0, 1, 0)
+    answer = verdict(first, play("a-2", goal, 0.2, 0.6, 0, source="a-1"))
+    assert answer.headline == UNKNOWN and "the game has changed" in answer.detail
+    harder = scripted_play("a-2", goal, rising(0, 0.6), stored={"environment_parameters": {"size": 2}})
+    assert "the game's parameters have changed" in verdict(first, harder).detail
 
 
-def test_runs_are_compared_at_equal_steps():
-    slow, fast = returns(lambda x: x / 20, steps=100_000, noise=0.1), returns(lambda x: x / 10, noise=0.1)
-    assert slow.curve.values[-1] > 2 * fast.curve.values[-1]
-    ahead, behind = compare(fast, slow, "fast", "slow"), compare(slow, fast, "slow", "fast")
-    assert (ahead.mood, behind.mood) == ("good", "bad") and ahead.detail.startswith("At 20,000 steps")
+def test_a_play_of_two_seconds_says_nothing_and_is_not_last_time():
+    first, slip = play("a-1", sprint, 0, 0.6, 0), play("a-2", sprint, 0.6, 0.6, 0, steps=1800, source="a-1")
+    assert verdict(first, slip).headline == "Too early to tell"
+    third = play("a-3", partial(sprint, scale=10), 0.6, 0.6, 0, source="a-2")
+    assert earlier_runs(third, [first, slip, third], "A") == [first, slip]
+    assert "has changed" in verdict(first, slip, third).detail
 
 
-def test_a_loss_is_better_when_it_is_lower():
-    assert trend(returns(lambda x: 5 - x / 5)._replace(sign=-1)).mood == "good"
+@pytest.mark.parametrize("elo", [None, 1200 - np.linspace(0, 0.4, 20), 1200 - np.linspace(0, 15, 20)])
+def test_two_teams_are_judged_by_their_matches(elo):
+    learned, idle = (scripted_play("a", duel, rising(0, skill), teams=2, elo=elo) for skill in (1, 0))
+    assert (
+        is_learning(learned, [learned], "A").mood == "good" and is_learning(idle, [idle], "A").headline == "Not so far"
+    )
 
 
-def test_thinning_weighs_each_point_by_its_episodes():
-    curve = Curve(np.arange(1, 5), np.arange(4), np.array([0.0, 4, 1, 3]), np.array([3.0, 1, 1, 1]))
-    assert np.array(curve.thinned(2)).tolist() == [[2, 4], [1, 3], [1, 2], [4, 2]]
+def test_larger_rewards_after_a_resume_are_not_taken_for_learning():
+    run = scripted_play("a", goal, rising(0.6, 0.6))
+    record(run.journal.behaviors["A"], goal, rising(0.6, 0.6), 5000, seed=1)
+    assert is_learning(run, [run], "A").headline == "Not so far"
+    record(run.journal.behaviors["A"], partial(goal, prize=10), rising(0.6, 0.6), 20_000, seed=2)
+    assert is_learning(run, [run], "A").headline == "Not since the rewards changed"

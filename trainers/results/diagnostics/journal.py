@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-FILE_NAME, FORMAT_VERSION = "journal.json", 2
+FILE_NAME, FORMAT_VERSION = "journal.json", 3
 SHORT_EPISODE = 2  # Steps.
 
 
@@ -21,8 +22,11 @@ class NewerFormatError(ValueError):
 class Advice(NamedTuple):
     kind: str
     finding: str
-    remedy: str
+    remedy: str  # Its indented lines are to be pasted.
     behavior: str = ""  # Empty if it is about the whole run.
+
+    def __str__(self) -> str:
+        return f"{self.finding}\nFix: {self.remedy}"
 
 
 class Outcome(NamedTuple):
@@ -51,6 +55,8 @@ class CurvePoint:
     episodes: int = 0
     total: float = 0.0  # The sum of their returns.
     squares: float = 0.0
+    length: int = 0  # The sum of their lengths. Before format 3 it was not recorded, and nor were the endings.
+    endings: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def merged(cls, points: Sequence[CurvePoint]) -> CurvePoint:
@@ -60,6 +66,8 @@ class CurvePoint:
             whole.episodes += point.episodes
             whole.total += point.total
             whole.squares += point.squares
+            whole.length += point.length
+            whole.endings = dict(Counter(whole.endings) + Counter(point.endings))
         return whole
 
     @property
@@ -77,6 +85,23 @@ class RepeatedReward:
 
     size: float
     mean_return: float
+
+
+class Occurrence(NamedTuple):
+    """In how many trajectories something came, and when it last did."""
+
+    times: int = 0
+    last_step: int = 0
+
+
+@dataclass
+class RewardKind:
+    """The gains, or the losses, that come during episodes, or at their ends."""
+
+    seen: Occurrence = field(default_factory=Occurrence)
+    values: dict[float, Occurrence] | None = field(default_factory=dict)  # None if there are more than a few.
+    first: list[float] = field(default_factory=list)  # Their mean size in each of the first episodes that had any.
+    latest: list[float] = field(default_factory=list)
 
 
 @dataclass
@@ -131,9 +156,10 @@ class BehaviorData:
     curve: list[CurvePoint] = field(default_factory=list)
     curve_width: int = 200  # The steps between two points. It doubles whenever the curve is full.
     latest_outcomes: list[Outcome] = field(default_factory=list)
-    latest_gains: list[Outcome] = field(
-        default_factory=list
-    )  # The episodes that ended with one, at any time in the launch.
+    latest_gains: list[Outcome] = field(default_factory=list)  # The episodes of this launch that ended with one.
+    teams: list[int] = field(default_factory=list)
+    rewards: dict[str, RewardKind] = field(default_factory=dict)  # By "step gain", "final loss" and so on.
+    rewards_changed_at: int = 0  # The step of a resume after which the game gave other rewards.
     shrank_from: float | None = None  # The length of an agent's episodes before they all turned short at once.
 
     # These are from a sample of recent episodes. All but `largest_reward` leave out each one's last step.
@@ -183,6 +209,7 @@ class Launch:
     timers: dict[str, float] = field(default_factory=dict)
     restarts: list[Restart] = field(default_factory=list)
     advice: list[PrintedAdvice] = field(default_factory=list)  # What was printed, whether or not it still holds.
+    warnings: list[str] = field(default_factory=list)  # Those that the terminal showed.
 
 
 @dataclass

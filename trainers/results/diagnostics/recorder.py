@@ -23,6 +23,7 @@ from trainers.results.stats import StatsSummary, StatsWriter
 from trainers.results.timers import Timers
 from trainers.settings import RunOptions
 from trainers.system.files import write_atomically
+from trainers.system.printed_warnings import MOST_WARNINGS, take_warnings
 from trainers.trajectory import Trajectory
 
 if TYPE_CHECKING:
@@ -108,7 +109,8 @@ class DiagnosticsRecorder(StatsWriter):
         monitor = self._monitors[category]
         monitor.data.step = step
         if self._began:
-            self._launch.seconds = time.perf_counter() - self._began[0]
+            paused = self._timers.totals().get("workers/paused", 0) / self._launch.games
+            self._launch.seconds = max(time.perf_counter() - self._began[0] - paused, 0)
         monitor.episodes.seconds = self._seconds_of_training()
         if self._options.checkpoint_settings.inference:
             return
@@ -162,7 +164,7 @@ class DiagnosticsRecorder(StatsWriter):
 
     def _print(self, found: list[journal.Advice]) -> None:
         for advice in found:
-            logger.info("Advice: %s\nFix: %s", advice.finding, advice.remedy)
+            logger.info("Advice: %s", advice)
             if not self._was_printed(advice):
                 behavior = self._journal.behaviors.get(advice.behavior)
                 step = behavior.step if behavior else 0
@@ -196,6 +198,7 @@ class DiagnosticsRecorder(StatsWriter):
             monitor.flush()
             monitor.data.updates = self._policies[name].version
         launch = self._launch
+        launch.warnings = list(dict.fromkeys([*launch.warnings, *take_warnings()]))[-MOST_WARNINGS:]
         launch.timers, launch.game_steps = self._timers.totals(), self._timers.count("workers/game")
         if self._began and self._began[1] is not None and (idle := idle_seconds()) is not None:
             launch.idle_cores = (idle - self._began[1]) / max(time.perf_counter() - self._began[0], 1e-9)

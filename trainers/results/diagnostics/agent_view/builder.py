@@ -11,6 +11,7 @@ from PIL import Image
 
 from envs.brain import as_float_observation
 from envs.spaces import is_continuous, leaf_spaces
+from envs.unity.rays import ray_layout, ray_places
 from trainers.buffers import AgentBuffer
 from trainers.policy import Policy
 from trainers.results.diagnostics.agent_view.format import (
@@ -18,6 +19,7 @@ from trainers.results.diagnostics.agent_view.format import (
     ContinuousActionView,
     EpisodeView,
     Picture,
+    RaysView,
     SensorView,
 )
 from trainers.results.diagnostics.agent_view.reliance import measure_reliance
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
     from trainers.algorithms.base import Learner
 
 _PROBED_STEPS, _PROBED_LARGE_STEPS, _SMALL_STEP = 128, 32, 64  # A small step has up to that many numbers.
-_RECENT_EPISODES, _SHOWN_ACTIONS = 30, 8
+_RECENT_EPISODES, _SHOWN_ACTIONS, _STEPS_FOR_RAYS = 30, 8, 256
 _BINS, _AT_LIMIT = 20, 0.01
 _COLOUR_PICTURES, _SHOWN_CHANNELS, _LONGEST_SIDE = 4, 12, 128
 
@@ -46,7 +48,9 @@ def view_of(trainer: Learner, monitor: EpisodeMonitor) -> BehaviorView:
     ranked = sorted(list(sample.ended)[-_RECENT_EPISODES:], key=lambda each: each.outcome or ())
     if ranked:
         chosen = {"best": ranked[-1], "typical": ranked[len(ranked) // 2], "worst": ranked[0]}
-        view.episodes = [_episode(label, episode, trainer, data) for label, episode in chosen.items()]
+        view.episodes = [
+            _episode(label, episode, trainer, data, view.action_names()) for label, episode in chosen.items()
+        ]
     return view
 
 
@@ -79,7 +83,11 @@ def _sensor(name: str, frames: np.ndarray) -> SensorView:
         values = values[values.any(axis=1)]
     values = np.ascontiguousarray(values.T)  # NumPy reduces far faster along rows.
     low, mean, high = (_rounded(each(values, axis=1)) for each in (np.min, np.mean, np.max))
-    return SensorView(name, shape, low, mean, high, pictures=_pictures(frames) if len(shape) == 3 else [])
+    view = SensorView(name, shape, low, mean, high, pictures=_pictures(frames) if len(shape) == 3 else [])
+    some = frames[:: len(frames) // _STEPS_FOR_RAYS + 1]
+    if layout := ray_layout(name, some):
+        view.rays = RaysView(layout.tags, ray_places(layout, some))
+    return view
 
 
 def _pictures(frames: np.ndarray) -> list[Picture]:
@@ -119,13 +127,14 @@ def _continuous_action(taken: np.ndarray, low: float, high: float) -> Continuous
     return ContinuousActionView(low, high, float(taken.mean()), at_limit, _rounded(counts / len(taken)))
 
 
-def _episode(label: str, episode: SampledEpisode, trainer: Learner, data: BehaviorData) -> EpisodeView:
-    outcome, rewards, spec = episode.outcome, episode.rewards(), trainer.policy.network.spec
+def _episode(
+    label: str, episode: SampledEpisode, trainer: Learner, data: BehaviorData, names: list[str]
+) -> EpisodeView:
+    outcome, rewards = episode.outcome, episode.rewards()
     assert outcome
     estimates = trainer.estimate_values(episode.joined_tail())
     known = [] if estimates is None else _rounded(estimates[-len(rewards) :])
     values: list[float | None] = [None] * (len(rewards) - len(known))
-    names = [f"continuous {i}" for i in range(spec.continuous)] + [f"branch {i}" for i in range(len(spec.branches))]
     actions = zip(names[:_SHOWN_ACTIONS], episode.actions().T, strict=False)
     return EpisodeView(
         label,

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from trainers.results.diagnostics.journal import read_versioned
 
-FILE_NAME, FORMAT_VERSION = "agent.json", 1
+FILE_NAME, FORMAT_VERSION = "agent.json", 2
 
 # How an episode can end, and the words for it. The game's last reward tells the first three apart.
 ENDINGS = {
@@ -24,6 +24,18 @@ ENDINGS = {
 class Picture:
     label: str
     png: str  # In base64.
+
+
+@dataclass
+class RaysView:
+    """The layout of a ray sensor. `places` has for each ray how many it is to the right of the centre."""
+
+    tags: int
+    places: list[int]
+
+    def name_of(self, ray: int) -> str:
+        place = self.places[ray]
+        return f"{'right' if place > 0 else 'left'} {abs(place)}" if place else "ahead"
 
 
 @dataclass
@@ -42,6 +54,18 @@ class SensorView:
     reliance: float | None = None
     element_reliance: list[float] = field(default_factory=list)  # Of a vector. They add up to `reliance`.
     pictures: list[Picture] = field(default_factory=list)  # Of a camera or a grid.
+    rays: RaysView | None = None
+    labels: list[str] = field(default_factory=list)  # From the settings: of its elements, or of a ray sensor's tags.
+
+    def tag_names(self) -> list[str]:
+        return labelled(self.labels, self.rays.tags if self.rays else 0, "tag")
+
+    def element_names(self) -> list[str]:
+        if not self.rays:
+            return labelled(self.labels, len(self.mean), {2: "feature", 3: "channel"}.get(len(self.shape), "element"))
+        rays, parts = range(len(self.rays.places)), [*self.tag_names(), "miss", "distance"]
+        names = [f"{self.rays.name_of(ray)}: {part}" for ray in rays for part in parts]
+        return names * (len(self.mean) // len(names))
 
 
 @dataclass
@@ -66,7 +90,7 @@ class EpisodeView:
     first_step: int
     rewards: list[float]
     values: list[float | None]  # The critic's, today. None for a step that has none.
-    actions: dict[str, list[float]]  # By a name such as "continuous 0" or "branch 1"; only the first few.
+    actions: dict[str, list[float]]  # By a name from `action_names`; only the first few.
 
 
 @dataclass
@@ -82,6 +106,17 @@ class BehaviorView:
     endings: dict[str, int] = field(default_factory=dict)  # The latest episodes, counted by key of ENDINGS.
     episodes: list[EpisodeView] = field(default_factory=list)
     game_stats: dict[str, float] = field(default_factory=dict)  # The game's own, by TensorBoard tag, at a summary.
+    action_labels: list[str] = field(default_factory=list)  # From the settings: of the continuous actions.
+    choice_labels: dict[str, list[str]] = field(default_factory=dict)  # From the settings: by branch, in order.
+
+    def action_names(self) -> list[str]:
+        """The continuous actions, and then the branches."""
+        continuous = labelled(self.action_labels, len(self.continuous_actions), "continuous action")
+        return continuous + labelled(list(self.choice_labels), len(self.discrete_actions), "branch")
+
+    def choice_names(self, branch: int) -> list[str]:
+        labels = list(self.choice_labels.values())[branch] if branch < len(self.choice_labels) else []
+        return labelled(labels, len(self.discrete_actions[branch]), "choice")
 
 
 @dataclass
@@ -94,6 +129,11 @@ class AgentView:
 
 
 _ADAPTER = TypeAdapter(AgentView)
+
+
+def labelled(labels: list[str], count: int, noun: str) -> list[str]:
+    """Names for `count` things. Those beyond the labels get the noun and their number."""
+    return labels[:count] + [f"{noun} {index}" for index in range(len(labels), count)]
 
 
 def read_agent_view(path: Path) -> AgentView:

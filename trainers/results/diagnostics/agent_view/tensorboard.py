@@ -47,16 +47,18 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     def cell(value: Any) -> str:
         return f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)
 
-    return "\n".join("".join(cell(value).rjust(14) for value in row) for row in [header, *rows])
+    lines = [list(map(cell, row)) for row in [header, *rows]]
+    widths = [max(map(len, column)) + 4 for column in zip(*lines, strict=True)]
+    return "\n".join("".join(map(str.rjust, line, widths)) for line in lines)
 
 
 def _advice(advice: Advice) -> str:
-    return f"{textwrap.fill(advice.finding, 100)}\n{textwrap.fill(f'Fix: {advice.remedy}', 100)}"
+    return "\n".join(textwrap.fill(line, 100) for line in str(advice).splitlines())
 
 
 def _sensor(sensor: SensorView) -> str:
-    header = [("element", "feature", "channel")[len(sensor.shape) - 1], "low", "mean", "high"]
-    columns: list[Sequence[Any]] = [range(_MOST_ELEMENTS), sensor.low, sensor.mean, sensor.high]
+    header = ["", "low", "mean", "high"]
+    columns: list[Sequence[Any]] = [sensor.element_names()[:_MOST_ELEMENTS], sensor.low, sensor.mean, sensor.high]
     if sensor.element_reliance:
         header.append("reliance")
         columns.append([f"{share:.1%}" for share in sensor.element_reliance])
@@ -65,13 +67,12 @@ def _sensor(sensor: SensorView) -> str:
 
 
 def _actions(view: BehaviorView) -> str:
-    parts = []
-    if view.continuous_actions:
-        rows = [(index, each.mean, f"{each.at_limit:.1%}") for index, each in enumerate(view.continuous_actions)]
-        parts.append(_table(["continuous", "mean", "at a limit"], rows))
+    parts, names = [], iter(view.action_names())
+    if rows := [(next(names), each.mean, f"{each.at_limit:.1%}") for each in view.continuous_actions]:
+        parts.append(_table(["", "mean", "at a limit"], rows))
     for branch, shares in enumerate(view.discrete_actions):
-        choices = [(choice, f"{share:.1%}") for choice, share in enumerate(shares[:_MOST_ELEMENTS])]
-        parts.append(_table([f"branch {branch}", "taken"], choices))
+        choices = [(name, f"{share:.1%}") for name, share in zip(view.choice_names(branch), shares, strict=True)]
+        parts.append(_table([next(names), "taken"], choices[:_MOST_ELEMENTS]))
     return "\n\n".join(parts)
 
 

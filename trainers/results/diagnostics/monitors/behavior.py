@@ -10,6 +10,7 @@ from collections import Counter, deque
 
 import numpy as np
 
+from envs.brain import team_of
 from trainers.buffers import AgentBuffer
 from trainers.networks.spec import NetworkSpec
 from trainers.results.diagnostics.journal import BehaviorData, SensorData
@@ -74,8 +75,8 @@ class BehaviorMonitor:
             before = 0 if trajectory.starts_episode else self._unended[trajectory.agent_id]
             self._unended[trajectory.agent_id] = length = before + steps
             data.longest_unended = max(data.longest_unended, length)
-        if not data.rewarded:
-            data.rewarded = bool(columns[AgentBuffer.REWARDS].any() or columns[AgentBuffer.GROUP_REWARDS].any())
+        if (team := team_of(trajectory.behavior_id)) not in data.teams:
+            data.teams.append(team)
         self._sensors = self._sensors or self._sensor_monitors(trajectory.frames)
         for sensor, frames in zip(self._sensors, trajectory.frames, strict=True):
             sensor.check_for_change(frames)
@@ -87,6 +88,7 @@ class BehaviorMonitor:
 
     def flush(self) -> None:
         self.episodes.flush()
+        self.data.rewarded |= bool(self.data.rewards)
         for sensor in self._sensors:
             sensor.flush()
         if len(self._choices) >= _FEWEST_SAMPLES:

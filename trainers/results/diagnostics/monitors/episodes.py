@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, median
 
 import numpy as np
 
 from trainers.buffers import AgentBuffer
 from trainers.results.diagnostics.agent_view.format import ENDINGS
 from trainers.results.diagnostics.journal import SHORT_EPISODE, BehaviorData, CurvePoint, Outcome, RepeatedReward
+from trainers.results.diagnostics.monitors.rewards import RewardMonitor
 from trainers.results.diagnostics.monitors.sample import EpisodeSample, SampledEpisode
 from trainers.trajectory import Trajectory
 
@@ -42,20 +43,23 @@ class EpisodeMonitor:
         self._gains: deque[Outcome] = deque(maxlen=_KEPT_GAINS)
         data.shrank_from, data.repeated_payment, data.largest_reward = None, None, 0.0
         self._histories: dict[str, _History] = {}
+        self._rewards, self._is_usual_unknown = RewardMonitor(data), True
 
     def add(self, trajectory: Trajectory, steps: int) -> None:
-        outcome = None
+        columns, outcome = trajectory.columns, None
+        rewards = (columns[AgentBuffer.REWARDS] + columns[AgentBuffer.GROUP_REWARDS]).tolist()
+        if self._is_usual_unknown and len(rewards) > 1:  # Endings are told by it, so it cannot wait for a flush.
+            self.data.usual_reward, self._is_usual_unknown = median(rewards[:-1]), False
         if episode := trajectory.episode:
-            columns = trajectory.columns
-            last_reward = columns[AgentBuffer.REWARDS].item(-1) + columns[AgentBuffer.GROUP_REWARDS].item(-1)
             interrupted = columns[AgentBuffer.MAX_STEP].item(-1)
-            outcome = Outcome(episode.reward + episode.group_reward, episode.length, last_reward, interrupted)
+            outcome = Outcome(episode.reward + episode.group_reward, episode.length, rewards[-1], interrupted)
             self._add_outcome(outcome)
             # An agent that ends before its group never sees what the group earns.
             if not columns[AgentBuffer.GROUP_GOES_ON].item(-1):
-                self._add_to_curve(outcome.total_reward)
+                self._add_to_curve(outcome)
             self._watch_length(trajectory.agent_id, outcome)
         self.sample.add(trajectory, steps, outcome)
+        self._rewards.add(rewards, trajectory.starts_episode, bool(outcome and not outcome.interrupted))
 
     def endings(self) -> dict[str, int]:
         """How many of the latest episodes ended in each way."""
@@ -64,6 +68,7 @@ class EpisodeMonitor:
 
     def flush(self) -> None:
         data = self.data
+        self._rewards.flush()
         data.latest_returns, data.latest_outcomes = list(self._returns), list(self._outcomes)
         data.latest_gains = list(self._gains)
         episodes = self.sample.episodes
@@ -88,7 +93,7 @@ class EpisodeMonitor:
         if outcome.ending(data.usual_reward) == "gain":
             self._gains.append(outcome)
 
-    def _add_to_curve(self, total_reward: float) -> None:
+    def _add_to_curve(self, outcome: Outcome) -> None:
         data, curve = self.data, self.data.curve
         if not curve or (data.step - 1) // data.curve_width > (curve[-1].step - 1) // data.curve_width:
             if len(curve) >= _MOST_CURVE_POINTS:
@@ -98,8 +103,11 @@ class EpisodeMonitor:
         point = curve[-1]
         point.step, point.seconds = max(point.step, data.step), self.seconds
         point.episodes += 1
-        point.total += total_reward
-        point.squares += total_reward * total_reward
+        point.total += outcome.total_reward
+        point.squares += outcome.total_reward * outcome.total_reward
+        point.length += outcome.length
+        ending = outcome.ending(data.usual_reward)
+        point.endings[ending] = point.endings.get(ending, 0) + 1
 
     def _watch_length(self, agent: str, outcome: Outcome) -> None:
         """Notes an agent whose episodes turn short from one to the next, and stay so. Learning is gradual."""
