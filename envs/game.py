@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+import numpy as np
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec
 
 from envs.brain import BatchedStepResult, behavior_name
@@ -18,6 +19,7 @@ Steps = dict[str, BatchedStepResult]
 
 # Behaviors may first appear in mid-play. The longer look is for those that are expected.
 _FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 100, 1000, 10.0
+_FIRST_AGENTS = 32
 
 
 class Game(Protocol):
@@ -60,6 +62,7 @@ class Behavior(NamedTuple):
     agents: int = 1
     in_groups: bool = False
     package_version: str = ""  # Of the game's Unity package; empty for any other game.
+    obs: Sequence[np.ndarray] = ()  # What the agents of one team saw first, [agents, ...] for each sensor.
 
 
 def first_sight(game: Game, name: str, steps: Steps) -> Behavior:
@@ -67,8 +70,9 @@ def first_sight(game: Game, name: str, steps: Steps) -> Behavior:
     keys = [key for key in steps if behavior_name(key) == name]
     agents = sum(len(set(steps[key].agent_id.tolist())) for key in keys)
     in_groups = any(steps[key].group_id.any() for key in keys)
-    package_version = getattr(game, "package_version", "")
-    return Behavior(game.behavior_specs[keys[0]], spaces_of(game, keys[0]), keys, agents, in_groups, package_version)
+    key, package_version = keys[0], getattr(game, "package_version", "")
+    obs = [sensor[:_FIRST_AGENTS].copy() for sensor in steps[key].obs]
+    return Behavior(game.behavior_specs[key], spaces_of(game, key), keys, agents, in_groups, package_version, obs)
 
 
 def survey(

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envs.game import Behavior
+from envs.mapping.demos import DemoTarget
 from envs.unity.demos import DemonstrationError
 from trainers.auto.choice import AUTO
 from trainers.auto.games import games_to_start
@@ -195,7 +196,8 @@ def _controller(
     choose_device(options.torch_settings.device, suits_gpu=False)  # A wrong name is reported at once.
 
     def load(name: str, behavior: Behavior) -> BehaviorRecord:
-        settings = options.with_game(_settings_for(name, behavior, run), behavior.package_version)
+        settings = _settings_for(name, behavior, run)
+        options.with_game(settings, behavior.package_version, DemoTarget.of([name], behavior))
         spaces, plays_only = behavior.spaces, options.checkpoint_settings.inference
         kind = Learner if settings.trainer_type == "bc" else trainer_class(settings.trainer_type)
         make = partial(Learner, acts_like=kind) if plays_only else kind

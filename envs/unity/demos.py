@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -17,10 +18,11 @@ from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
 from mlagents_envs.exception import UnityActionException, UnityException, UnityObservationException
 
 from envs.brain import BatchedStepResult
-from envs.finite import require_finite
+from envs.finite import zero_non_finite
 from envs.git_lfs import LFS_POINTER, is_lfs_pointer
 from envs.unity import images, messages
 from envs.unity.actions import action_messages, decode_action_spec, decode_actions, encode_brain, require_sane_actions
+from envs.unity.image_order import order_in_pixels
 from envs.unity.limits import MAX_DEMO_BYTES, MAX_DEMO_RECORD_BYTES, MAX_DEMO_RECORDS, in_units
 from envs.unity.records import RecordDecoder, encode_records
 
@@ -30,6 +32,7 @@ logger = logging.getLogger(__name__)
 
 _HEADER_BYTES = 33
 _NAME_LETTERS = 16
+_RECORDS_TO_LOOK_AT = 64  # For the order of images.
 _WRITTEN_AS_PACKAGE = "4.0.3"  # Channels first in shape and in data, which is how mlagents-learn 1.1 reads.
 
 
@@ -41,7 +44,7 @@ class DemonstrationError(UnityException):
 class Demonstration:
     """`steps` has a row for each record. Row i of `actions` was taken on row i of `steps`, where `acted`.
 
-    `acted` is False for terminal records, and for decisions whose action the file does not hold.
+    `acted` is False for terminal records, and for decisions whose action is missing or cannot be learned from.
     `recorded_steps`, `recorded_episodes` and `mean_reward` are as the file's header gives them.
     """
 
@@ -57,9 +60,9 @@ class Demonstration:
     acted: np.ndarray
 
 
-def read_demonstration(path: str | Path, image_order: str | None = None, package_version: str = "") -> Demonstration:
-    """A file does not state the order of uncompressed image floats. It is `image_order` ("hwc" or "chw"), or else
-    that of `package_version`, the Unity package that is taken to have recorded it."""
+def read_demonstration(path: str | Path, image_order: str | None = None) -> Demonstration:
+    """A file does not state the order of uncompressed image floats. Without `image_order`, which takes the values of
+    --image-order, their pixels must tell it."""
     path = Path(path)
     try:
         with path.open("rb") as file:
@@ -74,33 +77,80 @@ def read_demonstration(path: str | Path, image_order: str | None = None, package
         action_spec, stored, present = _stored_actions(brain.name, pairs, decode_action_spec(brain))
         records = [pair.record for pair in pairs]
         # Unity never sets `is_training` in a file. We do, and always write the order that the shape states.
-        is_ambiguous = not brain.is_training and any(map(_order_is_unknown, records[0].observations))
-        # Only a package from 3.0 can have written such a file, so an older game says nothing about it.
-        recorded_by = package_version if is_ambiguous and images.version_numbers(package_version) >= (3,) else ""
-        decoder = RecordDecoder(brain.name, records[0], action_spec, recorded_by, image_order)
+        order = None if brain.is_training else _image_order(records, image_order)
+        decoder = RecordDecoder(brain.name, records[0], action_spec, image_order=order)
         steps = decoder.decode(records, MAX_DEMO_BYTES)
-        require_finite({brain.name: steps}, {brain.name: decoder.spec})
     except (ValueError, UnityActionException, UnityObservationException) as error:
         raise DemonstrationError(f"The demonstration '{path}' cannot be used. {error}") from error
-    if is_ambiguous and not (image_order or recorded_by):
-        logger.warning(
-            "%s has uncompressed images, read as channels first. If package 3.0 to 4.0.0 recorded it, "
-            "add --image-order=hwc.",
-            path,
-        )
     legacy = bool(pairs[0].action.legacy)
     # Very old files hold the action that follows each record. Later ones name a team.
     if legacy and "?team=" not in brain.name and (len(pairs) < meta.steps or not present[-1]):
         actions, acted = stored, present & ~steps.done
     else:
         actions, acted = _following_actions(steps, stored, present, legacy)
+    acted = _usable_steps(path, steps, actions, acted, action_spec)
     return Demonstration(
         path, meta.name, brain.name, meta.steps, meta.episodes, meta.mean_reward, decoder.spec, steps, actions, acted
     )
 
 
+def demo_files(path: Path) -> list[Path]:
+    """The .demo files directly in a folder, or else the path itself."""
+    if not path.is_dir():
+        return [path]
+    # macOS leaves a "._name" companion beside each file on foreign disks and in zip files.
+    return [file for file in sorted(path.iterdir()) if file.suffix.lower() == ".demo" and file.name[:2] != "._"]
+
+
+def _image_order(records: Sequence[Any], stated: str | None) -> str | None:
+    """Under a channel-first shape, packages 3.0 to 4.0.0 wrote hwc and later ones chw. None leaves it to the shape."""
+    if stated in ("hwc", "chw"):
+        return stated
+    shapes = {index: sent.shape for index, sent in enumerate(records[0].observations) if _order_is_unknown(sent)}
+    if not shapes:
+        return None
+    if stated:
+        return stated.removeprefix("demo-")
+    sample, found = records[:: math.ceil(len(records) / _RECORDS_TO_LOOK_AT)], set()
+    for index, shape in shapes.items():
+        chunks = [sent.floats.data for record in sample for sent in record.observations[index : index + 1]]
+        if set(map(len, chunks)) != {4 * math.prod(shape)}:
+            return None  # The decoder names this fault.
+        found.add(order_in_pixels(np.frombuffer(b"".join(chunks), "<f4"), *shape))
+    if len(found := found - {None}) != 1:
+        raise ValueError(
+            "It has uncompressed images, and neither the file nor their pixels tell the order of their numbers.\n"
+            "Fix: add --image-order=demo-hwc if it was recorded with ML-Agents package 3.0 to 4.0.0, or "
+            "--image-order=demo-chw if with a later one."
+        )
+    return found.pop()
+
+
 def _order_is_unknown(sent: Any) -> bool:
-    return tuple(sent.dimension_properties) == images.CHANNELS_FIRST and not sent.compression and sent.shape[0] > 1
+    """With one channel or one pixel, both orders are the same."""
+    is_image = len(sent.shape) == 3 and tuple(sent.dimension_properties) == images.CHANNELS_FIRST
+    return is_image and not sent.compression and sent.shape[0] > 1 and sent.shape[1] * sent.shape[2] > 1
+
+
+def _usable_steps(
+    path: Path, steps: BatchedStepResult, actions: ActionTuple, acted: np.ndarray, spec: ActionSpec
+) -> np.ndarray:
+    """`acted`, less the steps that cannot be learned from. Their faulty values become zeros."""
+    spoiled = zero_non_finite(steps)
+    spoiled[:-1] |= spoiled[1:]  # The next record has a step's reward and outcome.
+    spoiled |= ~np.isfinite(actions.continuous).all(axis=1)
+    outside = ((actions.discrete < 0) | (actions.discrete >= np.array(spec.discrete_branches))).any(axis=1)
+    faults = {
+        f"a discrete action outside the branches {list(spec.discrete_branches)}, such as -1 for no key": outside,
+        "NaN or infinity": spoiled,
+    }
+    for fault, rows in faults.items():
+        if count := np.count_nonzero(rows & acted):
+            logger.warning("%d of the %d steps of %s are left out, as they hold %s.", count, acted.sum(), path, fault)
+    if (outside & acted).any():
+        logger.info("To teach pressing no key, give it a choice of its own, and write that in Heuristic.")
+    actions.continuous[spoiled], actions.discrete[outside] = 0, 0
+    return acted & ~outside & ~spoiled
 
 
 def _delimited(file: BinaryIO, file_size: int, message: Any) -> Any:
@@ -192,12 +242,10 @@ def _stored_actions(key: str, pairs: Sequence[Any], declared: ActionSpec) -> tup
         unlisted = max(len(sent[0].discrete) - declared.discrete_size, 0)
         spec = ActionSpec(len(sent[0].continuous) // 4, declared.discrete_branches + (0,) * unlisted)
     found = decode_actions(sent, spec, legacy)
-    most = found.discrete.max(axis=0).astype(np.int64) + 1
+    most = found.discrete.max(axis=0, initial=0).astype(np.int64) + 1
     spec = spec._replace(
         discrete_branches=tuple(size or int(seen) for size, seen in zip(spec.discrete_branches, most, strict=True))
     )
-    if not np.isfinite(found.continuous).all() or (found.discrete < 0).any() or (most > spec.discrete_branches).any():
-        raise ValueError(f"It holds actions that are not numbers, or lie outside {spec.discrete_branches}.")
     require_sane_actions(key, spec)
     if (size := 4 * len(pairs) * (spec.continuous_size + spec.discrete_size)) > MAX_DEMO_BYTES:
         raise ValueError(f"Its actions would take {in_units(size)}, and the limit is {in_units(MAX_DEMO_BYTES)}.")
@@ -227,8 +275,8 @@ def encode_demonstration(
     episodes = int(steps.done.sum()) + 1  # As Unity counts them.
     meta = messages.DemoMeta(api_version=1, steps=len(steps), episodes=episodes)
     meta.mean_reward = float(steps.reward.sum(dtype=np.float64)) / episodes
-    room = min(_NAME_LETTERS, _HEADER_BYTES - 3 - meta.ByteSize())
-    meta.name = re.sub(r"[^A-Za-z0-9 -]", "", name)[:room]
+    letters = min(_NAME_LETTERS, _HEADER_BYTES - 3 - meta.ByteSize())
+    meta.name = re.sub(r"[^A-Za-z0-9 -]", "", name)[:letters]
     holder = messages.Message().output.step.behaviors.add().value
     encode_records(steps, spec.observation_specs, _WRITTEN_AS_PACKAGE, holder.records)
     pairs = [

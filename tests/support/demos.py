@@ -1,8 +1,10 @@
 """Demonstration files for tests."""
 
 import numpy as np
-from mlagents_envs.base_env import ActionTuple
+from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
 
+from envs.brain import observation_spec
+from envs.games.archery import Archery
 from envs.games.maze import Maze
 from trainers.evaluation.recording import Recorder, record
 
@@ -28,3 +30,22 @@ def maze_demo(folder):
 
 def archer(game, obs):
     return ActionTuple(obs[1][:, :2] - obs[1][:, 2:], obs[0].argmax(1)[:, None])
+
+
+class ChangedArchery(Archery):
+    """With a sensor in front, a number in the middle of the vector, a fourth arrow and a second branch."""
+
+    SPEC = BehaviorSpec(
+        [
+            observation_spec([2], "Altimeter"),
+            observation_spec([3], "ColourSensor"),
+            observation_spec([5], "VectorSensor_size5"),
+        ],
+        ActionSpec(2, (4, 2)),
+    )
+
+    def _records(self, agents, done):
+        step = super()._records(agents, done)
+        noise = self._rng.random((len(agents), 3), np.float32)
+        step.obs = [noise[:, :2], step.obs[0], np.insert(step.obs[1], 1, 5 + noise[:, 2], axis=1)]
+        return step

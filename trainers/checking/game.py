@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from envs.game import Behavior, survey
+from envs.mapping.demos import DemoTarget
 from envs.unity.channels import EnvironmentParametersChannel, StatsSideChannel
 from trainers.auto.choice import AUTO, choose
 from trainers.checking.files import demonstrations_of, line_in
@@ -100,7 +101,7 @@ def _check_fit(
         if os.path.exists(user_path(path)):
             try:
                 order = options.env_settings.image_order
-                dataset = ExperienceDataset(path, image_order=order, package_version=behavior.package_version)
+                dataset = ExperienceDataset(path, image_order=order, target=DemoTarget.of([name], behavior))
                 dataset.steps_for(behavior.spaces, f"the behavior {name!r}")
             except USER_ERRORS as error:
                 report.error(line_in(written, key_path, *keys), str(error))

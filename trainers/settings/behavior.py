@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 
 from pydantic import (
     BeforeValidator,
@@ -43,6 +43,9 @@ from trainers.settings.rewards import REWARD_SIGNALS, RewardSignalSettings
 from trainers.settings.unknown_keys import nearest
 from trainers.system.extensions import SIGNAL, TRAINER, installed, is_extension, load_extension
 from trainers.system.imports import module_exists
+
+if TYPE_CHECKING:
+    from envs.mapping.demos import DemoTarget
 
 MAX_BEHAVIORS, MAX_EXTENSIONS = 1000, 100
 BASELINE_NAMES = ("idle", "random")
@@ -158,8 +161,8 @@ class GameFormats(NamedTuple):
     """What a run and its game say about the formats of demonstrations and models. An unknown version is empty."""
 
     image_order: str | None = None  # That of `env_settings`.
-    package_version: str = ""  # Of the connected game, whose order a demonstration's images otherwise follow.
     model_package: str = ""  # The version that models are for.
+    demo_target: DemoTarget | None = None  # The connected behavior, to which older recordings are fitted.
 
 
 class TrainerSettings(Section):

@@ -6,7 +6,7 @@ import math
 import random
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import (
@@ -41,6 +41,9 @@ from trainers.settings.inheritance import can_inherit, restate
 from trainers.settings.parameters import Parameter, ParameterName, as_curricula
 from trainers.system.extensions import WRITER, load_extension
 
+if TYPE_CHECKING:
+    from envs.mapping.demos import DemoTarget
+
 FORMAT_VERSION = 1
 Quota = Annotated[Int, Field(ge=-1)]
 Count32 = Annotated[Int, within(1, MAX_INT32)]
@@ -48,7 +51,7 @@ Natural32 = Annotated[Int, within(0, MAX_INT32)]
 Quota32 = Annotated[Int, within(-1, MAX_INT32)]
 Positive32 = Annotated[Positive, Field(le=3.4e38)]
 Port = Annotated[Int, within(1, 65535)]
-ImageOrder = Annotated[Literal["hwc", "chw"], AnyCase]
+ImageOrder = Annotated[Literal["hwc", "chw", "demo-hwc", "demo-chw"], AnyCase]
 
 
 def _as_list(given: object) -> object:
@@ -95,8 +98,8 @@ class EnvSettings(Section):
     )
     image_order: ImageOrder | None = setting(
         None,
-        "The order of uncompressed image floats, if not that of the game's package",
-        "--image-order hwc|chw",
+        "The order of uncompressed image floats, in the game and in demonstrations, or in those alone",
+        "--image-order ORDER",
         added=True,
     )
     unity_package: Annotated[Text, AfterValidator(package_version)] | None = setting(
@@ -212,10 +215,12 @@ class RunOptions(Section):
         settings = self.behaviors.get(behavior) or (self.default_settings or TrainerSettings()).model_copy(deep=True)
         return self.with_game(settings, "")
 
-    def with_game(self, settings: TrainerSettings, package_version: str) -> TrainerSettings:
-        """Tells `settings`, and gives them back, which Unity package the game has. Empty stands for none."""
+    def with_game(
+        self, settings: TrainerSettings, package_version: str, demo_target: DemoTarget | None = None
+    ) -> TrainerSettings:
+        """Tells `settings`, and gives them back, what the game is like. An empty version stands for no Unity game."""
         env = self.env_settings
-        settings._game = GameFormats(env.image_order, package_version, env.unity_package or package_version)
+        settings._game = GameFormats(env.image_order, env.unity_package or package_version, demo_target)
         return settings
 
     def for_evaluation(self) -> RunOptions:

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from envs.game import Behavior, survey
+from envs.mapping.demos import DemoTarget
 from envs.spaces import BehaviorSpaces
 from trainers.algorithms.bc import BCEvaluator, ExperienceDataset
 from trainers.algorithms.hardware import choose_device, device_name, suits_gpu, use_threads_for
@@ -48,8 +49,10 @@ def clone_behaviors(
         behaviors = {ExperienceDataset(_demo_path(settings), image_order="hwc").behavior: settings}
     in_game = _meet_in_game(options, run, list(behaviors)) if env.env_path else {}
     jobs = []
-    for name, given in behaviors.items():
-        settings = options.with_game(given, in_game[name].package_version if in_game else "")
+    for name, settings in behaviors.items():
+        behavior = in_game.get(name)
+        target = behavior and DemoTarget.of([name], behavior)
+        options.with_game(settings, behavior.package_version if behavior else "", target)
         config = {
             "dataset_path": _demo_path(settings),
             "settings": settings,

@@ -84,7 +84,7 @@ def open_game(
         log_folder=logs,
         num_areas=env.num_areas,
         listen_host=env.listen_host,
-        image_order=env.image_order,
+        image_order=env.image_order if env.image_order in ("hwc", "chw") else None,
         transport=transport,
     )
 

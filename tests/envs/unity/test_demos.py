@@ -124,3 +124,20 @@ def test_files_that_unity_wrote_have_the_expected_contents(shared_data):
 def test_in_unitys_3dball_file_each_action_explains_the_move_that_follows(shared_data):
     demo = read_demonstration(shared_data / "demos/continuous-3DBall.demo")
     assert np.corrcoef(demo.actions.continuous[:-1, 0], np.diff(demo.steps.obs[0][:, 0]))[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("wrong", [-1, 3])
+def test_steps_with_an_action_outside_its_branch_are_left_out_and_counted(tmp_path, caplog, wrong):
+    rows = pairs(*((obs, choice, False) for obs, choice in enumerate([0, 1, wrong, 2, wrong])), field="discrete")
+    demo = read_demonstration(demo_file(tmp_path / "a.demo", rows, spec=brain("", 0, [3])))
+    assert demo.steps.obs[0][demo.acted, 0].tolist() == [0, 2] and demo.actions.discrete[demo.acted, 0].tolist() == [
+        1,
+        2,
+    ]
+    assert "2 of the 4 steps of" in caplog.text and "-1 for no key" in caplog.text
+
+
+def test_steps_that_touch_nan_are_left_out_and_counted(tmp_path, caplog):
+    rows = [(1, 0), (2, 10), (np.nan, 20), (4, 30), (5, 40), (6, np.inf), (7, 60)]
+    assert taken(demo_file(tmp_path / "a.demo", pairs(*((*row, False) for row in rows)))) == [(1, 10), (4, 40), (6, 60)]
+    assert "3 of the 6 steps" in caplog.text and "NaN" in caplog.text

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,28 +12,35 @@ from gymnasium import spaces as gym_spaces
 from mlagents_envs.base_env import BehaviorSpec
 
 from envs.brain import BatchedStepResult, as_float_observation, behavior_name
+from envs.mapping.demos import DemoTarget
 from envs.spaces import BehaviorSpaces, action_spec_of, is_continuous, leaf_spaces, split_actions
-from envs.unity.demos import Demonstration, DemonstrationError, read_demonstration
+from envs.unity.demos import Demonstration, DemonstrationError, demo_files, read_demonstration
 from trainers.buffers import AgentBuffer
 from trainers.connectors import ActionConnectorDataType
+from trainers.connectors.actions import SIGMAS, UnboundedActionsConnector, bounds_of
 from trainers.policy import Policy
 from trainers.system.files import user_path
+from trainers.trajectory import Trajectory
+
+Paths = str | Path | Sequence[str]
+_LARGEST_TANH = 0.995  # A key that is held down writes ±1, which no sample reaches.
 
 
 class ExperienceDataset:
-    """From a .demo file, or every one directly inside a folder. `len()` is the number of pairs.
+    """From a .demo file, every one directly inside a folder, or a list of those. `len()` is the number of pairs.
 
     `pairs` has them in time order, with the columns of AgentBuffer; `lengths` are those of its unbroken runs.
-    See `read_demonstration` for `image_order` and `package_version`.
+    See `read_demonstration` for `image_order`. Older recordings of `target` are fitted to it.
     """
 
     def __init__(
-        self, path: str | Path, *, seed: int | None = None, image_order: str | None = None, package_version: str = ""
+        self, path: Paths, *, seed: int | None = None, image_order: str | None = None, target: DemoTarget | None = None
     ) -> None:
-        self.path, self._rng = user_path(str(path)), np.random.default_rng(seed)
-        self.demonstrations = [
-            read_demonstration(file, image_order, package_version) for file in _demo_files(self.path)
-        ]
+        paths = [user_path(str(each)) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
+        self.path, self._rng = paths[0], np.random.default_rng(seed)
+        self.demonstrations = [read_demonstration(file, image_order) for each in paths for file in _some_files(each)]
+        if target:
+            self.demonstrations = [target.fitted(demo) for demo in self.demonstrations]
         first = self.demonstrations[0]
         self.spec, self.behavior = first.spec, behavior_name(first.behavior_key)
         self._require(first.spec, f"'{first.path}'", exact=True)
@@ -72,12 +81,7 @@ class ExperienceDataset:
     def steps_for(self, spaces: BehaviorSpaces, owner: str) -> BatchedStepResult:
         """The pairs' records, shaped for `spaces`. Raises if they do not fit; `owner` names whose spaces they are."""
         self._require(spaces.to_behavior_spec(), owner, exact=spaces.are_sensors)
-        steps = self.steps.select(np.arange(len(self)))
-        if not spaces.are_sensors:
-            for index, leaf in enumerate(leaf_spaces(spaces.observation)):
-                sensor = steps.obs[index] if leaf.dtype == np.uint8 else as_float_observation(steps.obs[index])
-                steps.obs[index] = sensor.reshape(len(self), *leaf.shape).astype(leaf.dtype)
-        return steps
+        return _shaped(self.steps, spaces)
 
     def _require(self, wanted: BehaviorSpec, owner: str, exact: bool) -> None:
         for demo in self.demonstrations:
@@ -95,42 +99,121 @@ class ExperienceDataset:
 
 
 def through_connectors(policy: Policy, dataset: ExperienceDataset) -> AgentBuffer:
-    """The pairs as the network would meet them in play. Each unbroken run is an agent; all advance together."""
+    """The pairs as the network would meet them in play."""
     steps = dataset.steps_for(policy.spaces, "the behavior")
-    replay = policy.with_network(policy.network)
-    # With no connector listed, nothing looks back, and every pair can go through at once.
-    lengths = dataset.lengths if policy.config.connectors else np.ones(len(dataset), int)
-    starts, size = lengths.cumsum() - lengths, policy.network.spec.continuous
     data = AgentBuffer({name: dataset.pairs[name] for name in dataset.pairs if not name.startswith("obs_")})
-    for time in range(lengths.max()):
-        agents = np.flatnonzero(lengths > time)
-        rows = starts[agents] + time
-        seen = replay.observe(0, agents, replay.columns_of(steps.select(rows)))
-        for index, sensor in enumerate(seen.for_training[AgentBuffer.OBS]):
-            if not time:
-                data[data.obs_key(index)] = np.empty((len(data), *sensor.shape[1:]), sensor.dtype)
-            data[data.obs_key(index)][rows] = sensor
-        taken = data[AgentBuffer.ACTIONS][rows]
-        actions = split_actions(policy.action_space, taken[:, :size], taken[:, size:])
-        replay.agent_connectors.on_policy_output(ActionConnectorDataType(0, agents, (actions, [], {})))
+    for index, sensor in enumerate(_replay(policy, steps, data[AgentBuffer.ACTIONS], dataset.lengths)[0]):
+        data[data.obs_key(index)] = sensor
     return data
 
 
-def demonstrations_for(policy: Policy, path: str) -> tuple[AgentBuffer, np.ndarray]:
+def demonstrations_for(policy: Policy, path: Paths) -> tuple[AgentBuffer, np.ndarray]:
     """(pairs for a policy that also plays, the lengths of their unbroken runs).
 
     Actions are clipped to what that policy can send, and `dones` marks those that ended an episode.
     """
-    game = policy.config.game
-    dataset = ExperienceDataset(path, image_order=game.image_order, package_version=game.package_version)
+    dataset = _dataset_for(policy, path)
     pairs = through_connectors(policy, dataset)
-    if boxes := [leaf for leaf in leaf_spaces(policy.action_space) if is_continuous(leaf)]:
-        low, high = (np.concatenate([getattr(box, bound).ravel() for box in boxes]) for bound in ("low", "high"))
-        continuous = pairs[AgentBuffer.ACTIONS][:, : len(low)]
-        continuous[:] = continuous.clip(low, high)
+    pairs[AgentBuffer.ACTIONS] = _clipped(policy, pairs[AgentBuffer.ACTIONS])
     ends = [np.roll(demo.steps.done & ~demo.steps.max_step, -1)[demo.acted] for demo in dataset.demonstrations]
     pairs[AgentBuffer.DONES] = np.concatenate(ends)
     return pairs, dataset.lengths
+
+
+def demonstrated_trajectories(policy: Policy, path: Paths) -> list[Trajectory]:
+    """Each unbroken run as a worker would have collected it, with its rewards, but no memory or log-probabilities.
+
+    One that stops before its episode's end counts as interrupted.
+    """
+    dataset, trajectories = _dataset_for(policy, path), []
+    dataset.steps_for(policy.spaces, "the behavior")
+    for demo in dataset.demonstrations:
+        acted = np.append(demo.acted[:-1], False)  # A step needs the record after it.
+        runs = np.flatnonzero(np.diff(acted, prepend=False)).reshape(-1, 2)
+        if not len(runs):
+            continue
+        rows, lengths = np.concatenate([np.arange(first, last + 1) for first, last in runs]), np.diff(runs)[:, 0] + 1
+        steps = _shaped(demo.steps.select(rows), policy.spaces)
+        actions = _clipped(policy, np.hstack([demo.actions.continuous, demo.actions.discrete], dtype=np.float32)[rows])
+        frames, rewards = _replay(policy, steps, actions, lengths)
+        taken = {AgentBuffer.ACTIONS: actions, AgentBuffer.ACTIONS_PRE: samples_behind(policy, actions)}
+        taken |= {AgentBuffer.ACTION_MASK: np.hstack(steps.action_mask)} if steps.action_mask else {}
+        outcomes = {AgentBuffer.REWARDS: rewards, AgentBuffer.GROUP_REWARDS: steps.group_reward}
+        outcomes[AgentBuffer.DONES] = steps.done & ~steps.max_step
+        for start, end in zip(lengths.cumsum() - lengths, lengths.cumsum(), strict=True):
+            columns = {name: column[start : end - 1] for name, column in taken.items()}
+            columns |= {name: column[start + 1 : end] for name, column in outcomes.items()}
+            columns[AgentBuffer.MAX_STEP] = (np.arange(start + 1, end) == end - 1) & ~columns[AgentBuffer.DONES]
+            own_frames, agent = [sensor[start:end] for sensor in frames], f"demonstration-{len(trajectories)}"
+            branches = policy.network.spec.branches
+            trajectories.append(Trajectory.from_columns(own_frames, columns, agent, demo.behavior_key, branches))
+    return trajectories
+
+
+def samples_behind(policy: Policy, actions: np.ndarray) -> np.ndarray:
+    """The samples [N, continuous + branches] that the built-in action connectors turn into these actions."""
+    samples, size = actions.copy(), policy.network.spec.continuous
+    if size:
+        low, high, bounded = _bounds(policy)
+        low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        values = actions[:, :size]
+        for connector in policy.action_connectors.connectors:
+            values = connector.undo(values) if isinstance(connector, UnboundedActionsConnector) else values
+        values = (2 * values - high - low) / np.maximum(high - low, 1e-12)
+        if policy.network.spec.tanh:
+            samples[:, :size] = np.arctanh(values.clip(-_LARGEST_TANH, _LARGEST_TANH))
+        else:
+            samples[:, :size] = values * np.where(bounded, SIGMAS, 1)
+    return samples
+
+
+def _dataset_for(policy: Policy, path: Paths) -> ExperienceDataset:
+    game = policy.config.game
+    return ExperienceDataset(path, image_order=game.image_order, target=game.demo_target)
+
+
+def _replay(
+    policy: Policy, steps: BatchedStepResult, actions: np.ndarray, lengths: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """(observations, rewards) after the agent connectors. Each run of `lengths` is an agent; all advance together."""
+    replay, size = policy.with_network(policy.network), policy.network.spec.continuous
+    # With no connector listed, nothing looks back, and every row can go through at once.
+    lengths = lengths if policy.config.connectors else np.ones(len(steps), int)
+    starts, sensors, rewards = lengths.cumsum() - lengths, list[np.ndarray](), np.empty(len(steps), np.float32)
+    for time in range(lengths.max()):
+        agents = np.flatnonzero(lengths > time)
+        rows = starts[agents] + time
+        seen = replay.observe(0, agents, replay.columns_of(steps.select(rows))).for_training
+        sensors = sensors or [np.empty((len(steps), *each.shape[1:]), each.dtype) for each in seen[AgentBuffer.OBS]]
+        for sensor, values in zip(sensors, seen[AgentBuffer.OBS], strict=True):
+            sensor[rows] = values
+        rewards[rows] = seen[AgentBuffer.REWARDS]
+        taken = split_actions(policy.action_space, actions[rows, :size], actions[rows, size:])
+        replay.agent_connectors.on_policy_output(ActionConnectorDataType(0, agents, (taken, [], {})))
+    return sensors, rewards
+
+
+def _shaped(steps: BatchedStepResult, spaces: BehaviorSpaces) -> BatchedStepResult:
+    """A file holds the leaves of a Gymnasium space as Unity's sensors."""
+    steps = steps.select(np.arange(len(steps)))
+    if not spaces.are_sensors:
+        for index, leaf in enumerate(leaf_spaces(spaces.observation)):
+            sensor = steps.obs[index] if leaf.dtype == np.uint8 else as_float_observation(steps.obs[index])
+            steps.obs[index] = sensor.reshape(len(steps), *leaf.shape).astype(leaf.dtype)
+    return steps
+
+
+def _bounds(policy: Policy) -> list[np.ndarray]:
+    """`bounds_of` all continuous actions."""
+    boxes = [bounds_of(leaf) for leaf in leaf_spaces(policy.action_space) if is_continuous(leaf)]
+    return [np.concatenate([part.ravel() for part in parts]) for parts in zip(*boxes, strict=True)]
+
+
+def _clipped(policy: Policy, actions: np.ndarray) -> np.ndarray:
+    actions, size = actions.copy(), policy.network.spec.continuous
+    if size:
+        actions[:, :size] = actions[:, :size].clip(*_bounds(policy)[:2])
+    return actions
 
 
 def _actions(spec: BehaviorSpec) -> str:
@@ -138,12 +221,8 @@ def _actions(spec: BehaviorSpec) -> str:
     return f"{continuous} continuous and the discrete branches {list(branches)}"
 
 
-def _demo_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    # macOS leaves a "._name" companion beside each file on foreign disks and in zip files.
-    files = [file for file in sorted(path.iterdir()) if file.suffix.lower() == ".demo" and file.name[:2] != "._"]
-    if not files:
+def _some_files(path: Path) -> list[Path]:
+    if not (files := demo_files(path)):
         raise DemonstrationError(f"There is no .demo file directly in '{path}'.\nFix: check demo_path.")
     return files
 

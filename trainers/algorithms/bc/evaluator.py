@@ -45,10 +45,8 @@ class BCEvaluator(Worker):
             raise SettingsError("BCEvaluator needs config['dataset_path'], a .demo file or a folder of them.")
         self.logdir = logdir
         settings = TrainerSettings.of(config.get("settings") or _settings_in(config))
-        order, game = config.get("image_order"), settings.game
-        self.dataset = ExperienceDataset(
-            config["dataset_path"], image_order=order, package_version=game.package_version
-        )
+        order, target = config.get("image_order"), settings.game.demo_target
+        self.dataset = ExperienceDataset(config["dataset_path"], image_order=order, target=target)
         env = self.dataset.spec if env_creator is None else env_creator(config.get("env_config", {}))
         spaces = self.dataset.widened(_spaces_of(env, self.dataset.behavior))
         self.trainer = BCTrainer(spaces, settings, config.get("seed", 0), config.get("device", "cpu"))
