@@ -118,11 +118,11 @@ class UnityEnvironment(BaseEnv):
     def _put(self, behavior_name: str, rows: np.ndarray, action: ActionTuple) -> None:
         spec = self._spec(behavior_name).action_spec
         for kind, width in (("continuous", spec.continuous_size), ("discrete", spec.discrete_size)):
-            given = getattr(action, kind)
-            if len(rows) and np.shape(given) != (len(rows), width):
+            values = getattr(action, kind)
+            if len(rows) and np.shape(values) != (len(rows), width):
                 raise UnityActionException(
                     f"Behavior {behavior_name!r} needs {kind} actions of shape {(len(rows), width)} "
-                    f"(agents, actions), but got {np.shape(given)}."
+                    f"(agents, actions), but got {np.shape(values)}."
                 )
         if len(rows):
             self._actions[behavior_name].continuous[rows] = action.continuous

@@ -30,11 +30,11 @@ class GameExitedError(UnityEnvironmentException):
     """The game's process ended without saying goodbye."""
 
 
-def _candidates(given: Path, platform: str) -> list[Path]:
-    stem = given.with_suffix("") if given.suffix.lower() in _BUILD_SUFFIXES else given
+def _candidates(typed: Path, platform: str) -> list[Path]:
+    stem = typed.with_suffix("") if typed.suffix.lower() in _BUILD_SUFFIXES else typed
 
     def with_suffix(suffix: str) -> Path:
-        return given if given.suffix.lower() == suffix else Path(f"{stem}{suffix}")
+        return typed if typed.suffix.lower() == suffix else Path(f"{stem}{suffix}")
 
     if platform == "darwin":
         folder = with_suffix(".app") / "Contents" / "MacOS"

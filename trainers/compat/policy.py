@@ -131,9 +131,9 @@ def _in_model(path: Path) -> Sensors | None:
     except (OSError, DecodeError):
         return None
     shapes = {}
-    for given in graph.input:
-        if found := re.fullmatch(r"obs_(\d{1,3})", given.name):
-            shape = tuple(axis.dim_value for axis in given.type.tensor_type.shape.dim[1:])
+    for tensor in graph.input:
+        if found := re.fullmatch(r"obs_(\d{1,3})", tensor.name):
+            shape = tuple(axis.dim_value for axis in tensor.type.tensor_type.shape.dim[1:])
             shapes[int(found[1])] = (*shape[1:], shape[0]) if len(shape) == 3 else shape
     # The goals are the inputs that the hypernetwork's first layer depends on.
     needed = {node.input[0] for node in graph.node if any(name.endswith("hypernet.0.weight") for name in node.input)}

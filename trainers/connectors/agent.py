@@ -146,7 +146,7 @@ class FlattenDataAgentConnector(AgentConnector):
 
 @register_connector
 class ClipRewardAgentConnector(AgentConnector):
-    """Clips the reward to ±limit, or keeps only its sign. Reported returns stay as the game paid them."""
+    """Clips the reward to ±limit, or keeps only its sign. Reported returns stay those of the game."""
 
     def __init__(self, ctx: ConnectorContext, sign: bool = False, limit: float | None = None) -> None:
         super().__init__(ctx)

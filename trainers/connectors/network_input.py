@@ -85,7 +85,7 @@ class MeanStdFilterAgentConnector(AgentConnector):
             self.filter(name, np.shape(state["mean"])).load_state_dict(state)
 
     def to_config(self) -> tuple[str, Any]:
-        statistics = {name: held.state_dict() for name, held in self.filters.items()}
+        statistics = {name: normalizer.state_dict() for name, normalizer in self.filters.items()}
         return registered_name(type(self)), {"mode": self.mode, "statistics": statistics}
 
     def filter(self, name: str, shape: Sequence[int]) -> MeanStdFilter:
@@ -115,16 +115,16 @@ class MeanStdFilterAgentConnector(AgentConnector):
             if value.ndim != rank or not value.shape[-1]:
                 continue
             name = AgentBuffer.obs_key(index)
-            held = self.filter(name, value.shape[-1:])
-            if held.shape != value.shape[-1:]:  # NumPy would stretch a single value to fit.
+            normalizer = self.filter(name, value.shape[-1:])
+            if normalizer.shape != value.shape[-1:]:  # NumPy would stretch a single value to fit.
                 raise ConnectorError(
-                    f"Sensor {index} was normalized with {held.shape[0]} values, but now has {value.shape[-1]}.\n"
+                    f"Sensor {index} was normalized with {normalizer.shape[0]} values, but now has {value.shape[-1]}.\n"
                     "Fix: give observations like those of training, or prepend an agent connector that restores them."
                 )
             if mode == "record":
-                held.record(value)
+                normalizer.record(value)
             elif mode == "update":
-                held(value)
+                normalizer(value)
             mean, spread = self._scale(name)
             result[index] = np.maximum(np.minimum((value.astype(np.float32, copy=False) - mean) / spread, CLIP), -CLIP)
         return result

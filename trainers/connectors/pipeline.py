@@ -84,8 +84,8 @@ class _Pipeline(Connector):
         self.connectors.insert(index, connector)
 
     def _index(self, name: Any) -> int:
-        for index, held in enumerate(self.connectors):
-            if name is held or name in (type(held), type(held).__name__, registered_name(type(held))):
+        for index, each in enumerate(self.connectors):
+            if name is each or name in (type(each), type(each).__name__, registered_name(type(each))):
                 return index
         raise ConnectorError(f"{name} is not in this pipeline:\n{self}")
 

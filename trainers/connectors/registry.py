@@ -18,15 +18,15 @@ def register_connector(name: Any, cls: Any = None) -> Any:
         return lambda decorated: register_connector(name, decorated)
     if not hasattr(cls, "from_config"):
         raise ConnectorError(f"{name!r} is not a connector. Subclass AgentConnector or ActionConnector.")
-    held = _CONNECTORS.get(name, cls)
-    if held is not cls and held.__module__.startswith(f"{__package__}."):
+    registered = _CONNECTORS.get(name, cls)
+    if registered is not cls and registered.__module__.startswith(f"{__package__}."):
         raise ConnectorError(f"{name!r} is the name of a built-in connector. Give yours another name.")
     _CONNECTORS[name] = cls
     return cls
 
 
 def registered_name(cls: type) -> str:
-    names = [name for name, held in _CONNECTORS.items() if held is cls]
+    names = [name for name, registered in _CONNECTORS.items() if registered is cls]
     return names[0] if names and cls.__name__ not in names else cls.__name__
 
 

@@ -96,10 +96,10 @@ class ViewRequirementAgentConnector(AgentConnector):
 
     def __init__(self, ctx: ConnectorContext, view_requirements: Mapping[str, Any] | None = None) -> None:
         super().__init__(ctx)
-        given = {SampleBatch.OBS: None, **(view_requirements or ctx.view_requirements or {})}
+        requirements = {SampleBatch.OBS: None, **(view_requirements or ctx.view_requirements or {})}
         self.view_requirements = {
             name: view if isinstance(view, ViewRequirement) else ViewRequirement(**(view or {}))
-            for name, view in given.items()
+            for name, view in requirements.items()
         }
         self._histories = {name: History(-int(np.min(view.shift))) for name, view in self.view_requirements.items()}
         self._awaiting_actions = False

@@ -80,7 +80,7 @@ def atomic_file(path: Path, suffix: str = ".partial") -> Iterator[BinaryIO]:
                 partial.unlink(missing_ok=True)
     except OSError as error:
         remedy = _REMEDIES.get(error.errno, "free some disk space, or choose a folder that you can write to")
-        if _may_be_held(error):
+        if _may_be_locked(error):
             remedy = "close the program that has it open. If there is none, choose a folder that you can write to"
         reason = str(error.strerror).removesuffix(".")
         raise WriteError(
@@ -98,20 +98,20 @@ def when_released(operation: Callable[[], T]) -> T:
         try:
             return operation()
         except OSError as error:
-            if not _may_be_held(error) or time.monotonic() > deadline:
+            if not _may_be_locked(error) or time.monotonic() > deadline:
                 raise
         time.sleep(0.05)
 
 
-def _may_be_held(error: OSError) -> bool:
+def _may_be_locked(error: OSError) -> bool:
     """Windows reports an open file just as it does a read-only one."""
     return sys.platform == "win32" and isinstance(error, PermissionError)
 
 
 def user_path(text: str) -> Path:
     """A path from a settings file, which may have been written on Windows."""
-    as_given = os.path.expanduser(text)
-    return Path(as_given if os.path.lexists(as_given) else as_given.replace("\\", "/"))
+    expanded = os.path.expanduser(text)
+    return Path(expanded if os.path.lexists(expanded) else expanded.replace("\\", "/"))
 
 
 def remove(path: Path) -> None:

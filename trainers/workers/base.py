@@ -36,12 +36,12 @@ class Worker(ABC):
 
     def get_filters(self, flush_after: bool = False) -> dict[str, MeanStdFilter]:
         """Copies. `flush_after` resets the live filters' buffers, so that nothing is reported twice."""
-        return {name: held.flushed() if flush_after else held.copy() for name, held in self.filters.items()}
+        return {name: own.flushed() if flush_after else own.copy() for name, own in self.filters.items()}
 
     def sync_filters(self, filters: Mapping[str, MeanStdFilter]) -> None:
-        for name, held in self.filters.items():
+        for name, own in self.filters.items():
             if name in filters:
-                held.sync(filters[name])
+                own.sync(filters[name])
 
     def apply(self, fn: Callable[[Self], T]) -> T:
         return fn(self)

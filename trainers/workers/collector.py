@@ -39,7 +39,7 @@ class TrajectoryCollector:
         self._free: list[int] = []
         self._length = np.zeros(0, np.int64)  # Finished transitions; -1 before the first observation.
         self._totals = np.zeros((0, 3))  # Of the episode's earlier trajectories: see `_cut`.
-        self._paid = np.zeros(0)  # The episode's reward as the game paid it.
+        self._game_returns = np.zeros(0)  # Before any connector changes the rewards.
         self._last_action: dict[int, np.ndarray] = {}
         self._began_earlier: set[Any] = set()  # Agents whose episode began before the parameters last changed.
         self._awaits_parameters = False
@@ -126,7 +126,7 @@ class TrajectoryCollector:
             self._slot_of[agent] = slot = self._free.pop()
             self._silences.add_agent(slot)
             self._length[slot] = -1
-            self._totals[slot] = self._paid[slot] = 0
+            self._totals[slot] = self._game_returns[slot] = 0
             self._last_action.pop(slot, None)
 
     def _arrive(
@@ -139,7 +139,7 @@ class TrajectoryCollector:
         if rows.max() == self._rows:
             self._grow(len(self._length), min(2 * self._rows, self._horizon + 1))
         # An episode's first reward follows no action. It lands in row -1, where no reward is ever read.
-        self._paid[slots] += step.reward[picked] * (previous >= 0)
+        self._game_returns[slots] += step.reward[picked] * (previous >= 0)
         rewards = {
             AgentBuffer.REWARDS: np.asarray(columns[AgentBuffer.REWARDS], np.float32).reshape(len(step))[picked],
             AgentBuffer.GROUP_REWARDS: step.group_reward[picked],
@@ -184,7 +184,7 @@ class TrajectoryCollector:
         agent_id = f"{self._worker_id}-{agent}"
         trajectory = Trajectory.from_columns(frames, columns, agent_id, self._behavior_id, self._branches)
         trajectory.starts_episode = slot not in self._last_action
-        trajectory.group_frames = {name: held[slot, : length + 1].copy() for name, held in self._group_frames.items()}
+        trajectory.group_frames = {name: each[slot, : length + 1].copy() for name, each in self._group_frames.items()}
         if interrupted is None:
             for sensor in (*self._frames.values(), *self._group_frames.values()):
                 sensor[slot, 0] = sensor[slot, length]
@@ -194,13 +194,13 @@ class TrajectoryCollector:
             learned, group, steps = self._totals[slot].tolist()
             began_earlier = self._awaits_parameters or agent in self._began_earlier
             self._began_earlier.discard(agent)
-            trajectory.episode = Episode(float(self._paid[slot]), learned, group, int(steps), began_earlier)
+            trajectory.episode = Episode(float(self._game_returns[slot]), learned, group, int(steps), began_earlier)
         return trajectory
 
     def _grow(self, slots: int, rows: int) -> None:
         added = slots - len(self._length)
         self._free += reversed(range(len(self._length), slots))
-        self._length, self._paid = np.pad(self._length, (0, added)), np.pad(self._paid, (0, added))
+        self._length, self._game_returns = np.pad(self._length, (0, added)), np.pad(self._game_returns, (0, added))
         self._totals = np.pad(self._totals, ((0, added), (0, 0)))
         stores: list[dict[Any, np.ndarray]] = [self._frames, self._group_frames, self._columns]
         for store in stores:

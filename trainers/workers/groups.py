@@ -45,13 +45,13 @@ class GroupTracker:
 
     def clear(self) -> None:
         self._live: _Members | None = None
-        self._owed = np.zeros(0, np.float32)
+        self._pending = np.zeros(0, np.float32)
 
     def forget(self, agents: list[Any]) -> None:
         """These have left with no end to their episode."""
         if agents and self._live is not None:
             staying = np.flatnonzero(~np.isin(self._live.agent_id, agents))
-            self._live, self._owed = self._live.select(staying), self._owed[staying]
+            self._live, self._pending = self._live.select(staying), self._pending[staying]
 
     def advance(self, step: PolicyStep) -> GroupStep | None:
         """Take in one step. Gives None as long as no agent has been in a group."""
@@ -72,16 +72,16 @@ class GroupTracker:
         ended_rows = np.array([row_of.pop(agent, -1) for agent in _ids(step.ended)], int)
         deciding_rows = np.array([row_of.pop(agent, -1) for agent in _ids(step.deciding)], int)
         silent, groups = np.array(list(row_of.values()), int), np.append(before.group_id, 0)
-        paid, survives = np.zeros(len(groups), np.float32), np.ones(len(groups))
+        rewards, survives = np.zeros(len(groups), np.float32), np.ones(len(groups))
         survives[ended_rows] = 0
         if step.ended and step.last_columns:
-            paid[ended_rows] = step.last_columns[AgentBuffer.REWARDS]
+            rewards[ended_rows] = step.last_columns[AgentBuffer.REWARDS]
         if step.decision:
-            paid[deciding_rows] = step.decision.for_training[AgentBuffer.REWARDS]
-        owed = np.append(self._owed, 0) + _sum_of_others(groups, paid)
+            rewards[deciding_rows] = step.decision.for_training[AgentBuffer.REWARDS]
+        pending = np.append(self._pending, 0) + _sum_of_others(groups, rewards)
         goes_on = _sum_of_others(groups, survives)[ended_rows] > 0
         self._live = live = _joined([deciding, before.select(silent)])
-        self._owed = np.concatenate([np.zeros(len(deciding_rows)), owed[silent]])
+        self._pending = np.concatenate([np.zeros(len(deciding_rows)), pending[silent]])
         if not self._describes_mates:
             return GroupStep(goes_on, None, None)
         of_ended = of_deciding = None
@@ -92,9 +92,9 @@ class GroupTracker:
             # The group of an agent that died is whoever plays on, which can be that agent again.
             died = goes_on & ~step.ended.max_step
             wanted = np.where(goes_on, -ended.group_id, ended.group_id)
-            of_ended = _mates(_joined([live, ended]), wanted, ended.agent_id, owed[ended_rows], also_itself=died)
+            of_ended = _mates(_joined([live, ended]), wanted, ended.agent_id, pending[ended_rows], also_itself=died)
         if deciding:
-            of_deciding = _mates(live, deciding.group_id, deciding.agent_id, owed[deciding_rows])
+            of_deciding = _mates(live, deciding.group_id, deciding.agent_id, pending[deciding_rows])
         return GroupStep(goes_on, of_ended, of_deciding)
 
     def _shown(self, actions: np.ndarray, columns: dict[str, Any]) -> list[np.ndarray]:
@@ -106,8 +106,8 @@ def _ids(records: Any) -> list[Any]:
 
 
 def _joined(parts: list[_Members | None]) -> _Members:
-    given = [part for part in parts if part is not None]
-    ids, groups, shown = zip(*given, strict=True)
+    present = [part for part in parts if part is not None]
+    ids, groups, shown = zip(*present, strict=True)
     return _Members(np.concatenate(ids), np.concatenate(groups), [np.concatenate(a) for a in zip(*shown, strict=True)])
 
 

@@ -18,7 +18,6 @@ from envs.finite import NonFiniteError, zero_non_finite
 from envs.game import Behavior, Game, Steps, first_sight, spaces_of
 from envs.spaces import BehaviorSpaces
 from envs.unity.channels import EnvironmentParametersChannel, GameStats, StatsSideChannel
-from trainers.buffers import AgentBuffer, MultiAgentBatch
 from trainers.errors import PlayCoachError
 from trainers.filters import MeanStdFilter
 from trainers.networks.spec import Weights
@@ -33,22 +32,22 @@ from trainers.workers.packing import pack, unpack
 from trainers.workers.rivals import Rival, RivalsInPlay
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Rollout:
     """What one `sample()` brought. `count` is the number of agent steps in its trajectories."""
 
     trajectories: list[Trajectory] = field(default_factory=list)
+    unrated: set[int] = field(default_factory=set)  # Which `trajectories` end a game against an unrated rival.
     new_behaviors: dict[str, BehaviorSpaces] = field(default_factory=dict)  # Keys that wait for a policy.
+    first_sights: dict[str, Behavior] = field(default_factory=dict)  # By name, of the `new_behaviors`.
     env_steps: int = 0
     met_quota: bool = False
     rows: Counter[str] = field(default_factory=Counter)  # As quotas count them: by name, and opponents by key.
     decisions: Counter[str] = field(default_factory=Counter)  # By behavior key.
     dropped_episodes: Counter[str] = field(default_factory=Counter)  # For NaN or infinity, by behavior name.
+    abandoned: Counter[str] = field(default_factory=Counter)  # Agents that were given up, by behavior name.
     game_stats: GameStats = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
-    first_sights: dict[str, Behavior] = field(default_factory=dict)  # By name, of the `new_behaviors`.
-    abandoned: Counter[str] = field(default_factory=Counter)  # Agents that were given up, by behavior name.
-    unrated: set[int] = field(default_factory=set)  # Which `trajectories` end a game against an unrated rival.
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"trajectories": pack(self.trajectories)}
@@ -59,11 +58,6 @@ class Rollout:
     @property
     def count(self) -> int:
         return sum(map(len, self.trajectories))
-
-    def to_batch(self) -> MultiAgentBatch:
-        keys = dict.fromkeys(trajectory.behavior_id for trajectory in self.trajectories)
-        buffers = {key: [t.to_agentbuffer() for t in self.trajectories if t.behavior_id == key] for key in keys}
-        return MultiAgentBatch({key: AgentBuffer.concat_samples(each) for key, each in buffers.items()}, self.env_steps)
 
 
 class RolloutWorker(Worker):
@@ -283,13 +277,13 @@ class RolloutWorker(Worker):
 
 def flat_filters(by_key: Mapping[str, Mapping[str, MeanStdFilter]]) -> dict[str, MeanStdFilter]:
     """The filters of several policies under the names that a worker uses: `<behavior key>/obs_<sensor>`."""
-    return {f"{key}/{name}": held for key, filters in by_key.items() for name, held in filters.items()}
+    return {f"{key}/{name}": each for key, filters in by_key.items() for name, each in filters.items()}
 
 
 def send_parameters(channel: EnvironmentParametersChannel, samplers: Mapping[str, Sampler]) -> None:
     for name, sampler in samplers.items():
-        given = sampler.sampler_parameters
-        if isinstance(given, Constant):
-            channel.set_float_parameter(name, given.value)
+        parameters = sampler.sampler_parameters
+        if isinstance(parameters, Constant):
+            channel.set_float_parameter(name, parameters.value)
         else:
-            getattr(channel, f"set_{sampler.sampler_type}_sampler_parameters")(name, **given.model_dump())
+            getattr(channel, f"set_{sampler.sampler_type}_sampler_parameters")(name, **parameters.model_dump())

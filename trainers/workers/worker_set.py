@@ -58,7 +58,7 @@ class WorkerSet:
             atexit.unregister(self.close)
             atexit.register(self.close)
         try:
-            self._backend.require_room(self._workers)
+            self._backend.require_cpus(self._workers)
         except ClusterError:
             for _ in added:
                 self._workers.pop().stop()
@@ -88,9 +88,9 @@ class WorkerSet:
         """Merge into `filters` what every worker has seen since the last sync, and give all workers the result."""
         for deltas in self.foreach_worker(methodcaller("get_filters", flush_after=True)):
             merge_filter_deltas(filters, deltas)
-        merged = {name: held.copy() for name, held in filters.items()}
-        for held in merged.values():
-            held.reset_buffer()
+        merged = {name: each.copy() for name, each in filters.items()}
+        for each in merged.values():
+            each.reset_buffer()
         self._sync("filters", Sync(filters=self.share(merged)))
 
     def share(self, value: Any) -> Any:

@@ -88,7 +88,7 @@ def test_training_outlives_a_node_and_its_worker_returns_on_one_that_lacks_the_b
 
 def test_a_worker_that_is_sent_to_a_node_whose_death_is_not_yet_known_counts_as_lost_with_it(cluster):
     with contextlib.closing(RayBackend(cluster.address)) as backend:
-        backend.require_room([on_the_head := backend.start(dict, "Worker 0")])
+        backend.require_cpus([on_the_head := backend.start(dict, "Worker 0")])
         second = cluster.add_node()
         until(lambda: import_ray().available_resources().get("CPU") == 1)
         second.kill_raylet()

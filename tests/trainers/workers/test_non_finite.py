@@ -51,7 +51,8 @@ def test_only_what_follows_in_that_agents_episode_is_lost(field, number, horizon
     rollout = worker.sample(60)
     assert starts(worker_of(lambda *_: None, horizon).sample(60)) - starts(rollout) == set(lost)
     assert rollout.dropped_episodes == {"B": 1} and np.isfinite(worker.filters["B/obs_0"].std).all()
-    assert all(np.isfinite(column).all() for column in rollout.to_batch()["B"].values())
+    columns = [column for each in rollout.trajectories for column in each.to_agentbuffer().values()]
+    assert all(np.isfinite(column).all() for column in columns)
 
 
 def test_a_step_in_which_an_agent_ends_one_episode_and_starts_the_next_can_spoil_both():

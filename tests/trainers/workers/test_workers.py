@@ -16,8 +16,7 @@ def test_a_rollout_worker_waits_for_a_policy_and_then_fills_its_quota():
     ((key, spaces),) = worker.sample().new_behaviors.items()
     worker.add_policy(key, Policy(spaces, {"time_horizon": 5, "network_settings": {"normalize": True}}, 0))
     rollout = worker.sample(100)
-    batch = rollout.to_batch()
-    assert (rollout.count, len(batch), len(batch[key]), rollout.met_quota) == (120, 11, 120, True)
+    assert (rollout.count, rollout.env_steps, rollout.met_quota) == (120, 11, True)
     assert worker.get_filters(flush_after=True)[f"{key}/obs_0"].buffer.n == 132
     assert worker.get_filters()[f"{key}/obs_0"].buffer.n == 0
     worker.reset()

@@ -142,11 +142,11 @@ def _real_rows(batch: SampleBatch) -> int:
 
 
 def _settings_in(config: Mapping[str, Any]) -> dict[str, Any]:
-    given = {name: config[name] for name in ("batch_size", "learning_rate", "held_out_fraction") if name in config}
+    overrides = {name: config[name] for name in ("batch_size", "learning_rate", "held_out_fraction") if name in config}
     return {
         "trainer_type": "bc",
         "behavioral_cloning": {"demo_path": str(config["dataset_path"])},
-        "hyperparameters": {"learning_rate_schedule": "constant", "held_out_fraction": 0, **given},
+        "hyperparameters": {"learning_rate_schedule": "constant", "held_out_fraction": 0, **overrides},
         **{name: config[name] for name in ("network_settings", "connectors") if name in config},
     }
 
@@ -171,5 +171,5 @@ def _split(sequences: int, length: int, fraction: float) -> tuple[np.ndarray, np
     block = np.arange(sequences) // max(min(_HELD_OUT_BLOCK // length, sequences // 10), 1)
     blocks = block[-1] + 1
     count = min(int(np.ceil(fraction * blocks)), blocks - 1)
-    held = np.isin(block, np.random.default_rng(0).permutation(blocks)[:count])
-    return np.flatnonzero(~held), np.flatnonzero(held)
+    is_held_out = np.isin(block, np.random.default_rng(0).permutation(blocks)[:count])
+    return np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)

@@ -19,7 +19,7 @@ class Backend(ABC):
     @abstractmethod
     def start(self, make_worker: Callable[[], Any], label: str) -> WorkerHandle: ...
 
-    def require_room(self, workers: Sequence[Any]) -> None:  # noqa: B027 - one machine always has room
+    def require_cpus(self, workers: Sequence[Any]) -> None:  # noqa: B027 - processes share the cores
         """Raise unless all of these get a place soon."""
 
     @abstractmethod

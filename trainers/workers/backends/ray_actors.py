@@ -30,13 +30,13 @@ _SECONDS_TO_START_AN_ACTOR = 60
 
 
 class RayBackend(Backend):
-    """Each worker reserves a CPU. One that finds none waits; after `room_seconds` with no other at work, that is
+    """Each worker reserves a CPU. One that finds none waits; after `wait_seconds` with no other at work, that is
     an error. What workers write to `ray_host.log_folder()` is copied to `logs`."""
 
-    def __init__(self, address: str = LOCAL, room_seconds: float = 60, logs: Path | None = None) -> None:
+    def __init__(self, address: str = LOCAL, wait_seconds: float = 60, logs: Path | None = None) -> None:
         self._connection = contextlib.ExitStack()
         self._connection.enter_context(connected(address))
-        self._ray, self._room_seconds, self._logs = import_ray(), room_seconds, logs
+        self._ray, self._wait_seconds, self._logs = import_ray(), wait_seconds, logs
         self._wanted = 0
         self._cpus = 0 if is_private() else 1  # As with processes, one machine takes any number of games.
         self._host = self._ray.remote(Host).options(num_cpus=self._cpus, scheduling_strategy="SPREAD")
@@ -45,12 +45,12 @@ class RayBackend(Backend):
         actor = self._host.remote(os.getcwd(), logging.getLogger("envs").getEffectiveLevel())
         return RayWorker(actor, make_worker, label, self._logs)
 
-    def require_room(self, workers: Sequence[RayWorker]) -> None:
+    def require_cpus(self, workers: Sequence[RayWorker]) -> None:
         self._wanted = len(workers)
         if (cpus := self._ray.cluster_resources().get("CPU", 0)) < self._cpus * len(workers):
             logger.warning(
                 "The Ray cluster has %g CPUs, and %d workers need one each. Waiting %g s for more nodes.",
-                *(cpus, len(workers), self._room_seconds),
+                *(cpus, len(workers), self._wait_seconds),
             )
         while waiting := [worker for worker in workers if not worker.has_place()]:
             self.wait(waiting, 0.5)
@@ -60,11 +60,11 @@ class RayBackend(Backend):
         if any(worker.has_place() for worker in busy):
             return
         waited = time.monotonic() - max(worker.created for worker in busy)
-        if waited > self._room_seconds:
+        if waited > self._wait_seconds:
             free = self._ray.available_resources().get("CPU", 0)
             cpus = self._ray.cluster_resources().get("CPU", 0)
             is_too_small = cpus < self._cpus * self._wanted
-            if is_too_small or waited > self._room_seconds + _SECONDS_TO_START_AN_ACTOR:
+            if is_too_small or waited > self._wait_seconds + _SECONDS_TO_START_AN_ACTOR:
                 raise ClusterError(
                     f"The Ray cluster has had no room for {len(busy)} of the workers for {waited:.0f} s. Each needs a "
                     f"CPU; it has {cpus:g}, of which {free:g} are free.\n"
