@@ -29,7 +29,8 @@ from envs.brain import BatchedStepResult, behavior_name
 from envs.game import idle_actions
 from envs.games import game_class
 from envs.unity import UnityGame
-from trainers.evaluation.recording import Actor, load_actors
+from trainers.evaluation.players import Model
+from trainers.evaluation.recording import Actor
 
 ROOT = Path(__file__).parents[1]
 PEER, OURS = "mlagents-learn", "learn"
@@ -169,8 +170,10 @@ def verdict(is_met: bool) -> str:
 
 
 def actor_of(model: Path, seed: int = 0) -> Actor:
-    (actor,) = load_actors(model, False, seed).values()
-    return actor
+    loaded = Model(model)
+    player = loaded.player(loaded.names[0])
+    player.begin(seed)
+    return player.act
 
 
 def scripted_rival(step: BatchedStepResult, spec: ActionSpec) -> ActionTuple:

@@ -96,6 +96,7 @@ def _origin(metadata: ModelMetadata) -> Facts:
         "run": metadata.run,
         "step": "" if metadata.step is None else str(metadata.step),
         "score": f"mean return {score.mean_return:.3f} over {score.episodes} episodes in training" if score else "",
+        "parameters": ", ".join(f"{name}={value.brief()}" for name, value in (metadata.parameters or {}).items()),
         "skill": "" if metadata.skill is None else f"{metadata.skill:g} of the way from random play to that model",
     }
     if metadata.sensor_names:

@@ -13,9 +13,11 @@ from envs.spaces import BehaviorSpaces, action_spec_of, leaf_spaces
 from trainers.compat.policy import Sensors, stored_policy
 from trainers.errors import CheckpointError, ConnectorError
 from trainers.export.importers import faults_in
+from trainers.export.metadata import ModelMetadata
 from trainers.export.unity_model import UnityModel
-from trainers.policy.checkpoint import policy_from_state, read_checkpoints
+from trainers.policy.checkpoint import policy_from_state
 from trainers.policy.policy import Policy
+from trainers.results.best_model.stored import best_checkpoints
 from trainers.workers.rivals import Player
 
 logger = logging.getLogger(__name__)
@@ -40,23 +42,33 @@ class PolicyPlayer:
             [leaf.shape for leaf in leaf_spaces(self.policy.observation_space)],
             action_spec_of(self.policy.action_space),
         )
-        if (given := ([sensor.shape[1:] for sensor in step.obs], spec)) != own:
+        if (in_game := ([sensor.shape[1:] for sensor in step.obs], spec)) != own:
             raise CheckpointError(
                 f"{self._source} does not fit the game: it has the sensors {own[0]} and the actions ({own[1]}), and "
-                f"the game has {given[0]} and ({spec}).\nFix: use a model of this behavior."
+                f"the game has {in_game[0]} and ({spec}).\nFix: use a model of this behavior."
             )
         self._has_fitted = True
         return self.act(step, spec)
 
 
 class Model:
-    """`names` are its behaviors. An .onnx file has one, which only its name tells."""
+    """`names` are its behaviors. An .onnx file has one, which only its name tells. A run stands for its best."""
 
     def __init__(self, path: Path, deterministic: bool = False) -> None:
+        if not path.exists():
+            raise CheckpointError(f"There is no model '{path}'.\nFix: give a run folder, a .pt file or an .onnx file.")
         self.path, self._deterministic = path, deterministic
         self._onnx = UnityModel.read(path, deterministic) if path.suffix.lower() == ".onnx" else None
-        self._checkpoints = {} if self._onnx else read_checkpoints(path)
+        self._checkpoints = {} if self._onnx else best_checkpoints(path)
         self.names = list(self._checkpoints) or [path.stem]
+
+    def metadata(self, name: str) -> ModelMetadata:
+        if self._onnx:
+            return self._onnx.metadata
+        state = self._checkpoints[name]
+        if "policy" not in state:  # It is mlagents-learn's.
+            return ModelMetadata(behavior=name, step=state["step"])
+        return ModelMetadata.of(BehaviorSpaces.from_config(state["policy"]["spaces"]), state)
 
     def warn_of_faults(self, package: str) -> None:
         """A model plays as in the package that it is for, so its score would not hold in a game with this one."""

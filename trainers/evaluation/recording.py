@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,24 +13,12 @@ from envs.brain import BatchedStepResult, behavior_name, observation_spec
 from envs.game import Game, spaces_of
 from envs.unity.demos import encode_demonstration
 from trainers.errors import PlayCoachError
-from trainers.evaluation.players import Model
 from trainers.system.files import write_atomically
 from trainers.system.interrupts import SignalGuard
 
 logger = logging.getLogger(__name__)
 
-_STEPS_TO_MEET_BEHAVIOR = 1000
-
 Actor = Callable[[BatchedStepResult, ActionSpec], ActionTuple]
-
-
-def load_actors(model: Path, deterministic: bool, seed: int) -> dict[str, Actor]:
-    """By behavior name, from a run folder, a checkpoint or an .onnx file, whose name is taken for the behavior's."""
-    loaded = Model(model, deterministic)
-    players = {name: loaded.player(name) for name in loaded.names}
-    for player in players.values():
-        player.begin(seed)
-    return {name: player.act for name, player in players.items()}
 
 
 class Recorder:
@@ -89,33 +76,16 @@ def _as_sensor(leaf: np.ndarray) -> np.ndarray:
 
 
 def record(
-    game: Game, actors: dict[str, Actor], behavior: str | None, recorder: Recorder, path: Path, stop: Callable[[], bool]
+    game: Game, actors: Mapping[str, Actor], behavior: str, recorder: Recorder, path: Path, stop: Callable[[], bool]
 ) -> None:
     """Play until the recorder has its episodes or `stop()`, and save however that ends.
 
-    Behaviors that have no actor get zeros. A lone actor plays `behavior`, whatever its own name.
+    Behaviors that have no actor get zeros.
     """
     steps = game.reset()
     recorded_key = None
-    unnamed = behavior is None
-    if len(actors) == 1 and behavior:
-        actors = {behavior: next(iter(actors.values()))}
-    behavior = behavior or (next(iter(actors)) if len(actors) == 1 else None)
-    if behavior not in actors:
-        raise PlayCoachError(f"The model has the behaviors {list(actors)}.\nFix: choose one of them with --behavior.")
     try:
-        for played in itertools.count():
-            if recorder.is_complete or stop():
-                break
-            if recorded_key is None and played == _STEPS_TO_MEET_BEHAVIOR:
-                names = {behavior_name(key) for key in game.behavior_specs}
-                if unnamed and len(names) == 1:
-                    logger.info("The game has only the behavior %r, so the model plays that.", *names)
-                    return record(game, actors, names.pop(), recorder, path, stop)
-                raise PlayCoachError(
-                    f"The game has no behavior {behavior!r}; it has {list(game.behavior_specs)}.\n"
-                    "Fix: name the one to record with --behavior."
-                )
+        while not (recorder.is_complete or stop()):
             actions = {}
             for key, step in steps.items():
                 spec = game.behavior_specs[key].action_spec

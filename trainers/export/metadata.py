@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from envs.spaces import BehaviorSpaces
+from trainers.settings.parameters import Sampler
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +38,10 @@ class Range(BaseModel):
 
 
 class ModelMetadata(BaseModel):
-    """`ranges` are those of each sensor in training. `skill` is set in a model that was weakened on purpose."""
+    """`parameters` are the environment parameters of training, and `ranges` what each sensor showed there.
+
+    `skill` is set in a model that was weakened on purpose.
+    """
 
     format_version: Literal[1] = 1
     behavior: str = ""
@@ -47,6 +51,7 @@ class ModelMetadata(BaseModel):
     sensors: list[Sensor] = []
     continuous_actions: int = 0
     discrete_branches: tuple[int, ...] = ()
+    parameters: dict[str, Sampler] | None = None
     ranges: list[Range] = []
     skill: float | None = None
 

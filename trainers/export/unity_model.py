@@ -120,6 +120,10 @@ class UnityModel:
             feed["recurrent_in"] = np.array([self.memories.get(agent, blank) for agent in ids])
         if (shapes := {name: value.shape[1:] for name, value in feed.items()}) != self.inputs:
             raise self._misfit(f"it takes {self.inputs}, and the game gives {shapes}")
+        if len(branches := list(spec.discrete_branches)) > 1:
+            own = self.constants.get("discrete_action_output_shape", [])  # Older models give only their sum.
+            if len(own) > 1 and own != branches:
+                raise self._misfit(f"its discrete branches have the sizes {own}, and the game's {branches}")
         found = self.run(feed)
         self.memories.update(zip(ids, found.get("recurrent_out", ()), strict=False))
         actions = self._actions(found, spec)

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from trainers.results.run_folder import RunFolder
+from trainers.settings.parameters import current_lessons
 from trainers.trajectory import Trajectory
 
 _MOST_EPISODES = 100
@@ -21,8 +23,8 @@ class OriginRecorder:
     Without `notes_ranges`, the observations are not the game's own, as connectors have changed them.
     """
 
-    def __init__(self, run_id: str, stored: Mapping[str, Any], notes_ranges: bool) -> None:
-        self._run_id, self._notes_ranges = run_id, notes_ranges
+    def __init__(self, run: RunFolder, stored: Mapping[str, Any], notes_ranges: bool) -> None:
+        self._run, self._notes_ranges = run, notes_ranges
         self._ranges = [(np.array(each["low"]), np.array(each["high"])) for each in stored.get("ranges", ())]
         self._returns: deque[tuple[int, float]] = deque(maxlen=_MOST_EPISODES)  # With the step at which each ended.
 
@@ -38,8 +40,10 @@ class OriginRecorder:
 
     def state_dict(self, step: int) -> dict[str, Any]:
         recent = [total for ended, total in self._returns if ended >= (1 - _RECENT_SHARE) * step]
+        lessons = current_lessons(self._run.options.environment_parameters, self._run.status.lessons())
         return {
-            "run": self._run_id,
+            "run": self._run.options.checkpoint_settings.run_id,
+            "parameters": {name: lesson.value.model_dump(mode="json") for name, lesson in lessons.items()},
             "score": {"mean_return": fmean(recent), "episodes": len(recent)} if recent else None,
             "ranges": [{"low": low.tolist(), "high": high.tolist()} for low, high in self._ranges],
         }

@@ -80,6 +80,11 @@ class Sampler(Section):
         listed = ", ".join(f"{name}={value}" for name, value in given.model_dump(exclude={"seed"}).items())
         return f"{type(given).__name__} sampler: {listed}"
 
+    def brief(self) -> str:
+        """A constant as its number alone."""
+        own = self.sampler_parameters
+        return f"{own.value:.9g}" if isinstance(own, Constant) else str(self)
+
 
 def _as_sampler(value: Any) -> Any:
     """A number is a constant. Some releases dumped a sampler's parameters without its type."""
@@ -148,6 +153,11 @@ def as_curricula(parameters: Any) -> Any:
         else {"curriculum": [{"name": name, "value": given}]}
         for name, given in parameters.items()
     }
+
+
+def current_lessons(parameters: Mapping[str, Parameter], numbers: Mapping[str, int]) -> dict[str, Lesson]:
+    """`numbers` are those of a run's status."""
+    return {name: own.curriculum[: numbers.get(name, 0) + 1][-1] for name, own in parameters.items()}
 
 
 def last_lessons(parameters: Mapping[str, Parameter], seed: int) -> dict[str, Sampler]:

@@ -181,7 +181,7 @@ def test_an_upload_has_only_the_listed_files_and_nothing_of_the_machine_and_stil
         "behaviors": {"Archery": behavior},
         "env_settings": {"env_path": "builtin:archery", "env_args": arguments, "listen_host": "127.0.0.1"},
         "evaluation": {"interval": 50, "episodes": 2, "env_args": arguments},
-        "checkpoint_settings": {"results_dir": str(home), "run_id": "alice", "copy_model_to": str(home / "Assets")},
+        "checkpoint_settings": {"results_dir": str(home), "run_id": "first", "copy_model_to": str(home / "Assets")},
     }
     run = train(load_options(None, overrides))
     for stray in ("notes.txt", "Archery/old.pt", "run_logs/Player-0.log", "Archery/events.out.tfevents.1.alice-pc.7.0"):

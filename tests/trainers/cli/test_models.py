@@ -20,7 +20,6 @@ from tests.support.inline import run_inline
 from tests.support.running import ROOT, fake_build, learn
 from tests.support.toys import ECHO, Echo
 from tests.support.training import shipped
-from trainers.evaluation.recording import load_actors
 from trainers.policy import load_policies_from_checkpoint, local_policy_inference
 
 STORED, THEIRS = ROOT / "tests/data/format-1", ROOT / "tests/data/mlagents-learn"
@@ -182,7 +181,3 @@ def test_what_an_environment_prints_stays_out_of_the_json(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8", check=True)
     assert json.loads(result.stdout)["CartPole-v1"]["episodes"] == 100 and "Hello" in result.stderr
-
-
-def test_a_models_file_name_is_its_behaviors_even_if_that_ends_in_a_number(echo, tmp_path):
-    assert list(load_actors(shutil.copy(echo / "Echo.onnx", tmp_path / "Echo-2.onnx"), False, 0)) == ["Echo-2"]

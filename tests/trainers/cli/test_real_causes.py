@@ -102,6 +102,7 @@ def test_check_looks_at_the_device(learn_here):
 
 def test_eval_fails_below_the_required_return_and_still_prints_the_scores(learn_here, monkeypatch):
     results = {"A": Result(Score(9, 5.0, 1.0, 3.0), {}), "B": Result(Score(9, -2.0, 1.0, 3.0), {})}
+    monkeypatch.setattr("trainers.cli.eval.models_and_game", lambda *_: ([], None))
     monkeypatch.setattr("trainers.evaluation.tournament.evaluate", lambda *_: {"m.onnx": results})
     assert not learn_here("eval", "m.onnx", "--require=-2").err
     failed = learn_here("eval", "m.onnx", "--require=4", "--json", code=1)

@@ -1,7 +1,6 @@
 """Scenes that are unusual but sound simply train."""
 
 import logging
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +13,8 @@ from tests.support.running import learn, scalars, write_config
 from tests.support.toys import ECHO, Echo
 from tests.support.training import shipped
 from trainers.errors import CheckpointError
-from trainers.evaluation.tournament import _behavior_of_file
+from trainers.evaluation.casting import parts_of
+from trainers.evaluation.players import Model
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.settings import load_options
 from trainers.system.files import behavior_file_name, behavior_folder_in
@@ -41,8 +41,8 @@ def test_long_and_colliding_names_each_get_their_model(tmp_path):
     names = ["球" * 82, "球" * 83, "X", "X.onnx", "a/b"]
     run, _ = run_inline(tmp_path, Named(*names), dict.fromkeys(names, BRIEF))
     models = [path for path in run.glob("*.onnx") if path.is_file() and not path.stem.endswith("-best")]
-    assert sorted(_behavior_of_file(path, names) for path in models) == sorted(names)
-    assert _behavior_of_file(Path("a%2Fb-500.onnx"), names) == "a/b"
+    assert sorted(name for path in models for name in parts_of(Model(path), names, None)) == sorted(names)
+    assert list(parts_of(Model(next(run.glob("a%2Fb/*.onnx"))), names, None)) == ["a/b"]
 
 
 def test_a_run_of_the_first_release_keeps_its_folder(tmp_path):
