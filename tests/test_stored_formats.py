@@ -68,6 +68,7 @@ def test_a_stored_run_of_sac_with_self_play_resumes_with_its_buffer_pool_journal
     output = learn_here("--resume", "--strict").out
     before, after = (read_checkpoint(folder / "Duel/checkpoint.pt") for folder in (stored, run))
     parts = ["step", "critic", "optimizers", "signals", "buffer", "lessons", "self_play"]
+    after["self_play"] = {key: after["self_play"][key] for key in before["self_play"]}  # Rivals are newer.
     np.testing.assert_equal([after[part] for part in parts], [before[part] for part in parts])
     assert "WARNING" not in output and "steps of experience from" in output and "The best model of Duel" in output
     assert [launch.resumed for launch in read_journal(run / "run_logs/journal.json").launches] == [False, True]
@@ -97,7 +98,7 @@ def test_a_stored_checkpoint_of_autos_trainers_loads_whole_and_learns_on(kind, o
     trainer.load_state_dict(stored)
     trainer.load_beside(folder)
     loaded, parts = trainer.state_dict(), ["step", "critic", "optimizers", "returns", own]
-    stored["returns"]["terminated"] = False  # The key is optional, and these samples lack it.
+    stored["returns"] |= {"terminated": False, "largest_rewards": [0, 0, 0]}  # These samples lack the optional keys.
     np.testing.assert_equal([loaded[part] for part in parts], [stored[part] for part in parts])
     assert "WARNING" not in caplog.text and len(trainer.buffer) == (200 if kind == "fast_sac" else 0)
     trainer.process_trajectory(simulate_trajectory(64, Archery.SPEC))

@@ -11,6 +11,9 @@ import numpy as np
 __all__ = ["MeanStdFilter"]
 
 _MOST_PENDING_BATCHES = 64
+# An outlier is this many deviations from the mean, and also this far: a flag that is seldom set is none.
+_OUTLIER_DEVIATIONS, _OUTLIER_DISTANCE = 20, 10
+_ROWS_TO_TRUST, _NO_MEASURE = 100, 1e15  # Games write float.MaxValue for "nothing there".
 
 
 class Moments(NamedTuple):
@@ -69,11 +72,15 @@ class MeanStdFilter:
     def buffer(self) -> Moments:
         """What this filter has seen since `reset_buffer()`."""
         if self._pending:
-            self._buffer, self._pending = self._buffer.merged(Moments.of(np.concatenate(self._pending))), []
+            rows = self._without_outliers(np.concatenate(self._pending))
+            self._buffer, self._pending = self._buffer.merged(Moments.of(rows)), []
         return self._buffer
 
     def record(self, value: Any) -> None:
-        """Add to the buffer only: the statistics in use stay until a merge brings this back. Very cheap."""
+        """Add to the buffer only: the statistics in use stay until a merge brings this back. Very cheap.
+
+        An outlier counts as 20 deviations, so one does little harm, and a lasting change of scale is soon followed.
+        """
         self._pending.append(self._rows(value).copy())
         if len(self._pending) >= _MOST_PENDING_BATCHES:
             self._buffer = self.buffer
@@ -112,6 +119,19 @@ class MeanStdFilter:
         self._require_shape(np.shape(state["mean"]))
         self.moments = Moments(state["count"], np.array(state["mean"], float), np.array(state["squares"], float))
         self.reset_buffer()
+
+    def _without_outliers(self, rows: np.ndarray) -> np.ndarray:
+        if self.count >= _ROWS_TO_TRUST or not len(rows):
+            centre, spread = self.moments.mean, np.sqrt((self.moments.squares + 1) / (self.count + 1))
+        else:
+            sound = np.where(np.abs(rows) < _NO_MEASURE, rows, 0)
+            centre = np.median(sound, axis=0) if len(rows) > 2 else np.zeros(self.shape)
+            spread = np.quantile(np.abs(sound - centre), 0.9, axis=0, method="lower") + 1
+        gaps, limit = rows - centre.astype(np.float64), _OUTLIER_DEVIATIONS * spread
+        is_outlier = np.abs(gaps) > np.maximum(limit, _OUTLIER_DISTANCE)
+        if not is_outlier.any():
+            return rows
+        return np.where(is_outlier, centre + np.sign(gaps) * limit * (np.abs(gaps) < _NO_MEASURE), rows)
 
     def _rows(self, value: Any) -> np.ndarray:
         array = np.asarray(value)

@@ -188,9 +188,10 @@ def _controller(
     # Imported only now, so that torch loads while the games start.
     from trainers.algorithms import trainer_class
     from trainers.algorithms.base import Learner
-    from trainers.algorithms.hardware import choose_device, device_name, suits_gpu
+    from trainers.system.devices import choose_device, device_name
     from trainers.training.behavior_record import BehaviorRecord
     from trainers.training.controller import Controller
+    from trainers.training.hardware import suits_gpu
 
     options = run.options
     choose_device(options.torch_settings.device, suits_gpu=False)  # A wrong name is reported at once.

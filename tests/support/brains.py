@@ -23,9 +23,17 @@ KINDS = {
     "deep-goal": (behavior([4], [2], continuous=1, goal=1), network(num_layers=3, **LSTM)),
     "entities": (behavior([6, 4], [3], [2, 5], branches=[3, 3]), network(normalize=True)),
     "entities-alone": (behavior([3, 4], continuous=1), network()),
+    "pooled": (
+        behavior([6, 4], [3], [2, 5], branches=[3]),
+        network(normalize=True, normalize_entities=True, entity_encode_type="pooling"),
+    ),
+    "history": (
+        behavior([5], [3, 2], [2], continuous=1, branches=[2]),
+        network(normalize=True, history=2) | {"trainer_type": "fast_sac"},
+    ),
     **{
         kind: (behavior([37, 40, 2], [1], continuous=1), network(vis_encode_type=kind, normalize=True))
-        for kind in ("simple", "nature_cnn", "resnet", "match3", "fully_connected")
+        for kind in ("simple", "nature_cnn", "resnet", "match3", "grid", "fully_connected")
     },
 }
 

@@ -20,13 +20,11 @@ from trainers.algorithms import trainer_class
 from trainers.auto.choice import choose, explain
 from trainers.auto.games import games_to_start
 from trainers.auto.starter_file import starter_file
-from trainers.checking.game import compare_with_game
 from trainers.errors import SettingsError
 from trainers.policy import export_onnx, load_policies_from_checkpoint
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.settings import TrainerSettings, load_options, preset_path
-from trainers.settings.loading import Sources, load_sources, read_sources
-from trainers.settings.problems import Report
+from trainers.settings.loading import Sources, load_sources
 from trainers.sweep.loop import SweepLoop
 from trainers.testing import simulate_trajectory
 
@@ -46,14 +44,17 @@ def auto(updates_per_step=None, **settings):
     [
         (seen(VECTOR), {}, "fast_sac"),
         (seen(behavior([5], [2], continuous=1, branches=[3], goal=1), agents=2000), {}, "fast_sac"),
-        (seen(behavior([5], branches=[3, 3])), {}, "fast_ppo"),
+        (seen(behavior([5], continuous=40, branches=[3, 3])), {}, "fast_sac"),
         (seen(VECTOR, in_groups=True), {"self_play": {}}, "fast_poca"),
-        (seen(VECTOR), {"self_play": {}}, "fast_ppo"),
-        (seen(VECTOR, agents=1), {"network_settings": {"memory": {"sequence_length": 2000}}}, "fast_ppo"),
+        (seen(VECTOR), {"self_play": {}}, "fast_sac"),
+        (seen(VECTOR, agents=1), {"network_settings": {"memory": {"sequence_length": 2000}}}, "fast_sac"),
+        (seen(behavior([9, 9, 2], branches=[2])), {"network_settings": {"memory": {}}}, "fast_ppo"),
+        (seen(VECTOR), {"reward_signals": {"extrinsic": {}, "rnd": {}}}, "fast_sac"),
         (seen(VECTOR), {"reward_signals": {"rnd": {}}}, "fast_ppo"),
-        (seen(VECTOR), {"behavioral_cloning": {"demo_path": "a.demo"}}, "fast_ppo"),
+        (seen(VECTOR), {"behavioral_cloning": {"demo_path": "a.demo"}}, "fast_sac"),
         (seen(behavior([84, 84, 3], branches=[2])), {}, "fast_ppo"),
-        (seen(behavior([6, 4], branches=[2])), {}, "fast_ppo"),
+        (seen(behavior([32, 32, 3], branches=[2])), {}, "fast_sac"),
+        (seen(behavior([6, 4], branches=[2])), {}, "fast_sac"),
     ],
 )
 def test_it_picks_by_the_kind_of_game_and_keeps_the_task(found, task, expected):
@@ -66,7 +67,10 @@ def test_it_picks_by_the_kind_of_game_and_keeps_the_task(found, task, expected):
     if expected == "fast_sac":
         signals["extrinsic"]["gamma"] = 0.995
     assert chosen.settings.model_dump()["reward_signals"] == signals
-    assert chosen.settings.network_settings.memory == given.network_settings.memory
+    remembers = chosen.settings.network_settings.memory or getattr(
+        chosen.settings.hyperparameters, "always_remember", 0
+    )
+    assert bool(remembers) == bool(given.network_settings.memory)
 
 
 @pytest.mark.parametrize(
@@ -87,19 +91,25 @@ def test_every_kind_of_behavior_gets_a_trainer_that_updates_and_exports(spec, in
 
 
 @pytest.mark.parametrize(
-    ("space", "trainer_type", "encoder", "buffer_size"),
+    ("space", "trainer_type", "history"),
     [
-        (Box(0, 255, (3, 40, 40), np.uint8), "fast_ppo", "simple", 512),
-        (Box(0, 255, (40, 40), np.uint8), "fast_ppo", "simple", 512),
-        (Box(-1, 1, (4, 5)), "fast_sac", "simple", 500_000),
-        (Discrete(1000), "fast_sac", "simple", 134_000),
+        (Box(0, 255, (3, 84, 84), np.uint8), "fast_ppo", 0),
+        (Box(0, 255, (40, 40), np.uint8), "fast_sac", 0),
+        (Box(-1, 1, (4, 5)), "fast_sac", 3),
+        (Discrete(1000), "fast_sac", 1),
     ],
 )
-def test_a_space_of_gymnasium_counts_as_the_network_will_see_it(space, trainer_type, encoder, buffer_size):
+def test_a_space_of_gymnasium_counts_as_the_network_will_see_it(space, trainer_type, history):
     spaces = BehaviorSpaces(space, Discrete(2))
     chosen = choose(Behavior(spaces.to_behavior_spec(), spaces, ["A"]), TrainerSettings.of(auto())).settings
-    assert (chosen.trainer_type, chosen.network_settings.vis_encode_type) == (trainer_type, encoder)
-    assert chosen.hyperparameters.buffer_size == buffer_size
+    assert (chosen.trainer_type, chosen.network_settings.history) == (trainer_type, history)
+
+
+@pytest.mark.parametrize("spec", [behavior([8], branches=[5000]), behavior([900], [30, 30, 3], continuous=300)])
+def test_the_replay_buffer_takes_half_a_gigabyte_with_all_of_its_columns(spec):
+    trainer = new_trainer(spec, choose(seen(spec), TrainerSettings.of(auto())).settings.model_dump())
+    trainer.process_trajectory(simulate_trajectory(3, spec))
+    assert 0.99 * 2**29 < trainer.buffer.nbytes <= 2**29
 
 
 @pytest.mark.parametrize(
@@ -107,13 +117,13 @@ def test_a_space_of_gymnasium_counts_as_the_network_will_see_it(space, trainer_t
     [(None, None, 10), (None, {}, 4), (1, None, 10), (1, {}, 4), (0.01, {}, 2)],
 )
 def test_an_lstm_gets_fewer_passes_over_a_buffer(updates_per_step, memory, passes):
-    given = TrainerSettings.of(auto(updates_per_step, self_play={}, network_settings={"memory": memory}))
-    assert choose(seen(VECTOR), given).settings.hyperparameters.num_epoch == passes
+    given = TrainerSettings.of(auto(updates_per_step, network_settings={"memory": memory}))
+    assert choose(seen(VECTOR, in_groups=True), given).settings.hyperparameters.num_epoch == passes
 
 
 @pytest.mark.parametrize(("shape", "target_kl"), [([84, 84, 3], 0.05), ([6, 4], 0.02)])
 def test_an_update_on_images_moves_the_policy_further(shape, target_kl):
-    chosen = choose(seen(behavior(shape, branches=[2])), TrainerSettings.of(auto()))
+    chosen = choose(seen(behavior(shape, branches=[2]), in_groups=True), TrainerSettings.of(auto()))
     assert chosen.settings.hyperparameters.target_kl == target_kl
 
 
@@ -130,7 +140,7 @@ def test_changing_the_type_in_a_tuned_file_is_enough_and_it_names_what_it_ignore
         "num_layers",
     ]
     said = explain("Memory", seen(VECTOR), chosen)
-    assert "vector of 8" in said and "2 continuous" in said and "fast_ppo: it has memory" in said
+    assert "vector of 8" in said and "2 continuous" in said and "auto picks fast_sac" in said
     assert "ignores these settings: batch_size" in said and len(said.splitlines()) <= 6
 
 
@@ -289,13 +299,6 @@ def test_under_the_flag_a_behavior_of_another_type_inherits_updates_per_step():
     assert options.behaviors["A"].hyperparameters.updates_per_step == 0.5
 
 
-def test_check_finds_that_fast_sac_takes_no_images():
-    options, written = read_sources(Sources(None, {"behaviors": {"A": {"trainer_type": "fast_sac"}}}), Report())
-    compare_with_game(options, written.data, {"A": seen(behavior([20, 20, 3], branches=[2]))}, report := Report())
-    with pytest.raises(SettingsError, match="fast_sac takes only vectors"):
-        report.finish()
-
-
 def test_the_library_says_that_auto_is_no_class():
     with pytest.raises(SettingsError, match="name fast_sac"):
         trainer_class("auto")
@@ -309,7 +312,7 @@ class Stacked(Echo):
 
 
 def test_a_stack_of_frames_is_learned_from_as_an_image():
-    trainer, _, _ = train(Stacked(0), auto(0.01, max_steps=1100))
+    trainer, _, _ = train(Stacked(0), auto(0.01, max_steps=1300))
     assert trainer.actor.spec.sensors == ((6, 6, 6),) and trainer.policy.version
 
 

@@ -52,6 +52,7 @@ class Learner:
     TANH_ACTIONS: ClassVar[bool | None] = None
     # A run that raises `policy.version` by less ends with a warning.
     FEWEST_UPDATES: ClassVar[int] = 5
+    repeat_chance = 0.0  # That of its workers' policies, while it learns.
 
     def __init__(
         self,
@@ -125,6 +126,7 @@ class Trainer(Learner, ABC):
     """The learner of one behavior from its trajectories. `HYPERPARAMETERS` is the class of its YAML block."""
 
     HYPERPARAMETERS: ClassVar[type[Hyperparameters]] = Hyperparameters
+    CLONES_BETWEEN_UPDATES: ClassVar[bool] = True  # Or else it uses `behavioral_cloning` in a way of its own.
     # With `threaded`, the loop replaces this: how much the games have played since the update began.
     rows_played: Callable[[], int] = staticmethod(lambda: 0)
     # OnPolicyTrainer and OffPolicyTrainer hold these parts; see parts.py.

@@ -72,7 +72,7 @@ class FastPPOTrainer(PPOTrainer):
         dones = trajectories.last(AgentBuffer.DONES).tolist()
         for attributes, own, has_ended, done in zip(trajectories.attributes, each, ended, dones, strict=True):
             self.returns.add(attributes["agent_id"], own, attributes["starts_episode"], has_ended, done)
-        trajectories.columns[SIGNAL_REWARDS] = rewards / np.float32(self.returns.scale)
+        trajectories.columns[SIGNAL_REWARDS] = self.returns.scaled(rewards)
         self.signals.gammas[self.signals.main_column] = self.returns.gamma
         batch, stats = super().prepare(trajectories)
         return batch, stats | {tag: value * self.returns.scale for tag, value in stats.items() if "Estimate" in tag}

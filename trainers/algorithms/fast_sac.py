@@ -17,13 +17,16 @@ import torch
 from torch import Tensor, nn
 
 from trainers.algorithms.base import Stats, Terms
+from trainers.algorithms.exploration import NOVELTY, ExplorationSchedule, Novelty
 from trainers.algorithms.losses import fast_sac as losses
 from trainers.algorithms.losses.common import action_features
 from trainers.algorithms.off_policy import OffPolicyTrainer
 from trainers.algorithms.optimizer import FlatAdam
+from trainers.algorithms.recall import Recall
+from trainers.algorithms.replayed_demos import ReplayedDemonstrations
 from trainers.algorithms.returns import ReturnStatistics
-from trainers.algorithms.signals.combined import game_rewards
 from trainers.buffers import AgentBuffer
+from trainers.buffers.store import ExperienceStore, Windows
 from trainers.networks.actor import Actor
 from trainers.networks.bodies import Perception, detached
 from trainers.networks.critics import QEnsemble
@@ -31,7 +34,7 @@ from trainers.networks.distributions import SoftPolicy, soft_policy
 from trainers.networks.spec import NetworkSpec
 from trainers.networks.weights import to_tensor
 from trainers.settings.hyperparameters import FastSACHyperparameters
-from trainers.trajectory import Trajectory, TrajectoryBatch
+from trainers.trajectory import Trajectory
 
 _CRITICS, _POLICY_DELAY = 2, 2
 _MINIBATCHES_AT_ONCE = 8  # Drawing them and computing their targets costs by the call more than by the row.
@@ -42,14 +45,28 @@ _EARLY_ALPHA, _EARLY_STEPS = 0.3, 1000
 _EARLY_DISCRETE_ALPHA, _EARLY_ENTROPY_SHARE, _EARLY_DISCRETE_STEPS = 0.1, 0.7, 3000
 _STEPS_AS_A_GRADIENT_STEP = 8
 _STEPS_TO_SLOW_DOWN, _LEAST_RATE_SHARE = 30_000, 0.2
+_BONUS, _REPEAT_CHANCE = 3.0, 0.1
+FURTHER_REWARDS = "further_rewards"  # A column of the store: the other reward signals, as they were at the time.
 
 
 class Minibatch(NamedTuple):
     obs: list[Tensor]  # One for each sensor, normalised.
+    recalled: Tensor | None  # By the actor's History, if that is in use.
     forbidden: Tensor | None  # [N, sum of branches]
     continuous: Tensor | None  # [N, continuous], after the tanh.
     choices: Tensor | None  # [N, sum of branches], 1 for each that was made.
     targets: Tensor  # [N]
+
+    def chunks(self, count: int) -> list[Minibatch]:
+        sensors = zip(*(sensor.chunk(count) for sensor in self.obs), strict=True)
+        columns = [[None] * count if column is None else column.chunk(count) for column in self[1:]]
+        return [Minibatch(list(own), *rest) for own, *rest in zip(sensors, *columns, strict=True)]
+
+    def joined(self, other: Minibatch) -> Minibatch:
+        obs = [torch.cat(pair) for pair in zip(self.obs, other.obs, strict=True)]
+        pairs = zip(self[1:], other[1:], strict=True)
+        columns: list[Any] = [None if first is None else torch.cat([first, second]) for first, second in pairs]
+        return Minibatch(obs, *columns)
 
 
 class TwinCritic(nn.Module):
@@ -57,9 +74,11 @@ class TwinCritic(nn.Module):
 
     log_alpha: Tensor  # Of the continuous actions, and of the choices.
 
-    def __init__(self, spec: NetworkSpec, perceived_size: int, hidden_units: int) -> None:
+    def __init__(self, actor: Actor, hidden_units: int) -> None:
         super().__init__()
-        self.q = QEnsemble(_CRITICS, perceived_size + spec.continuous, [hidden_units] * 2, 1 + sum(spec.branches))
+        spec, recalled = actor.spec, len(actor.body.history.gain) if actor.body.history else 0
+        inputs, outputs = actor.body.perceived_size + spec.continuous, 1 + sum(spec.branches)
+        self.q = QEnsemble(_CRITICS, inputs, [hidden_units] * 2, outputs, recalled)
         self.target = copy.deepcopy(self.q)
         self.register_buffer("log_alpha", torch.tensor([_EARLY_ALPHA, _MOST_ALPHA]).log())
 
@@ -67,6 +86,7 @@ class TwinCritic(nn.Module):
 class FastSACTrainer(OffPolicyTrainer):
     HYPERPARAMETERS = FastSACHyperparameters
     TANH_ACTIONS = True
+    CLONES_BETWEEN_UPDATES = False
 
     @classmethod
     def make_actor(cls, spec: NetworkSpec) -> Actor:
@@ -80,9 +100,10 @@ class FastSACTrainer(OffPolicyTrainer):
 
     def _build(self) -> None:
         super()._build()
-        self.returns = ReturnStatistics(
-            self.signals.gammas[self.signals.main_column], self.hyperparameters.adaptive_gamma
-        )
+        gamma = self.signals.gammas[self.signals.main_column]
+        self.returns = ReturnStatistics(gamma, self.hyperparameters.adaptive_gamma)
+        self.exploration, self._novelty = ExplorationSchedule(), Novelty()
+        self.recall, self.demonstrations = Recall(self), ReplayedDemonstrations(self, self._demonstrated_columns)
         self.gradient_steps = 0
 
     @property
@@ -91,8 +112,16 @@ class FastSACTrainer(OffPolicyTrainer):
         share = 1 / math.sqrt(1 + self.gradient_steps / _STEPS_TO_SLOW_DOWN)
         return super().learning_rate * max(share, _LEAST_RATE_SHARE)
 
+    @property
+    def exploring(self) -> float:
+        return self.hyperparameters.exploration * self.exploration.weight
+
+    @property
+    def repeat_chance(self) -> float:
+        return _REPEAT_CHANCE * self.exploring
+
     def make_critic(self, signals: list[str]) -> TwinCritic:
-        return TwinCritic(self.actor.spec, self.actor.body.perceived_size, self.hyperparameters.critic_hidden_units)
+        return TwinCritic(self.actor, self.hyperparameters.critic_hidden_units)
 
     def make_optimizers(self) -> dict[str, FlatAdam]:
         encoders = self.actor.body.encoder_parameters()
@@ -102,19 +131,33 @@ class FastSACTrainer(OffPolicyTrainer):
     def target_networks(self) -> list[tuple[nn.Module, nn.Module]]:
         return [(self.critic.target, self.critic.q)]
 
-    def process_trajectory(self, trajectory: Trajectory) -> None:
-        super().process_trajectory(trajectory)
-        rewards = game_rewards(TrajectoryBatch.of([trajectory]))
-        has_ended = trajectory.episode is not None
-        self.returns.add(trajectory.agent_id, rewards, trajectory.starts_episode, has_ended, trajectory.done_reached)
+    def columns_to_store(self, trajectory: Trajectory, signal_rewards: np.ndarray) -> dict[str, np.ndarray]:
+        sensors = self.policy.standardise(trajectory.frames)
+        columns = self._columns(trajectory, sensors)
+        self.exploration.add(rewards := columns[AgentBuffer.REWARDS])
+        columns[NOVELTY] = self._novelty.of(trajectory, sensors) if self.exploring else np.zeros_like(rewards)
+        if self.signals.models:
+            further = np.delete(signal_rewards, self.signals.main_column, axis=1).sum(axis=1)
+            columns[FURTHER_REWARDS] = further / (self.settings.reward_signals["extrinsic"].strength or 1)
+        return columns
+
+    def _demonstrated_columns(self, trajectory: Trajectory) -> dict[str, np.ndarray]:
+        return self._columns(trajectory, self.policy.standardise(trajectory.frames))
+
+    def _columns(self, trajectory: Trajectory, sensors: list[np.ndarray]) -> dict[str, np.ndarray]:
+        columns, done = self.decision_columns(trajectory), trajectory.done_reached
+        ends = done or trajectory.max_step_reached
+        self.returns.add(trajectory.agent_id, columns[AgentBuffer.REWARDS], trajectory.starts_episode, ends, done)
+        return columns | self.recall.columns(trajectory, sensors)
 
     def take_steps(self, count: int, learning_rate: float) -> tuple[list[Terms], Stats]:
+        self.recall.review(self.buffer, self._errors)
         history, critic, actor = [], self.optimizers["critic"], self.optimizers["actor"]
         for start in range(0, count, _MINIBATCHES_AT_ONCE):
             lowest, highest = self._log_alpha_range()
             for batch in self.minibatches(min(count - start, _MINIBATCHES_AT_ONCE)):
-                perception = self.actor.body.perceive(batch.obs)
-                outputs = self.critic.q(perception.parts, batch.continuous)
+                perception = self.actor.body.perceive(batch.obs)._replace(recalled=batch.recalled)
+                outputs = self.critic.q(perception.parts, batch.continuous, batch.recalled)
                 q = losses.q_of(outputs, batch.choices)
                 critic.step(critic.gradient(losses.critic_loss(q, batch.targets)), learning_rate)
                 self.gradient_steps += 1
@@ -127,26 +170,44 @@ class FastSACTrainer(OffPolicyTrainer):
             history.append({"Losses/Q1 Loss": first, "Losses/Q2 Loss": second})
         return history, {}
 
-    @torch.no_grad()
     def minibatches(self, count: int) -> list[Minibatch]:
-        settings, columns = self.hyperparameters, self.buffer.ring.columns
+        settings = self.hyperparameters
         # An early end is often the late result of a mistake, which longer returns trace back sooner.
         n_step = settings.n_step if self.returns.ends_early else settings.n_step_without_ends
-        windows = self.buffer.windows(count * settings.batch_size, n_step, settings.recency)
-        rewards = columns[AgentBuffer.REWARDS][windows.rows[:, :-1]] / np.float32(self.returns.scale)
+        demonstrated = self.demonstrations.rows_in_a_batch
+        windows = self.buffer.windows(count * (settings.batch_size - demonstrated), n_step, settings.recency)
+        batches = self._minibatch(self.buffer, windows, self.exploring).chunks(count)
+        if not demonstrated:
+            return batches
+        store = self.demonstrations.store
+        others = self._minibatch(store, store.windows(count * demonstrated, n_step)).chunks(count)
+        return [first.joined(second) for first, second in zip(others, batches, strict=True)]
+
+    @torch.no_grad()
+    def _errors(self, rows: np.ndarray) -> tuple[list[Tensor], Tensor]:
+        """(the critics' inputs, their errors over one step) in these rows of the store."""
+        batch = self._minibatch(self.buffer, self.buffer.windows_from(rows, 1))
+        parts = self.actor.body.perceive(batch.obs).parts
+        q = losses.q_of(self.critic.q(parts, batch.continuous), batch.choices).mean(0)
+        return [part for part in (*parts, batch.continuous, batch.choices) if part is not None], batch.targets - q
+
+    @torch.no_grad()
+    def _minibatch(self, store: ExperienceStore, windows: Windows, exploring: float = 0) -> Minibatch:
+        columns, steps = store.ring.columns, windows.rows[:, :-1]
+        rewards = self.returns.scaled(columns[AgentBuffer.REWARDS][steps])
+        if exploring and NOVELTY in columns:
+            rewards += _BONUS * (1 - self.returns.gamma) * exploring * columns[NOVELTY][steps]
+        if FURTHER_REWARDS in columns:  # Less their mean, they give no reason to put off the end of an episode.
+            further = columns[FURTHER_REWARDS][steps]
+            rewards += self.returns.scaled(further - further[:, 0].mean())
         sums, discounts = windows.discounted(rewards, columns[AgentBuffer.DONES], self.returns.gamma)
-
-        next_obs, next_forbidden = self._states(windows.rows[:, -1])
-        perception = self.actor.body.perceive(next_obs)
+        next_obs, next_recalled, next_forbidden = self._states(store, windows.rows[:, -1])
+        perception = self.actor.body.perceive(next_obs)._replace(recalled=next_recalled)
         policy, _ = self._policy(perception, next_forbidden)
-        outputs = self.critic.target(perception.parts, policy.continuous)
+        outputs = self.critic.target(perception.parts, policy.continuous, next_recalled)
         targets = losses.td_target(to_tensor(sums, self.device), to_tensor(discounts, self.device), outputs, policy)
-
-        obs, forbidden = self._states(windows.rows[:, 0])
-        others = [forbidden, *self._actions(columns[AgentBuffer.ACTIONS_PRE][windows.rows[:, 0]]), targets]
-        sensors = zip(*(sensor.chunk(count) for sensor in obs), strict=True)
-        parts = [[None] * count if column is None else column.chunk(count) for column in others]
-        return [Minibatch(list(own), *rest) for own, *rest in zip(sensors, *parts, strict=True)]
+        actions = self._actions(columns[AgentBuffer.ACTIONS_PRE][steps[:, 0]])
+        return Minibatch(*self._states(store, steps[:, 0]), *actions, targets)
 
     def actor_loss(self, batch: Minibatch, perception: Perception, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """(the loss, how far the policy's two entropies are above their targets).
@@ -159,7 +220,7 @@ class FastSACTrainer(OffPolicyTrainer):
         terms, excess = [], torch.zeros_like(self.critic.log_alpha)
         if (actions := policy.continuous) is not None:
             copies = actions.detach().expand(_CRITICS, -1, -1).requires_grad_()  # Each critic's slope is needed.
-            outputs = self.critic.q(perception.parts, copies)
+            outputs = self.critic.q(perception.parts, copies, batch.recalled)
             (slopes,) = torch.autograd.grad(losses.q_of(outputs, policy.probabilities).sum(), copies)
             terms += [
                 losses.continuous_loss(actions, slopes, self.gradient_steps),
@@ -175,6 +236,9 @@ class FastSACTrainer(OffPolicyTrainer):
             # Without this, the first safe choice wins before any better one is found, such as standing still.
             early = _EARLY_ENTROPY_SHARE * self._fading(_EARLY_DISCRETE_STEPS)
             excess[1] = 5 * (share - settings.target_entropy_share - early)
+        if weight := self.demonstrations.cloning_weight:
+            rows = self.demonstrations.rows_in_a_batch
+            terms.append(weight * losses.cloning_loss(policy, batch.continuous, batch.choices, rows))
         return sum(terms[1:], terms[0]), excess
 
     @torch.no_grad()
@@ -195,18 +259,20 @@ class FastSACTrainer(OffPolicyTrainer):
         return stats
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"returns": self.returns.state_dict(), "gradient_steps": self.gradient_steps}
+        parts = {"returns": self.returns.state_dict(), "exploration": self.exploration.state_dict()}
+        return super().state_dict() | parts | {"gradient_steps": self.gradient_steps}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         self.returns.load_state_dict(state.get("returns", {}))
+        self.exploration.load_state_dict(state.get("exploration", {}))
         self.gradient_steps = state.get("gradient_steps", 0)
 
-    def _states(self, rows: np.ndarray) -> tuple[list[Tensor], Tensor | None]:
-        """(the observations, the action masks) in these rows of the store."""
-        masks = self.buffer.ring.columns.get(AgentBuffer.ACTION_MASK)
+    def _states(self, store: ExperienceStore, rows: np.ndarray) -> tuple[list[Tensor], Tensor | None, Tensor | None]:
+        """(the observations, what is recalled, the action masks) in these rows of the store."""
+        masks = store.ring.columns.get(AgentBuffer.ACTION_MASK)
         forbidden = None if masks is None else to_tensor(masks[rows], self.device)
-        return self.network_inputs(self.buffer.observations(rows)), forbidden
+        return self.network_inputs(store.observations(rows)), self.recall.of(store, rows), forbidden
 
     def _actions(self, samples: np.ndarray) -> tuple[Tensor | None, Tensor | None]:
         """(the continuous actions, the choices) as the critics take them."""

@@ -18,7 +18,7 @@ from trainers.algorithms.parts import build_parts, load_parts, parts_state
 from trainers.algorithms.signals.combined import game_rewards
 from trainers.algorithms.values import recorded_memory
 from trainers.buffers import AgentBuffer, PrioritizedReplayBuffer, ReplayBuffer
-from trainers.buffers.store import ExperienceStore
+from trainers.buffers.store import BYTES_OF_BOOKKEEPING, ExperienceStore
 from trainers.buffers.store_file import FILE_NAME, UNREADABLE, stored_rows, write_store
 from trainers.errors import SettingsError
 from trainers.networks.weights import to_tensor
@@ -105,17 +105,18 @@ class OffPolicyTrainer(Trainer):
         )
 
     def process_trajectory(self, trajectory: Trajectory) -> None:
-        if not len(self.buffer):
-            self._reserve_memory(trajectory.bytes_per_step)
-        batch = TrajectoryBatch.of([trajectory])
-        self.buffer.add(
-            trajectory.to_agentbuffer(), self.columns_to_store(batch, self.signals.of_new_experience(batch))
-        )
+        columns = self.columns_to_store(trajectory, self.signals.of_new_experience(TrajectoryBatch.of([trajectory])))
+        self._size_buffer([*trajectory.frames, *columns.values()])
+        self.buffer.add(trajectory.to_agentbuffer(), columns)
         self.step += len(trajectory)
 
-    def columns_to_store(self, trajectory: TrajectoryBatch, signal_rewards: np.ndarray) -> dict[str, np.ndarray]:
-        """What the store keeps of one trajectory beside its observations. `signal_rewards` is [steps, signals]."""
-        spec, kept = self.actor.spec, [AgentBuffer.ACTIONS_PRE, AgentBuffer.DONES, AgentBuffer.ACTIONS]
+    def columns_to_store(self, trajectory: Trajectory, signal_rewards: np.ndarray) -> dict[str, np.ndarray]:
+        """What the store keeps of a trajectory beside its observations. `signal_rewards` is [steps, signals]."""
+        return self.decision_columns(trajectory)
+
+    def decision_columns(self, one: Trajectory) -> dict[str, np.ndarray]:
+        spec, trajectory = self.actor.spec, TrajectoryBatch.of([one])
+        kept = [AgentBuffer.ACTIONS_PRE, AgentBuffer.DONES, AgentBuffer.ACTIONS]
         columns = {name: trajectory.column(name) for name in kept} | {AgentBuffer.REWARDS: game_rewards(trajectory)}
         if spec.branches:
             open_to_all = np.zeros((len(trajectory), sum(spec.branches)), bool)
@@ -208,7 +209,7 @@ class OffPolicyTrainer(Trainer):
                 shapes = [column.shape[1:] for column in (*rows.obs, rows[AgentBuffer.ACTIONS])]
                 if shapes != [*spec.sensors, (spec.continuous + len(spec.branches),)]:
                     raise ValueError("it is of other sensors or actions")
-                self._reserve_memory(sum(column[0].nbytes for column in rows.values()))
+                self._size_buffer(rows.values())
                 self.buffer.append(rows)
         except SettingsError:
             raise
@@ -224,11 +225,16 @@ class OffPolicyTrainer(Trainer):
         self.buffer, self._refill = self.make_buffer(), 0
         self.pace.start_at(self.step + wait)
         for rows in parts:
-            self._reserve_memory(sum(column[0].nbytes for column in rows.values()))
+            self._size_buffer(rows.values())
             self.buffer.append(rows)
 
-    def _reserve_memory(self, bytes_per_row: int) -> None:
-        reserve_memory(self, min(self.buffer.ring.capacity, self.settings.max_steps), bytes_per_row)
+    def _size_buffer(self, columns: Iterable[np.ndarray]) -> None:
+        """Before the first rows are added, which show what a row takes."""
+        if not (ring := self.buffer.ring).columns:
+            row = sum(column[0].nbytes for column in columns) + BYTES_OF_BOOKKEEPING
+            if megabytes := self.hyperparameters.buffer_megabytes:
+                ring.capacity = max(min(ring.capacity, int(megabytes * 2**20 // row)), self.sequence_length + 1)
+            reserve_memory(self, min(ring.capacity, self.settings.max_steps), row)
 
     def _train_signals(self) -> Stats:
         if not self.signals.models:

@@ -19,7 +19,8 @@ def build_parts(trainer: Trainer) -> None:
         trainer.critic = trainer.make_critic(list(trainer.settings.reward_signals)).to(trainer.device)
     trainer.optimizers = optimizers = trainer.make_optimizers()
     trainer.signals = RewardSignals(trainer)
-    trainer.demonstrator = BCRegularizer(trainer, optimizers.get("shared") or optimizers["actor"])
+    cloning = trainer.settings.behavioral_cloning if trainer.CLONES_BETWEEN_UPDATES else None
+    trainer.demonstrator = BCRegularizer(trainer, cloning, optimizers.get("shared") or optimizers["actor"])
 
 
 def parts_state(trainer: Trainer) -> dict[str, Any]:

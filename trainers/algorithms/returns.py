@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from trainers.algorithms.per_agent import PerAgent
 from trainers.filters import Moments
 
 _LARGEST_SCALED_RETURN = 5
 _HORIZON_IN_EPISODES, _HORIZON_IN_FIXED_EPISODES, _LEAST_HORIZON = 2, 0.5, 2
 _FIRST_HORIZON, _STEPS_TO_SEE_ONE_FURTHER = 100, 250
-_MOST_AGENTS = 100_000  # Agents can leave without ending their episode.
+_LARGEST_SCALED_REWARD, _TIMES_TO_BE_REAL = 10, 3
 
 
 class ReturnStatistics:
@@ -25,7 +26,8 @@ class ReturnStatistics:
         self._moments = Moments.of(np.empty(0))
         self._largest, self._longest = 0.0, 1
         self.ends_early = False  # Whether the game, and not Max Step, has ended an episode sooner than another.
-        self._open: dict[str | None, tuple[float, int]] = {}  # (return, length) by agent.
+        self._open: PerAgent[tuple[float, int]] = PerAgent(100_000)  # (return, length)
+        self._largest_rewards = [0.0] * _TIMES_TO_BE_REAL  # Their sizes, rising.
 
     @property
     def gamma(self) -> float:
@@ -47,6 +49,14 @@ class ReturnStatistics:
         deviation = math.sqrt(self._moments.squares / max(self._moments.n, 1))
         return max(deviation, self._largest / _LARGEST_SCALED_RETURN) or 1.0
 
+    def scaled(self, rewards: np.ndarray) -> np.ndarray:
+        return self._limited(rewards) / np.float32(self.scale)
+
+    def _limited(self, rewards: np.ndarray) -> np.ndarray:
+        """A huge reward may be a fault of the game, so it counts in full only once its like has come three times."""
+        limit = max(_LARGEST_SCALED_REWARD * self.scale, self._largest_rewards[0])
+        return rewards.clip(-limit, limit)
+
     def add(
         self, agent: str | None, rewards: np.ndarray, starts_episode: bool, ends_episode: bool, terminated: bool = False
     ) -> None:
@@ -56,21 +66,22 @@ class ReturnStatistics:
         length += len(rewards)
         self.ends_early |= terminated and length < self._longest
         self._longest = max(self._longest, length)
-        gamma = self.gamma
+        sizes = np.sort(np.abs(rewards))[-_TIMES_TO_BE_REAL:].tolist()
+        self._largest_rewards = sorted([*self._largest_rewards, *sizes])[-_TIMES_TO_BE_REAL:]
+        gamma, rewards = self.gamma, self._limited(rewards)
         returns = list(accumulate(rewards.tolist(), lambda total, reward: gamma * total + reward, initial=earlier))[1:]
         self._moments = self._moments.merged(Moments.of(np.array(returns)))
         self._largest = max(self._largest, max(returns), -min(returns))
         if not ends_episode:
             self._open[agent] = returns[-1], length
-            if len(self._open) > _MOST_AGENTS:
-                del self._open[next(iter(self._open))]
 
     def statistics(self) -> dict[str, float]:
         return {"Policy/Gamma": self.gamma, "Policy/Reward Scale": self.scale}
 
     def state_dict(self) -> dict[str, Any]:
         count, mean, squares = self._moments
-        moments = {"count": count, "mean": float(mean), "squares": float(squares)}
+        moments: dict[str, Any] = {"count": count, "mean": float(mean), "squares": float(squares)}
+        moments["largest_rewards"] = list(self._largest_rewards)
         return moments | {"largest": self._largest, "longest": self._longest, "terminated": self.ends_early}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -80,3 +91,4 @@ class ReturnStatistics:
         self._moments = Moments(state["count"], np.array(state["mean"]), np.array(state["squares"]))
         self._largest, self._longest = state["largest"], state["longest"]
         self.ends_early = state.get("terminated", False)
+        self._largest_rewards = list(state.get("largest_rewards", self._largest_rewards))

@@ -24,12 +24,16 @@ _DECIDED = (
     "network_settings.num_layers",
     "network_settings.vis_encode_type",
     "network_settings.goal_conditioning_type",
+    "network_settings.entity_encode_type",
+    "network_settings.normalize_entities",
+    "network_settings.history",
+    "network_settings.memory",
     "reward_signals.extrinsic.gamma",
     "time_horizon",
     "threaded",
 )
-_MOST_ACTIONS_FOR_Q = 20  # Beyond this many, a small critic cannot tell what each continuous action adds.
-_REPLAY_BYTES, _MOST_REPLAY_STEPS = 2**29, 500_000
+_REPLAY_MEGABYTES, _LARGEST_REPLAYED_IMAGE = 512, 48 * 48 * 3
+_FEW_NUMBERS, _MOST_NUMBERS_TO_REMEMBER = 32, 1024
 _SUMMARY_FREQ = 5000
 _MOST_EPOCHS_WITH_MEMORY = 4
 
@@ -53,6 +57,9 @@ def choose(behavior: Behavior, given: TrainerSettings) -> Choice:
         "network_settings.num_layers": (2, ""),
         "network_settings.vis_encode_type": _image_encoder(behavior),
         "network_settings.goal_conditioning_type": ("none", "a goal is one more observation"),
+        "network_settings.entity_encode_type": ("pooling", ""),
+        "network_settings.normalize_entities": (True, ""),
+        "network_settings.history": (0, ""),
     }
     if "extrinsic" in given.reward_signals:
         gamma = 0.995 if trainer_type == "fast_sac" else 0.99
@@ -108,22 +115,22 @@ def _shape_of(space: Any) -> tuple[int, ...]:
 def _trainer_for(behavior: Behavior, given: TrainerSettings) -> tuple[str, str]:
     if behavior.in_groups:
         return "fast_poca", "its agents are in groups, and this one credits each for what the group earns"
-    ranks = set(map(len, _shapes(behavior)))
-    needs = {
-        "self-play": given.self_play,
-        "images": 3 in ranks,
-        "entities": 2 in ranks,
-        "memory": given.network_settings.memory,
-        "a network of your own": given.network_settings.body,
-        "connectors": given.connectors,
-        "further rewards": list(given.reward_signals) != ["extrinsic"],
-        "demonstrations": given.behavioral_cloning,
-        "several discrete branches": len(behavior.spec.action_spec.discrete_branches) > 1,
-        "many continuous actions": behavior.spec.action_spec.continuous_size > _MOST_ACTIONS_FOR_Q,
-    }
-    if found := [need for need, has in needs.items() if has]:
-        return "fast_ppo", f"it has {' and '.join(found)}, which learning from fresh steps suits best"
-    return "fast_sac", "it sees only numbers, so replaying old steps many times is cheap and saves new ones"
+    network = given.network_settings
+    if network.body:
+        return "fast_ppo", "it has a network of your own, which this one can train"
+    if sum(math.prod(shape) for shape in _shapes(behavior) if len(shape) == 3) > _LARGEST_REPLAYED_IMAGE:
+        return "fast_ppo", "its images are large, so that there is no time to replay them often"
+    if network.memory and not _history(behavior):
+        return "fast_ppo", "it is to remember more than a few vectors, which takes an LSTM"
+    if "extrinsic" not in given.reward_signals:
+        return "fast_ppo", "its rewards are all learned, so that those of old steps go out of date"
+    return "fast_sac", "replaying old steps many times saves new ones"
+
+
+def _history(behavior: Behavior) -> int:
+    """The past observations that it may remember. More of them cost time, and help only where there are few."""
+    numbers = sum(shape[0] for shape in _shapes(behavior) if len(shape) == 1)
+    return 0 if not 0 < numbers <= _MOST_NUMBERS_TO_REMEMBER else 3 if numbers <= _FEW_NUMBERS else 1
 
 
 def _image_encoder(behavior: Behavior) -> tuple[str, str]:
@@ -140,13 +147,18 @@ def _time_horizon(behavior: Behavior, longest: int) -> int:
 
 
 def _off_policy(behavior: Behavior, given: TrainerSettings) -> dict[str, tuple[Any, str]]:
-    numbers = sum(map(math.prod, _shapes(behavior)))
-    fitting = _REPLAY_BYTES // (4 * max(numbers, 1)) // 1000 * 1000
     chosen: dict[str, tuple[Any, str]] = {
         "time_horizon": (_time_horizon(behavior, 32), "steps reach the trainer soon"),
-        "hyperparameters.buffer_size": (max(min(fitting, _MOST_REPLAY_STEPS), 1000), "at most half a gigabyte"),
+        "network_settings.history": (_history(behavior), "it remembers if the game turns out to need that"),
+        "network_settings.memory": (None, ""),
+        "hyperparameters.buffer_megabytes": (_REPLAY_MEGABYTES, "at most half a gigabyte"),
+        "hyperparameters.exploration": (1.0, "it searches while rewards are rare"),
         "hyperparameters.save_replay_buffer": (True, "--resume forgets nothing"),
     }
+    if given.network_settings.memory:
+        chosen["hyperparameters.always_remember"] = True, "in place of an LSTM"
+    if len(given.reward_signals) > 1:
+        chosen["hyperparameters.reward_signal_steps_per_update"] = 32, ""
     if not behavior.spec.action_spec.continuous_size:
         chosen["hyperparameters.n_step"] = 8, "one choice changes little, so its effect takes more steps to show"
         chosen["hyperparameters.n_step_without_ends"] = 8, ""
@@ -192,7 +204,7 @@ def _ignored(given: TrainerSettings) -> Iterator[str]:
     written, plain = given.model_dump(), TrainerSettings().model_dump()
     for key in _DECIDED:
         *parents, last = key.split(".")
-        if _at(written, parents).get(last) not in (None, _at(plain, parents)[last]):
+        if last != "memory" and _at(written, parents).get(last) not in (None, _at(plain, parents).get(last)):
             yield last
 
 

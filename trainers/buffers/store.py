@@ -14,6 +14,7 @@ from trainers.buffers.replay import ReplayBuffer
 SOURCE = "source"
 AHEAD = "ahead"  # How many rows further on the next observation is; 0 if none follows.
 IS_START = "is_start"  # Whether a window may start at this row.
+BYTES_OF_BOOKKEEPING = 6  # Those three, in each row.
 
 
 class Source(IntEnum):

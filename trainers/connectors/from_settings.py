@@ -79,7 +79,8 @@ def get_agent_connectors_from_config(
     connectors = [*first, *connectors]
     connectors.append(NetworkInputAgentConnector(ctx, entities))
     if filters or settings.network_settings.normalize:
-        connectors.append(filters[0] if filters else MeanStdFilterAgentConnector(ctx))
+        buffers = entities if settings.network_settings.normalize_entities else ()
+        connectors.append(filters[0] if filters else MeanStdFilterAgentConnector(ctx, entities=buffers))
     return AgentConnectorPipeline(ctx, connectors)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,11 @@ from trainers.errors import ConnectorError
 from trainers.filters import MeanStdFilter, Moments
 
 CLIP = 5.0
+
+
+class Scale(NamedTuple):
+    mean: np.ndarray
+    spread: np.ndarray
 
 
 @register_connector
@@ -70,23 +75,29 @@ class MeanStdFilterAgentConnector(AgentConnector):
 
     `mode` is "update" (learn from each record at once), "record" (keep what is seen for the next merge,
     as workers do) or "frozen". `filters` has one MeanStdFilter per vector sensor, named `obs_<index>`.
+    The entity buffers listed in `entities` get one too, for the rows that are in use.
     """
 
     def __init__(
-        self, ctx: ConnectorContext, mode: str = "update", statistics: Mapping[str, Any] | None = None
+        self,
+        ctx: ConnectorContext,
+        mode: str = "update",
+        statistics: Mapping[str, Any] | None = None,
+        entities: Sequence[int] = (),
     ) -> None:
         super().__init__(ctx)
         if mode not in ("update", "record", "frozen"):
             raise ValueError("mode must be update, record or frozen.")
-        self.mode = mode
+        self.mode, self.entities = mode, list(entities)
         self.filters: dict[str, MeanStdFilter] = {}
-        self._scales: dict[str, tuple[Moments, np.ndarray, np.ndarray]] = {}
+        self._scales: dict[str, tuple[Moments, Scale]] = {}
         for name, state in (statistics or {}).items():
             self.filter(name, np.shape(state["mean"])).load_state_dict(state)
 
     def to_config(self) -> tuple[str, Any]:
-        statistics = {name: normalizer.state_dict() for name, normalizer in self.filters.items()}
-        return registered_name(type(self)), {"mode": self.mode, "statistics": statistics}
+        statistics = {name: own.state_dict() for name, own in self.filters.items()}
+        entities = {"entities": self.entities} if self.entities else {}
+        return registered_name(type(self)), {"mode": self.mode, "statistics": statistics, **entities}
 
     def filter(self, name: str, shape: Sequence[int]) -> MeanStdFilter:
         if name not in self.filters:
@@ -112,35 +123,42 @@ class MeanStdFilterAgentConnector(AgentConnector):
         result = list(sensors)
         for index, sensor in enumerate(sensors):
             value = np.asarray(sensor)
-            if value.ndim != rank or not value.shape[-1]:
+            if value.ndim != rank + (index in self.entities) or not value.shape[-1]:
                 continue
+            is_used = value.any(axis=-1) if value.ndim > rank else None
+            rows = value if is_used is None or mode == "frozen" else value[is_used]
             name = AgentBuffer.obs_key(index)
-            normalizer = self.filter(name, value.shape[-1:])
-            if normalizer.shape != value.shape[-1:]:  # NumPy would stretch a single value to fit.
+            own = self.filter(name, value.shape[-1:])
+            if own.shape != value.shape[-1:]:  # NumPy would stretch a single value to fit.
                 raise ConnectorError(
-                    f"Sensor {index} was normalized with {normalizer.shape[0]} values, but now has {value.shape[-1]}.\n"
+                    f"Sensor {index} was normalized with {own.shape[0]} values, but now has {value.shape[-1]}.\n"
                     "Fix: give observations like those of training, or prepend an agent connector that restores them."
                 )
             if mode == "record":
-                normalizer.record(value)
+                own.record(rows)
             elif mode == "update":
-                normalizer(value)
-            mean, spread = self._scale(name)
-            result[index] = np.maximum(np.minimum((value.astype(np.float32, copy=False) - mean) / spread, CLIP), -CLIP)
+                own(rows)
+            mean, spread = self.scale(name)
+            with np.errstate(over="ignore"):  # Infinity is clipped like any other number.
+                scaled = np.maximum(np.minimum((value.astype(np.float32, copy=False) - mean) / spread, CLIP), -CLIP)
+            result[index] = scaled if is_used is None else scaled * is_used[..., None]
         return result
 
-    def _scale(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+    def scale(self, name: str) -> Scale:
         moments = self.filters[name].moments
         if name not in self._scales or self._scales[name][0] is not moments:
             # As in mlagents-learn, one imagined sample of variance 1 keeps the spread away from zero.
             spread = np.sqrt((moments.squares + 1) / (moments.n + 1))
-            self._scales[name] = moments, moments.mean.astype(np.float32), spread.astype(np.float32)
-        return self._scales[name][1:]
+            self._scales[name] = moments, Scale(moments.mean.astype(np.float32), spread.astype(np.float32))
+        return self._scales[name][1]
 
     def to_onnx(self, graph: Any, tensors: Any) -> Any:
         result = list(tensors)
         for index, tensor in enumerate(tensors):
             if (name := AgentBuffer.obs_key(index)) in self.filters:
-                mean, spread = self._scale(name)
+                mean, spread = self.scale(name)
                 result[index] = graph.clip((tensor - mean) / spread, -CLIP, CLIP)
+                if index in self.entities:
+                    is_used = graph.is_empty(tensor, 1e-30) * -1 + 1
+                    result[index] = result[index] * graph.reshape(is_used, [*is_used.shape, 1])
         return result

@@ -36,15 +36,15 @@ def check_model(exported: UnityModel, live: Policy, blank: list[np.ndarray], age
         # Two choices that are tied to within rounding may be ranked either way, so one row may differ.
         if (found.discrete != expected.discrete).any(axis=1).sum() > 1:
             raise ExportError("The exported model picks other discrete actions than the policy, so it is not written.")
-        if spec.memory_size:
+        if spec.state_size:
             _require_close("memory", np.concatenate(list(exported.memories.values())), states[0])
 
 
 def _likely_values(live: Policy, index: int, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     values = rng.random(shape) if len(shape) == 4 else rng.standard_normal(shape)
-    held = live.filters.get(f"obs_{index}")
-    if held and held.count and held.shape == shape[1:]:
-        values = held.mean + held.std * values
+    seen = live.filters.get(f"obs_{index}")
+    if seen and seen.count and seen.shape == shape[-1:]:
+        values = seen.mean + seen.std * values
     if len(shape) == 3:
         values[rng.random(shape[:2]) < 0.4] = 0  # Unused rows of an entity buffer.
     return values.astype(np.float32)

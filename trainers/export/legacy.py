@@ -13,7 +13,7 @@ _LEAST_PROBABILITY = 1e-20  # Keeps the logarithm of a forbidden action finite.
 
 def add_legacy_inputs(graph: Graph, spec: NetworkSpec, shapes: Sequence[tuple[int, ...]]) -> list[Value]:
     """All vectors come as one, and images are counted apart."""
-    if spec.memory_size:
+    if spec.state_size:
         raise UnsupportedPartError(
             "A network with memory cannot be written for the packages 1.x, which wire an LSTM up in a way of their "
             "own, so no .onnx file is written.\nFix: remove 'memory' from the settings, or upgrade the game to "

@@ -68,14 +68,14 @@ def checked_model(
     from trainers.export.check import check_model
     from trainers.export.flatten import flatten_as_reshape
     from trainers.export.unity_model import UnityModel
-    from trainers.networks.actor import blank_actor
+    from trainers.networks.actor import blank_actor, without_unused_history
 
     package = package or policy.unity_package
-    weights = policy.get_weights()
+    spec, weights = without_unused_history(policy.network.spec, policy.get_weights())
     if broken := [name for name, array in weights.items() if not np.isfinite(array).all()]:
         raise ExportError(f"The weights {broken[0]} hold NaN or infinity, so no model is written.")
     # A copy on the CPU: a GPU may round convolutions and LSTMs to TF32, which is more than the check allows.
-    live = policy.with_network(blank_actor(policy.network.spec))
+    live = policy.with_network(blank_actor(spec))
     live.set_weights(weights)
     live.deterministic = True
     live.freeze_filters()
@@ -146,10 +146,10 @@ def _build(policy: Policy, weights: Weights, shapes: list[tuple[int, ...]], pack
     if BARRACUDA.include(package):
         sensors = [_unscrambled(graph, s) if len(s.shape) == 2 and min(s.shape) else s for s in sensors]
     masks = graph.input("action_masks", [sum(spec.branches)]) if spec.branches else None
-    memory = graph.input("recurrent_in", [1, spec.memory_size]) if spec.memory_size else None
+    memory = graph.input("recurrent_in", [1, spec.state_size]) if spec.state_size else None
     heads = actor.to_onnx(graph, policy.agent_connectors.to_onnx(graph, sensors), memory)
     graph.constant_output("version_number", [2 if legacy else 3])  # Of the format, for Unity.
-    graph.constant_output("memory_size", [spec.memory_size])
+    graph.constant_output("memory_size", [spec.state_size])
     sampled = not policy.config.network_settings.deterministic
     continuous = _add_continuous_outputs(graph, policy, heads, weights, sampled) if spec.continuous else None
     if continuous is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,13 @@ def blank_actor(spec: NetworkSpec) -> Actor:
     """One whose weights are to be replaced. Making it draws nothing from torch's generator."""
     with seeded(np.random.default_rng(0)):
         return Actor(spec)
+
+
+def without_unused_history(spec: NetworkSpec, weights: Weights) -> tuple[NetworkSpec, Weights]:
+    """Those of an actor that acts the same, and needs no memory if it uses none."""
+    if not spec.history or weights["body.history.gain"].any():
+        return spec, weights
+    return replace(spec, history=0), {name: array for name, array in weights.items() if ".history." not in name}
 
 
 def as_actor(network: Network) -> Actor:

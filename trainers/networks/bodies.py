@@ -12,7 +12,8 @@ from torch.nn import functional as F
 
 from trainers.networks.custom_body import body_to_onnx, make_body, run_body
 from trainers.networks.graph import Graph, Value
-from trainers.networks.layers import ATTENTION_WIDTH, EntityEncoder, HyperLayer, Memory, image_encoder, linear
+from trainers.networks.history import History
+from trainers.networks.layers import HyperLayer, Memory, entity_encoder, image_encoder, linear
 from trainers.networks.recurrent import prepare_for_cudnn
 from trainers.networks.spec import NetworkSpec
 
@@ -24,11 +25,12 @@ class Perception(NamedTuple):
 
     parts: list[Tensor]
     goal: Tensor | None
+    recalled: Tensor | None = None  # By the History, if it is in use.
 
 
 def detached(perception: Perception) -> Perception:
-    parts, goal = perception
-    return Perception([part.detach() for part in parts], None if goal is None else goal.detach())
+    parts, goal, recalled = perception
+    return Perception([part.detach() for part in parts], None if goal is None else goal.detach(), recalled)
 
 
 class Body(nn.Module):
@@ -51,9 +53,9 @@ class Body(nn.Module):
                 self.images[str(i)] = image_encoder(spec.sensors[i], spec.vis_encode_type, width)
             sizes = {i: width if str(i) in self.images else spec.sensors[i][0] for i in self._flat}
             size, layers = sum(sizes.values()), spec.num_layers
-            if self._buffers_at:
-                self.entities = EntityEncoder([spec.sensors[i][1] for i in self._buffers_at], size)
-                size += ATTENTION_WIDTH
+            if features := [spec.sensors[i][1] for i in self._buffers_at]:
+                self.entities = entity_encoder(features, spec.entity_encode_type, size)
+                size += self.entities.size
         self.perceived_size = size
         inputs = [width if layer else size + extra_inputs for layer in range(layers)]
         if spec.goals:  # It takes the place of the last dense layer.
@@ -62,6 +64,7 @@ class Body(nn.Module):
         self.encoded_size = width if layers else size
         self.memory = Memory(self.encoded_size, spec.memory_size) if spec.memory_size else None
         self.size = spec.memory_size // 2 if self.memory else self.encoded_size
+        self.history = History(spec.vector_size, spec.history, width) if spec.history else None
         prepare_for_cudnn(self)
 
     def encoder_parameters(self) -> list[nn.Parameter]:
@@ -79,11 +82,12 @@ class Body(nn.Module):
 
     def combine(self, perception: Perception, extra: Tensor | None = None) -> Tensor:
         """The dense layers."""
-        parts, goal = perception
+        parts, goal, recalled = perception
         parts = parts if extra is None else [*parts, extra]
         x = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
         for layer in self.dense:
-            x = F.silu(layer(x))
+            x = layer(x) if self.history is None or recalled is None else layer(x) + self.history.project(recalled)
+            x, recalled = F.silu(x), None
         return x if self.hyper is None else F.silu(self.hyper(x, goal))
 
     def encode(self, sensors: Sequence[Tensor], extra: Tensor | None = None) -> Tensor:
@@ -95,7 +99,10 @@ class Body(nn.Module):
         return (encoded, None) if self.memory is None else self.memory(encoded, memory)
 
     def forward(self, sensors: Sequence[Tensor], memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        return self.remember(self.encode(sensors), memory)
+        if self.history is None or memory is None:
+            return self.remember(self.encode(sensors), memory)
+        recalled, memory = self.history(torch.cat([sensors[i] for i in self.spec.of_rank(1)], 1), memory)
+        return self.combine(self.perceive(sensors)._replace(recalled=recalled)), memory
 
     def features(self, sensors: Sequence[Tensor], memory: Tensor | None, is_real: Tensor | None) -> Tensor:
         """Those of `forward` on the rows that are real. The others pad the ends of sequences, and get any value.
@@ -124,7 +131,12 @@ class Body(nn.Module):
                 parts.append(self.entities.to_onnx(graph, [sensors[i] for i in self._buffers_at], own))
             x = graph.concat(parts)
         for layer in self.dense:
-            x = graph.silu(layer.to_onnx(graph, x))
+            x = layer.to_onnx(graph, x)
+            if self.history and memory and layer is self.dense[0]:
+                vectors = graph.concat([sensors[i] for i in self.spec.of_rank(1)])
+                recalled, memory = self.history.to_onnx(graph, vectors, memory)
+                x = x + self.history.project.to_onnx(graph, recalled)
+            x = graph.silu(x)
         if self.hyper is not None:
             x = graph.silu(self.hyper.to_onnx(graph, x, graph.concat([encoded[i] for i in self.spec.goals])))
-        return self.memory.to_onnx(graph, x, memory) if self.memory and memory else (x, None)
+        return self.memory.to_onnx(graph, x, memory) if self.memory and memory else (x, memory)

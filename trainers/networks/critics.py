@@ -48,24 +48,28 @@ class QEnsemble(nn.Module):
     ones: Tensor
     zeros: Tensor
 
-    def __init__(self, members: int, inputs: int, hidden: Sequence[int], outputs: int) -> None:
+    def __init__(self, members: int, inputs: int, hidden: Sequence[int], outputs: int, recalled: int = 0) -> None:
         super().__init__()
         sizes = list(pairwise([inputs, *hidden]))
         self.weights = nn.ParameterList(_uniform(1 / math.sqrt(i), members, i, o) for i, o in sizes)
         self.biases = nn.ParameterList(_uniform(1 / math.sqrt(i), members, 1, o) for i, o in sizes)
         self.head_weight = nn.Parameter(_uniform(0.1 / math.sqrt(hidden[-1]), members, outputs, hidden[-1]))
         self.head_bias = nn.Parameter(torch.zeros(members, outputs, 1))
+        self.recall_weight = nn.Parameter(torch.zeros(members, recalled, hidden[0])) if recalled else None
         # torch normalises almost twice as fast with a gain and a shift as without.
         self.register_buffer("ones", torch.ones(hidden[0]), persistent=False)
         self.register_buffer("zeros", torch.zeros(hidden[0]), persistent=False)
         self._members, self._layers = members, list(zip(self.weights, self.biases, strict=True))
 
-    def forward(self, encodings: Sequence[Tensor], actions: Tensor | None) -> Tensor:
+    def forward(self, encodings: Sequence[Tensor], actions: Tensor | None, recalled: Tensor | None = None) -> Tensor:
         """[members, N, outputs] of encodings [N, any], and actions [N, any] or one such for each member."""
         parts = [part.expand(self._members, -1, -1) for part in (*encodings, actions) if part is not None]
         x = parts[0] if len(parts) == 1 else torch.cat(parts, 2)
         for weight, bias in self._layers:
-            x = F.layer_norm(torch.baddbmm(bias, x, weight), self.ones.shape, self.ones, self.zeros).relu_()
+            x = torch.baddbmm(bias, x, weight)
+            if recalled is not None and self.recall_weight is not None:
+                x, recalled = torch.baddbmm(x, recalled.expand(self._members, -1, -1), self.recall_weight), None
+            x = F.layer_norm(x, self.ones.shape, self.ones, self.zeros).relu_()
         return torch.baddbmm(self.head_bias, self.head_weight, x.mT).mT
 
 

@@ -144,6 +144,11 @@ class Graph:
         largest = float(np.finfo(np.float32).max)
         return self.op("Clip", x, min=max(float(lows[0]), -largest), max=min(float(highs[0]), largest))
 
+    def is_empty(self, rows: Value, least: float) -> Value:
+        """1 for each row of an entity buffer whose squares sum to less than `least`, and 0 for the others."""
+        squares = self.op("ReduceSum", rows * rows, axes=[2], keepdims=0, shape=rows.shape[:1])
+        return self.op("Cast", self.op("Less", squares, least), to=FLOAT)
+
     def silu(self, x: Value) -> Value:
         return x * self.op("Sigmoid", x)
 

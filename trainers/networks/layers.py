@@ -15,10 +15,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trainers.networks.graph import FLOAT, Graph, Value
+from trainers.networks.graph import Graph, Value
 from trainers.networks.spec import CONVOLUTIONS
 
-ATTENTION_WIDTH = 128
+ATTENTION_WIDTH, _POOLING_WIDTH, _POOLING_EPSILON = 128, 64, 1e-6
 _ATTENTION_HEADS = 4
 _EMPTY_ENTITY = 0.01  # A row of an entity buffer is unused if the sum of its squares is below this.
 _EMPTY_ENTITY_SCORE = -1e6
@@ -165,6 +165,8 @@ class SelfAttention(nn.Module):
 class EntityEncoder(nn.Module):
     """Attention over the rows of all entity buffers, each embedded together with the agent's own state."""
 
+    size = ATTENTION_WIDTH
+
     def __init__(self, features: Sequence[int], own_size: int) -> None:
         super().__init__()
         std = math.sqrt(0.125 / ATTENTION_WIDTH)
@@ -190,9 +192,44 @@ class EntityEncoder(nn.Module):
                 share = embed.to_onnx(graph, prefix, slice(ATTENTION_WIDTH), with_bias=False)
                 x = x + graph.reshape(share, [1, ATTENTION_WIDTH])
             embedded.append(graph.silu(x))
-            squares = graph.op("ReduceSum", rows * rows, axes=[2], keepdims=0, shape=rows.shape[:1])
-            empty.append(graph.op("Cast", graph.op("Less", squares, _EMPTY_ENTITY), to=FLOAT))
+            empty.append(graph.is_empty(rows, _EMPTY_ENTITY))
         return self.attention.to_onnx(graph, graph.concat(embedded), graph.concat(empty))
+
+
+class EntityPooling(nn.Module):
+    """Two layers on each row and the agent's own state, then each feature's 4-norm over the rows.
+
+    That is close to its largest, for which no model of ML-Agents has an operator. It is a tenth of attention's work.
+    """
+
+    size = _POOLING_WIDTH
+
+    def __init__(self, features: Sequence[int], own_size: int) -> None:
+        super().__init__()
+        self.own = linear(own_size, self.size, gain=0.5) if own_size else None
+        self.embed: Any = nn.ModuleList(linear(size, self.size, gain=1.41) for size in features)
+        self.second = linear(self.size, self.size)
+
+    def forward(self, buffers: Sequence[Tensor], own: Tensor | None) -> Tensor:
+        used = torch.cat([rows.square().sum(2) >= _EMPTY_ENTITY for rows in buffers], 1)
+        x = torch.cat([embed(rows) for embed, rows in zip(self.embed, buffers, strict=True)], 1)
+        x = x if self.own is None else x + self.own(own)[:, None]
+        x = self.second(x.relu()).relu() * used[:, :, None]
+        return (x.square().square().sum(1) + _POOLING_EPSILON).sqrt().sqrt()
+
+    def to_onnx(self, graph: Graph, buffers: Sequence[Value], own: Value | None) -> Value:
+        used = graph.concat([graph.is_empty(rows, _EMPTY_ENTITY) for rows in buffers]) * -1 + 1
+        x = graph.concat([embed.to_onnx(graph, rows) for embed, rows in zip(self.embed, buffers, strict=True)])
+        if self.own and own:
+            x = x + graph.reshape(self.own.to_onnx(graph, own), [1, self.size])
+        x = graph.op("Relu", self.second.to_onnx(graph, graph.op("Relu", x))) * graph.reshape(used, [*used.shape, 1])
+        squares = x * x
+        sums = graph.op("ReduceSum", squares * squares, axes=[1], keepdims=0, shape=[self.size])
+        return graph.op("Sqrt", graph.op("Sqrt", sums + _POOLING_EPSILON))
+
+
+def entity_encoder(features: Sequence[int], kind: str, own_size: int) -> EntityEncoder | EntityPooling:
+    return (EntityPooling if kind == "pooling" else EntityEncoder)(features, own_size)
 
 
 class HyperLayer(nn.Module):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Protocol
@@ -23,9 +23,10 @@ CONVOLUTIONS = {
     "simple": ((16, 8, 4), (32, 4, 2)),
     "nature_cnn": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
     "match3": ((35, 3, 1), (144, 3, 1)),
+    "grid": ((16, 3, 1),),
     "fully_connected": (),
 }
-_SMALLEST_SIDE = {"fully_connected": 1, "match3": 5, "resnet": 15, "simple": 20, "nature_cnn": 36}
+_SMALLEST_SIDE = {"fully_connected": 1, "grid": 3, "match3": 5, "resnet": 15, "simple": 20, "nature_cnn": 36}
 _COPIES_IN_TRAINING = 4  # The weights, their gradients, and Adam's two averages.
 _BYTES_PER_LAYER = 2000  # Of the Python objects, however narrow it is.
 _LARGEST_ONNX_FILE = 2**31  # Protobuf's limit. Workers act through ONNX too.
@@ -45,6 +46,8 @@ class NetworkSpec:
     memory_size: int
     tanh: bool = False  # As SAC acts: the deviation depends on the observation, and samples go through tanh.
     body: str | None = None  # A user's NetworkBody, in place of the encoders and dense layers.
+    entity_encode_type: str = "attention"
+    history: int = 0  # The past observations in a History, which also has their average. 0 is no History.
 
     def __post_init__(self) -> None:
         if not any(np.prod(shape) for shape in self.sensors):
@@ -84,7 +87,10 @@ class NetworkSpec:
             settings.memory.memory_size if settings.memory else 0,
             tanh and actions.continuous_size > 0,
             settings.body,
+            settings.entity_encode_type,
         )
+        if spec.vector_size and not (spec.body or spec.memory_size) and spec.num_layers > bool(spec.goals):
+            spec = replace(spec, history=settings.history)  # It feeds the first dense layer.
         _require_buildable(spec)
         return spec
 
@@ -98,6 +104,15 @@ class NetworkSpec:
         return [index for index, shape in enumerate(self.sensors) if len(shape) in ranks and min(shape)]
 
     @cached_property
+    def vector_size(self) -> int:
+        return sum(self.sensors[index][0] for index in self.of_rank(1))
+
+    @cached_property
+    def state_size(self) -> int:
+        """Of the memory that an agent carries from one decision to the next: the LSTM's, or the History's."""
+        return (self.history + 1) * (self.vector_size + 1) if self.history else self.memory_size
+
+    @cached_property
     def branch_slices(self) -> list[slice]:
         return [slice(start, end) for start, end in pairwise(accumulate(self.branches, initial=0))]
 
@@ -108,7 +123,7 @@ class Heads(NamedTuple):
     mean: Any  # [N, continuous]
     log_std: Any  # [1 or N, continuous]
     logits: Any  # [N, sum of branches], unmasked
-    memory: Any  # [N, memory_size], after the step
+    memory: Any  # [N, state_size], after the step
 
 
 class Network(Protocol):
@@ -131,7 +146,7 @@ def _least_weights(spec: NetworkSpec) -> int:
     width, units = spec.hidden_units, spec.memory_size // 2
     if spec.body:
         return 4 * units * units
-    inputs = sum(spec.sensors[index][0] for index in spec.of_rank(1)) + width * len(spec.of_rank(3))
+    inputs = spec.vector_size + width * len(spec.of_rank(3))
     dense = width * (inputs + width * (spec.num_layers - 1))
     hyper = width * width * (width if spec.num_layers > 1 else inputs) if spec.goals else 0
     return dense + hyper + 4 * units * (width + units)

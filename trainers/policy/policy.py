@@ -32,6 +32,7 @@ from trainers.errors import ConnectorError
 from trainers.filters import MeanStdFilter
 from trainers.networks.sampling import Sample, sample_actions
 from trainers.networks.spec import Network, NetworkSpec, Weights
+from trainers.policy.repeats import Repeats, repeat_random_actions
 from trainers.settings import TrainerSettings
 from trainers.settings.hyperparameters import samples_with_tanh
 
@@ -47,7 +48,7 @@ class Decision(NamedTuple):
     for_training: dict[str, Any]
     sample: Sample
     forbidden: np.ndarray | None
-    memory: np.ndarray | None  # Before the step.
+    memory: np.ndarray | None  # An LSTM's, before the step.
 
 
 class PolicyStep(NamedTuple):
@@ -71,6 +72,7 @@ class Policy:
     agent_connectors: AgentConnectorPipeline
     action_connectors: ActionConnectorPipeline
     often_updated = False  # Workers then act in a way that takes new weights cheaply.
+    repeat_chance = 0.0  # To explore: that of starting to repeat a random action. No copy or checkpoint keeps it.
 
     def __init__(
         self,
@@ -91,6 +93,7 @@ class Policy:
         self.version = 0
         self.unity_package = self.config.game.model_package
         self._memories: dict[tuple[Any, Any], np.ndarray] = {}
+        self._repeats: Repeats = {}
         if network is None:
             tanh = samples_with_tanh(self.config.hyperparameters) if tanh is None else tanh
             create_connectors_for_policy(self, self.config, tanh=tanh)
@@ -109,7 +112,7 @@ class Policy:
     @property
     def normalizer(self) -> MeanStdFilterAgentConnector | None:
         connectors = self.agent_connectors.connectors
-        return next((held for held in connectors if isinstance(held, MeanStdFilterAgentConnector)), None)
+        return next((each for each in connectors if isinstance(each, MeanStdFilterAgentConnector)), None)
 
     @property
     def filters(self) -> dict[str, MeanStdFilter]:
@@ -163,15 +166,18 @@ class Policy:
                 f"The network takes observations of shapes {list(spec.sensors)}, but got {list(shapes)}.\n"
                 "Fix: if the game has changed, prepend an agent connector that restores the old observations."
             )
-        keys = agent_keys(env_id, agent_id) if spec.memory_size else []
+        keys = agent_keys(env_id, agent_id) if spec.state_size else []
         memory = None
-        if spec.memory_size:
-            blank = np.zeros(spec.memory_size, np.float32)
+        if keys:
+            blank = np.zeros(spec.state_size, np.float32)
             memory = np.array([self._memories.get(key, blank) for key in keys])
         heads = self.network.infer(sensors, memory)
         if keys:
             self._memories.update(zip(keys, heads.memory.copy(), strict=True))
         sample = sample_actions(heads, spec, forbidden, None if self.deterministic else self.rng)
+        if self.repeat_chance and not self.deterministic:
+            agents = keys or agent_keys(env_id, agent_id)
+            repeat_random_actions(sample.values, forbidden, agents, self._repeats, self.repeat_chance, spec, self.rng)
         rows = slice(None) if batched else 0
         values = sample.values[rows].copy()  # An action connector that writes in place must not alter the sample.
         actions = split_actions(self.action_space, values[..., : spec.continuous], values[..., spec.continuous :])
@@ -179,11 +185,12 @@ class Policy:
         fetches = {AgentBuffer.ACTION_PROBS: sample.log_probs[rows], AgentBuffer.ENTROPY: sample.entropy[rows]}
         chosen = self.action_connectors(ActionConnectorDataType(env_id, agent_id, (actions, states, fetches)))
         self.agent_connectors.on_policy_output(chosen)
-        return Decision(chosen.output, seen.for_training, sample, forbidden, memory)
+        return Decision(chosen.output, seen.for_training, sample, forbidden, memory if spec.memory_size else None)
 
     def reset(self, env_id: Any, agent_id: Any = None) -> None:
         """Forget the memory and history of an agent whose episode has ended, or of a whole environment."""
         forget(self._memories, env_id, agent_id)
+        forget(self._repeats, env_id, agent_id)
         self.agent_connectors.reset(env_id, agent_id)
 
     def with_network(self, network: Network, seed: int | Sequence[int] | None = None) -> Policy:

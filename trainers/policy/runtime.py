@@ -31,7 +31,7 @@ def acting_graph(network: Network) -> Graph:
     graph = Graph(actor.named_parameters())
     sensors = [graph.input(f"obs_{index}", shape) for index, shape in enumerate(spec.sensors)]
     sensors = [graph.transpose(sensor, 3, 1, 2) if len(sensor.shape) == 3 else sensor for sensor in sensors]
-    memory = graph.input("memory_before", [1, spec.memory_size]) if spec.memory_size else None
+    memory = graph.input("memory_before", [1, spec.state_size]) if spec.state_size else None
     for name, head in actor.to_onnx(graph, sensors, memory)._asdict().items():
         if head is not None:
             graph.output(name, head)

@@ -288,12 +288,13 @@ class TrainerSettings(Section):
             beyond_it = {
                 "memory": self.network_settings.memory,
                 "body": self.network_settings.body,
-                "behavioral_cloning": self.behavioral_cloning,
                 "prioritized_replay": self.hyperparameters.prioritized_replay,
-                "reward signal but extrinsic": list(self.reward_signals) != ["extrinsic"],
+                "reward_signals without extrinsic": "extrinsic" not in self.reward_signals,
             }
             if found := [key for key, is_set in beyond_it.items() if is_set]:
                 raise ValueError(f"fast_sac takes no {' and no '.join(found)}; use trainer_type auto, fast_ppo or sac")
+        elif self.network_settings.history and self.trainer_type != "auto":
+            raise ValueError("network_settings.history is only for fast_sac; for an LSTM, write memory instead")
         if self.even_checkpoints and self.keep_checkpoints > 0:
             self.checkpoint_interval = max(self.max_steps // self.keep_checkpoints, 1)
         return self

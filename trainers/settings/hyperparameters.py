@@ -76,6 +76,7 @@ class OffPolicyHyperparameters(Hyperparameters):
     batch_size: Count = setting(128, "Steps in a minibatch")
     learning_rate_schedule: Schedule = setting("constant", "Whether the learning rate falls until max_steps")
     buffer_size: Count = setting(50000, "Steps kept for replay")
+    buffer_megabytes: Positive | None = setting(None, "Keep fewer steps if they would take more than this", added=True)
     buffer_init_steps: Natural = setting(0, "Steps before learning starts")
     tau: Fraction = setting(0.005, "How far the target network moves in each gradient step")
     steps_per_update: Positive = setting(1.0, "Agent steps for each gradient step; it may be a fraction")
@@ -110,6 +111,8 @@ class FastSACHyperparameters(OffPolicyHyperparameters):
     critic_hidden_units: Count = setting(128, "The width of the critics' two layers")
     target_deviation: Positive = setting(0.12, "The most noise on a continuous action of -1 to 1, after the start")
     target_entropy_share: Fraction = setting(0.15, "The most entropy to keep in choices, as a share of a random one's")
+    exploration: NonNegative = setting(0.0, "How hard to search while rewards are rare; auto takes 1", added=True)
+    always_remember: bool = setting(False, "Use the network's history at once, with no test of the need", added=True)
     adaptive_gamma: bool = setting(True, "Lower gamma while the episodes, or the run so far, are too short for it")
 
 

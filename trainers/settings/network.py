@@ -9,7 +9,8 @@ from pydantic import Field, ValidationInfo, field_validator
 from trainers.settings.fields import AnyCase, Count, Natural, Section, Text, is_stored, setting
 from trainers.system.extensions import BODY, load_extension
 
-Encoder = Annotated[Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"], AnyCase]
+Encoder = Annotated[Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected", "grid"], AnyCase]
+EntityEncoder = Annotated[Literal["attention", "pooling"], AnyCase]
 Conditioning = Annotated[Literal["hyper", "none"], AnyCase]
 
 
@@ -27,6 +28,9 @@ class NetworkSettings(Section):
     goal_conditioning_type: Conditioning = setting("hyper", "Whether goal signals compute the last layer's weights")
     deterministic: bool = setting(False, "Always take the most likely action")
     body: Text | None = setting(None, "A network of your own, as module:Class", added=True)
+    entity_encode_type: EntityEncoder = setting("attention", "The encoder of Buffer Sensors", added=True)
+    normalize_entities: bool = setting(False, "With normalize: standardise Buffer Sensors too", added=True)
+    history: Natural = setting(0, "For fast_sac: past observations that it may remember, beside an average", added=True)
 
     @property
     def sequence_length(self) -> int:

@@ -111,7 +111,7 @@ class BehaviorRecord(Generic[L]):
         assert isinstance(self.trainer, Trainer)
         version = self.trainer.policy.version
         if self._stopped_at is None and (stats := self.trainer.final_update()) is not None:
-            self.trainer.policy.version = max(self.trainer.policy.version, version + 1)
+            self.trainer.count_updates(self.trainer.policy.version == version)  # A user's trainer need not count.
             self.add_update(stats)
         elif self.is_finishing:
             self.is_finishing = False

@@ -76,8 +76,9 @@ class Behaviors:
     def rollout_config(self) -> RolloutConfig:
         assignments = {}
         for key in sorted(self._keys):
-            trainer = self.records[behavior_name(key)].trainer
-            assignments[key] = Assignment(trainer.policy, trainer.step, self.self_play.opponent_for(key))
+            record = self.records[behavior_name(key)]
+            trainer, chance = record.trainer, record.trainer.repeat_chance if record.is_learning else 0.0
+            assignments[key] = Assignment(trainer.policy, trainer.step, self.self_play.opponent_for(key), chance)
         return RolloutConfig(assignments, self._lessons.curriculum.values, self._lessons.version, self._resets)
 
     @property

@@ -11,13 +11,13 @@ from mlagents_envs.exception import UnityCommunicatorStoppedException, UnityTime
 
 from envs.unity.launcher import GameExitedError
 from trainers.algorithms.base import merged
-from trainers.algorithms.hardware import use_threads_for
 from trainers.errors import NodeLostError, PlayCoachError, WorkerError
 from trainers.results.run_folder import RunFolder
 from trainers.settings import RunOptions
 from trainers.training.background_sampling import Outcome, background_sampling, outcomes, rows_in
 from trainers.training.behavior_state import BehaviorState
 from trainers.training.behaviors import AddBehavior, Behaviors, Record
+from trainers.training.hardware import use_threads_for
 from trainers.training.periodic_evaluation import PeriodicEvaluation
 from trainers.training.restarts import RestartLimits
 from trainers.training.weight_sync import WeightSync

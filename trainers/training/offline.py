@@ -17,13 +17,14 @@ from envs.game import Behavior, survey
 from envs.mapping.demos import DemoTarget
 from envs.spaces import BehaviorSpaces
 from trainers.algorithms.bc import BCEvaluator, ExperienceDataset
-from trainers.algorithms.hardware import choose_device, device_name, suits_gpu, use_threads_for
 from trainers.errors import SettingsError
 from trainers.networks.spec import Weights
 from trainers.results.run_folder import RunFolder
 from trainers.results.stats import TRAINING_LOSS, StatsWriter
 from trainers.settings import RunOptions, TrainerSettings
+from trainers.system.devices import choose_device, device_name
 from trainers.training.behavior_record import BehaviorRecord
+from trainers.training.hardware import suits_gpu, use_threads_for
 from trainers.workers import WorkerSet
 from trainers.workers.launch import backend_for, open_game
 

@@ -35,6 +35,7 @@ class Assignment(NamedTuple):
     policy: Policy
     step: int
     opponent: Snapshot | Rival | None
+    repeat_chance: float = 0.0
 
 
 class RolloutConfig(NamedTuple):
@@ -97,7 +98,8 @@ class WeightSync:
         self._states[index] = _WorkerState()
 
     def _add_assignment(self, request: RolloutRequest, index: int, key: str, assignment: Assignment) -> None:
-        policy, step, opponent = assignment
+        policy, step, opponent, repeat_chance = assignment
+        request.repeat_chances[key] = 0.0 if opponent else repeat_chance
         snapshot, rival = (None, opponent) if isinstance(opponent, Rival) else (opponent, None)
         state, seed = self._states[index], [self._settings.seed, zlib.crc32(key.encode()), index, step, 1]
         sent = state.weights.get(key)

@@ -40,6 +40,7 @@ class RolloutRequest:
     new_policies: dict[str, Policy] = field(default_factory=dict)
     rivals: dict[str, tuple[Rival | None, int]] = field(default_factory=dict)  # Those that change, with a seed.
     policy_versions: dict[str, int] = field(default_factory=dict)
+    repeat_chances: dict[str, float] = field(default_factory=dict)
     sync: Sync = field(default_factory=lambda: Sync(weights={}, filters={}))
 
     def __call__(self, worker: RolloutWorker) -> RolloutResult:
@@ -53,6 +54,8 @@ class RolloutRequest:
             worker.set_rival(key, rival, seed)
         for key, version in self.policy_versions.items():
             worker.policies[key].version = version
+        for key, chance in self.repeat_chances.items():
+            worker.policies[key].repeat_chance = chance
         self.sync(worker)
         rollout = worker.sample(self.quotas, self.seconds)
         # If filters were merged wherever the clock ends a round, a seed would not repeat.

@@ -43,7 +43,7 @@ def trainer_and_batch(kind):
     forbidden[:, [branch.start for branch in trainer.actor.spec.branch_slices]] = False
     choices = [F.one_hot(torch.randint(n, [16], generator=generator), n).float() for n in branches]
     actions = normal(16, size).tanh() if size else None, torch.cat(choices, 1) if branches else None
-    return trainer, fast_sac.Minibatch([normal(16, 4), normal(16, 2)], forbidden, *actions, normal(16))
+    return trainer, fast_sac.Minibatch([normal(16, 4), normal(16, 2)], None, forbidden, *actions, normal(16))
 
 
 def actor_loss(trainer, batch):
@@ -211,7 +211,7 @@ def test_returns_are_longer_once_the_game_has_ended_an_episode_early(interrupted
 
 
 def test_what_it_cannot_learn_is_refused_with_a_remedy():
-    with pytest.raises(SettingsError, match="no memory and no reward signal but extrinsic; use trainer_type auto"):
+    with pytest.raises(SettingsError, match="no memory and no reward_signals without extrinsic; use trainer_type auto"):
         TrainerSettings.of(
             {"trainer_type": "fast_sac", "network_settings": {"memory": {}}, "reward_signals": {"rnd": {}}}
         )

@@ -14,7 +14,6 @@ from tests.support.toys import ECHO, Echo
 from tests.support.training import changed, new_trainer, train
 from trainers.algorithms import PPOTrainer
 from trainers.algorithms.base import merged
-from trainers.algorithms.hardware import suits_gpu, use_threads_for
 from trainers.algorithms.losses.ppo import approx_kl, clipped_policy_loss, gae
 from trainers.algorithms.optimizer import FlatAdam
 from trainers.errors import PlayCoachError
@@ -22,6 +21,7 @@ from trainers.policy.checkpoint import decode_checkpoint, encode_checkpoint
 from trainers.settings import TrainerSettings
 from trainers.system.devices import choose_device
 from trainers.testing import create_mock_3dball_brain, simulate_rollout, simulate_trajectory
+from trainers.training.hardware import suits_gpu, use_threads_for
 from trainers.workers import RolloutWorker
 
 
@@ -221,7 +221,7 @@ def test_an_update_takes_the_threads_that_pay_and_that_the_games_leave(
     monkeypatch, kind, batch_size, busy_cores, threads
 ):
     given = []
-    monkeypatch.setattr("trainers.algorithms.hardware._AVAILABLE_THREADS", 4)
+    monkeypatch.setattr("trainers.training.hardware._AVAILABLE_THREADS", 4)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 0)
     monkeypatch.setattr(torch, "set_num_threads", given.append)
     settings = {"trainer_type": kind, "hyperparameters": {"batch_size": batch_size}}

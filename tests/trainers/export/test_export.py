@@ -34,7 +34,7 @@ def interface(path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_model_keeps_to_unitys_rules_and_acts_like_its_policy(tmp_path, kind, trainer_type):
     brain, config = KINDS[kind]
-    policy, rng = stirred(Policy(brain, config | {"trainer_type": trainer_type}, seed=0)), np.random.default_rng(0)
+    policy, rng = stirred(Policy(brain, {"trainer_type": trainer_type} | config, seed=0)), np.random.default_rng(0)
     export_onnx(policy, tmp_path / "m.onnx")
     model = onnx.load(tmp_path / "m.onnx")
     onnx.checker.check_model(model, full_check=True)
@@ -49,7 +49,7 @@ def test_a_model_keeps_to_unitys_rules_and_acts_like_its_policy(tmp_path, kind, 
     spec = policy.network.spec
     assert constants == {
         "version_number": [3],
-        "memory_size": [spec.memory_size],
+        "memory_size": [spec.state_size],
         **({"continuous_action_output_shape": [spec.continuous]} if spec.continuous else {}),
         **({"discrete_action_output_shape": [list(spec.branches)]} if spec.branches else {}),
     }

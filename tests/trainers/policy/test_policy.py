@@ -26,7 +26,7 @@ def test_onnxruntime_and_torch_give_the_same_answer(kind, often_updated):
     ]
     for index in spec.of_rank(2):
         sensors[index][0], sensors[index][1, 1:] = 0, 0
-    memory = rng.normal(size=(5, spec.memory_size)).astype("f") if spec.memory_size else None
+    memory = rng.normal(size=(5, spec.state_size)).astype("f") if spec.state_size else None
     other = Policy(*KINDS[kind], seed=1)
     other.often_updated = often_updated
     fast = pickle.loads(pickle.dumps(other.acting_copy())).network

@@ -50,7 +50,9 @@ def test_ranges_actions_and_episodes_are_those_that_were_played(tmp_path):
     assert (best.label, best.ending, best.rewards) == ("best", "gain", [0] * (best.length - 1) + [1])
     assert worst.total_reward == 0 and len(worst.values) == worst.length and None not in worst.values
     last = np.flatnonzero(np.isclose(actions[:, 0], best.actions["continuous action 0"][-1], rtol=1e-4))[0]
-    np.testing.assert_allclose(best.actions["continuous action 1"], actions[last + 1 - best.length : last + 1, 1], rtol=1e-4)
+    np.testing.assert_allclose(
+        best.actions["continuous action 1"], actions[last + 1 - best.length : last + 1, 1], rtol=1e-4
+    )
 
 
 def test_an_action_at_its_limit_is_counted(tmp_path):

@@ -11,6 +11,7 @@ from trainers.algorithms.bc.dataset import demonstrations_for
 from trainers.algorithms.bc.loss import CloningLoss
 from trainers.algorithms.losses.common import mean_of_each
 from trainers.algorithms.optimizer import FlatAdam, undone_if_not_finite
+from trainers.settings.behavior import CloningSettings
 
 _EPOCHS = 3
 
@@ -18,8 +19,8 @@ _EPOCHS = 3
 class BCRegularizer:
     """Cloning beside a trainer, or nothing without that block. `optimizer` holds the actor's weights."""
 
-    def __init__(self, trainer: Learner, optimizer: FlatAdam) -> None:
-        self._trainer, self._settings = trainer, trainer.settings.behavioral_cloning
+    def __init__(self, trainer: Learner, settings: CloningSettings | None, optimizer: FlatAdam) -> None:
+        self._trainer, self._settings = trainer, settings
         if self._settings:
             self._loss, self._optimizer = CloningLoss(trainer), optimizer.twin()
             self._length = trainer.sequence_length

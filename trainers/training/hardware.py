@@ -12,7 +12,6 @@ from trainers.algorithms.base import Learner
 from trainers.networks.actor import Actor
 from trainers.settings import TrainerSettings
 from trainers.system.cores import usable_cores
-from trainers.system.devices import choose_device, device_name  # noqa: F401
 
 _AVAILABLE_THREADS = min(torch.get_num_threads(), usable_cores())
 # Below this many multiplications in a minibatch, a further thread costs more than it saves.

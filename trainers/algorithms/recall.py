@@ -1,0 +1,146 @@
+"""An actor's History in training: what it recalls at each step, and whether the game needs it at all."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from envs.brain import behavior_name
+from trainers.algorithms.base import Learner
+from trainers.algorithms.optimizer import FlatAdam
+from trainers.algorithms.per_agent import PerAgent
+from trainers.buffers import AgentBuffer
+from trainers.buffers.store import ExperienceStore
+from trainers.export.packages import LEGACY
+from trainers.networks.critics import QEnsemble
+from trainers.networks.history import DECAY
+from trainers.networks.weights import seeded, to_tensor
+from trainers.trajectory import Trajectory
+
+logger = logging.getLogger(__name__)
+
+RECALLED = "recalled"  # A column of the store: History's differences, in the game's units, so that they stay true.
+_FIRST_TEST, _GROWTH_BETWEEN_TESTS, _TESTED_STEPS, _LEAST_DIFFERENCE = 3000, 1.6, 4096, 0.02
+_WIDTH, _STEPS, _BATCH_SIZE, _LEARNING_RATE, _STEPS_BETWEEN_TESTS = 48, 240, 128, 0.004, 40
+_LEAST_SHARE, _LEAST_STANDARD_ERRORS = 0.15, 4
+
+# Gives (what a critic sees, its errors [N]) for these rows of the store.
+Errors = Callable[[np.ndarray], tuple[list[Tensor], Tensor]]
+
+
+class Recall:
+    """Keeps each agent's history beside its steps, and puts it to use once the past is seen to matter."""
+
+    def __init__(self, trainer: Learner) -> None:
+        self._trainer, self._spec, self._history = trainer, trainer.actor.spec, trainer.actor.body.history
+        self._memories: PerAgent[np.ndarray] = PerAgent()
+        self._next_test, self._name = 0.0, "The agent"
+
+    @property
+    def is_in_use(self) -> bool:
+        return self._history is not None and bool(self._history.gain.any())
+
+    def columns(self, trajectory: Trajectory, sensors: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """For the store. `sensors` are the trajectory's normalised frames, whose clipping bounds an outlier."""
+        if self._history is None:
+            return {}
+        means, spreads = self._scales()
+        vectors = np.hstack([sensors[index] for index in self._spec.of_rank(1)]) * spreads + means
+        frames, agent = np.hstack([vectors, np.ones((len(vectors), 1))]), trajectory.agent_id
+        memory, self._name = self._memories.pop(agent, None), behavior_name(trajectory.behavior_id)
+        # Unity starts an episode from a blank memory or, with a Decision Period over 1, from the last one's end.
+        if memory is None or (trajectory.starts_episode and self._trainer.rng.random() < 0.5):
+            memory = np.zeros((self._spec.history + 1, frames.shape[1]))
+        before = np.empty((len(frames), *memory.shape))
+        for step, frame in enumerate(frames):
+            before[step] = memory
+            memory = _remembered(memory, frame)
+        has_ended = trajectory.done_reached or trajectory.max_step_reached
+        self._memories[agent] = _remembered(0 * memory, frames[-1]) if has_ended else before[-1].copy()
+        differences = before[:, :, :-1] - vectors[:, None] * before[:, :, -1:]
+        return {RECALLED: differences.reshape(len(frames), -1).astype(np.float32)}
+
+    def of(self, store: ExperienceStore, rows: np.ndarray) -> Tensor | None:
+        """What the networks recall in these rows."""
+        return self._history.scaled(self._differences(store, rows)) if self._history and self.is_in_use else None
+
+    def review(self, store: ExperienceStore, errors_of: Errors) -> None:
+        """Test the need now and then, ever more seldom."""
+        trainer, is_asked_for = self._trainer, self._trainer.hyperparameters.always_remember
+        if self._history is None or trainer.step < self._next_test or self.is_in_use:
+            return
+        if len(store) < _FIRST_TEST and not (is_asked_for or store.is_full):
+            return
+        self._next_test = trainer.step + (_GROWTH_BETWEEN_TESTS - 1) * max(len(store), _FIRST_TEST)
+        rows = np.unique(store.windows(4 * _TESTED_STEPS, 1, trainer.hyperparameters.recency).rows[:, 0])
+        differences = self._differences(store, rows)
+        gain = 1 / differences.square().mean(0).sqrt().clamp(min=_LEAST_DIFFERENCE)
+        if not (is_asked_for or _past_matters(rows, *errors_of(rows), (differences * gain).clamp(-5, 5), trainer.rng)):
+            return
+        if LEGACY.include(trainer.policy.unity_package):
+            self._next_test = np.inf
+            logger.warning(
+                "%s needs to remember what it saw, but a model for an ML-Agents package 1.x cannot, so it goes without."
+                "\nFix: raise Stacked Vectors in its Behavior Parameters, or upgrade the package.",
+                self._name,
+            )
+            return
+        self._history.gain.data.copy_(gain)
+        if not is_asked_for:
+            logger.info("%s needs to remember what it saw, so it now does. The game needs no change.", self._name)
+
+    def _differences(self, store: ExperienceStore, rows: np.ndarray) -> Tensor:
+        spreads = np.tile(self._scales()[1].astype(np.float32), self._spec.history + 1)
+        return to_tensor(store.ring.columns[RECALLED].take(rows, axis=0) / spreads, self._trainer.device)
+
+    def _scales(self) -> np.ndarray:
+        """[means and spreads, elements] by which the vectors are normalised."""
+        normalizer, spec = self._trainer.policy.normalizer, self._spec
+        if normalizer is None:
+            return np.array([np.zeros(spec.vector_size), np.ones(spec.vector_size)])
+        return np.hstack([normalizer.scale(AgentBuffer.obs_key(index)) for index in spec.of_rank(1)], dtype=float)
+
+
+def _remembered(memory: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    return np.concatenate([frame[None], memory[:-2], memory[-1:] * DECAY + frame * (1 - DECAY)])
+
+
+def _past_matters(
+    rows: np.ndarray, now: Sequence[Tensor], errors: Tensor, recalled: Tensor, rng: np.random.Generator
+) -> bool:
+    """Whether the past explains more than a little of a critic's errors [N], and more than chance would.
+
+    If the observations say all that matters, the past cannot tell when a step will go better than expected. So two
+    small networks learn to predict the errors from `now`, one with `recalled` and one with that of other steps.
+    """
+    sizes = errors.abs().cpu().numpy().astype(float) + 1e-12
+    chosen = rng.choice(len(rows), min(_TESTED_STEPS, len(rows)), replace=False, p=sizes / sizes.sum())
+    is_held_out = rows[chosen] // 128 % 4 == 0  # In stretches, since neighbouring steps are alike.
+    if min(is_held_out.sum(), (~is_held_out).sum()) < _BATCH_SIZE:
+        return False
+    now, errors, recalled = [part[chosen] for part in now], errors[chosen], recalled[chosen]
+    device = errors.device
+    pasts = torch.stack([recalled[to_tensor(rng.permutation(len(errors)), device)], recalled])
+    inputs, errors = torch.cat(list(now), 1), (errors / errors.square().mean().sqrt().clamp(min=1e-8)).clamp(-3, 3)
+    with seeded(rng):
+        probes = QEnsemble(2, inputs.shape[1] + recalled.shape[1], [_WIDTH] * 2, 1).to(device)
+    optimizer = FlatAdam(probes.parameters())
+
+    def squared_errors(rows: np.ndarray) -> Tensor:
+        index = to_tensor(rows, device)
+        return (probes([inputs[index]], pasts[:, index])[:, :, 0] - errors[index]).square()
+
+    tests = [errors[to_tensor(is_held_out, device)].square().expand(2, -1)]
+    for step, rows in enumerate(rng.choice(np.flatnonzero(~is_held_out), (_STEPS, _BATCH_SIZE)), 1):
+        optimizer.step(optimizer.gradient(squared_errors(rows).mean()), _LEARNING_RATE)
+        if step % _STEPS_BETWEEN_TESTS == 0:
+            tests.append(squared_errors(np.flatnonzero(is_held_out)).detach())
+    without, with_past = (min((test[probe] for test in tests), key=torch.Tensor.mean) for probe in range(2))
+    gain = without - with_past
+    noise = gain.std() / len(gain) ** 0.5
+    logger.debug("The past explains %.2f of the errors (z = %.1f).", gain.mean() / without.mean(), gain.mean() / noise)
+    return bool(gain.mean() > max(_LEAST_SHARE * without.mean(), _LEAST_STANDARD_ERRORS * noise))
