@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+from envs.games import game_class
 from envs.games.archery import Archery
 from envs.unity.demos import read_demonstration
 from tests.support.inline import playing
@@ -48,6 +49,21 @@ def test_a_stored_run_resumes_whole(stored, tmp_path):
     np.testing.assert_equal(
         [after[part] for part in ("critic", "optimizers")], [before[part] for part in ("critic", "optimizers")]
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["format-1", "format-2", "sac-2"])
+def test_a_stored_run_learns_on_with_no_file(name, tmp_path, learn_here):
+    run = shutil.copytree(DATA / name, tmp_path / "results/ppo")
+    ((behavior, settings),) = read_run_settings(run).behaviors.items()
+    before, steps = read_checkpoint(run / behavior / "checkpoint.pt"), settings.max_steps + 300
+    with playing(game_class(behavior.lower())(1, 4)):
+        output = learn_here("--resume", "--strict", f"--max-steps={steps}").out
+    after = read_checkpoint(run / behavior / "checkpoint.pt")
+    assert "Changed:" in output and output.count(", is now ") == 1
+    assert read_run_settings(run).behaviors[behavior].model_dump() == settings.model_dump() | {"max_steps": steps}
+    assert after["step"] >= steps and after["policy"]["version"] > before["policy"]["version"]
+    assert ("self_play" in after) == ("steps of experience from" in output) == (name == "sac-2")
 
 
 def test_stored_journals_and_agent_views_open():

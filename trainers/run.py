@@ -91,6 +91,7 @@ def train_on(
     records: list[BehaviorRecord] = []
     # The stack holds games and writers, which are closed only after the save.
     with SignalGuard() as signals, RunFolder(options) as run, contextlib.ExitStack() as stack:
+        run.status.set_live(is_live)
 
         def is_stopped() -> bool:
             return should_stop() or signals.is_set()

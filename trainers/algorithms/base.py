@@ -33,7 +33,7 @@ Terms = dict[str, Tensor]  # The same, of one minibatch and still on the device.
 
 
 def scheduled(schedule: str | None, start: float, end: float, step: int, max_steps: int) -> float:
-    return end + (start - end) * (1 - min(step, max_steps) / max_steps) if schedule == "linear" else start
+    return end + (start - end) * (1 - min(step, max_steps) / max(max_steps, 1)) if schedule == "linear" else start
 
 
 def merged(stages: Iterable[Stats]) -> Stats:

@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         preload()
         editor.port()  # A port that is taken is reported before a browser opens.
         plays = Plays(options, lambda: _read_options(args), console_writer)
-        with serving(plays.view, args.page_port, not args.no_browser):
+        with contextlib.closing(plays), serving(plays.view, args.page_port, not args.no_browser):
             plays.run(editor, stop.is_set)
     return stop.exit_code
 

@@ -6,14 +6,14 @@ import contextlib
 import gc
 import importlib
 import logging
-import re
 import textwrap
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from trainers.errors import USER_ERRORS
 from trainers.live.editor import Editor
+from trainers.live.own_modules import OwnModules
+from trainers.live.series import claimed, drop_old_buffers, identity_of, numbered_runs
 from trainers.policy.checkpoint import LATEST
 from trainers.report.changes import changes
 from trainers.report.history import earlier_runs
@@ -45,6 +45,13 @@ class Plays:
         self._series = options.checkpoint_settings
         self._read_options, self._make_writer = read_options, make_writer
         self.view = LiveView(lambda: list(numbered_runs(self._series).values()))
+        self._modules = OwnModules()
+        self._modules.remember()
+        self._claim = contextlib.ExitStack()
+        self._claim.enter_context(claimed(self._series))
+
+    def close(self) -> None:
+        self._claim.close()
 
     def run(self, editor: Editor, should_stop: Callable[[], bool]) -> None:
         """Until `should_stop()`. An error ends only the Play in which it happens."""
@@ -70,12 +77,15 @@ class Plays:
             return f"{type(error).__name__}: {error}"
         finally:
             editor.refuse_unanswered_play()
+            self._modules.remember()
         return ""
 
     def _play(self, editor: Editor, should_stop: Callable[[], bool]) -> None:
         take_warnings()  # They are of the settings as they were before, or of a Play that failed.
+        self._modules.require_unchanged()
         options = self._read_options()
-        self._series = options.checkpoint_settings.model_copy()
+        self._modules.remember()
+        self._go_to_series(options.checkpoint_settings.model_copy())
         mode = options.checkpoint_settings
         trained = [folder for folder in numbered_runs(mode).values() if any(folder.glob(f"*/{LATEST}"))]
         if mode.carry_on and trained:
@@ -85,21 +95,22 @@ class Plays:
         self.view.show_run(mode.run_id)
         commentary = HarmlessWriter(Commentary(self.view))
         with contextlib.closing(commentary), contextlib.closing(self._make_writer()) as console:
-            train_on(editor.start_workers, options, [console, self.view, commentary], should_stop, is_live=True)
+            try:
+                train_on(editor.start_workers, options, [console, self.view, commentary], should_stop, is_live=True)
+            finally:
+                drop_old_buffers(self._series, mode.initialize_from)
+
+    def _go_to_series(self, series: CheckpointSettings) -> None:
+        """The file may name another than at the last Play."""
+        if identity_of(series) != identity_of(self._series):
+            claim = contextlib.ExitStack()
+            claim.enter_context(claimed(series))
+            self._claim.close()
+            self._claim = claim
+        self._series = series
 
     def _next_id(self) -> str:
         return f"{self._series.run_id}-{max(numbered_runs(self._series), default=0) + 1}"
-
-
-def numbered_runs(series: CheckpointSettings) -> dict[int, Path]:
-    """The folders of its Plays, in order. One that failed before its first step has only logs, and does not count."""
-    stem = user_path(series.results_dir) / series.run_id
-    found = {}
-    for folder in stem.parent.glob("*-*/"):
-        match = re.fullmatch(rf"{re.escape(stem.name)}-([1-9][0-9]*)", folder.name, re.IGNORECASE)
-        if match and any(entry.name != "run_logs" for entry in folder.iterdir()):
-            found[int(match[1])] = folder
-    return dict(sorted(found.items()))
 
 
 class Commentary(StatsWriter):

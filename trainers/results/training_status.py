@@ -80,6 +80,14 @@ class TrainingStatus:
     def set_final_checkpoint(self, behavior: str, entry: CheckpointEntry) -> None:
         self._entries.setdefault(behavior, {})["final_checkpoint"] = entry
 
+    def is_live(self) -> bool:
+        """Its last launch was a Play of `learn live`."""
+        return bool(self._entries.get("metadata", {}).get("live"))
+
+    def set_live(self, is_live: bool) -> None:
+        if is_live != self.is_live():
+            self._entries.setdefault("metadata", {})["live"] = is_live
+
     def is_replaced(self, checkpoint: Path) -> bool:
         return self._identity(checkpoint) in self._entries.get("metadata", {}).get("replaced", [])
 

@@ -29,6 +29,7 @@ from trainers.settings.fields import (
     Text,
     is_stored,
     plain_data,
+    refuse,
     setting,
 )
 from trainers.settings.hyperparameters import (
@@ -40,7 +41,8 @@ from trainers.settings.hyperparameters import (
 from trainers.settings.network import NetworkSettings
 from trainers.settings.problems import NEEDS_A_BLOCK, describe
 from trainers.settings.rewards import REWARD_SIGNALS, RewardSignalSettings
-from trainers.settings.unknown_keys import nearest
+from trainers.settings.unknown_keys import explain_unknown_key, nearest
+from trainers.settings.yaml.blocks import line_of
 from trainers.system.extensions import SIGNAL, TRAINER, installed, is_extension, load_extension
 from trainers.system.imports import module_exists
 
@@ -166,7 +168,7 @@ class GameFormats(NamedTuple):
 
 
 class TrainerSettings(Section):
-    RETIRED = ("framework", "output_path", "summary_path", "model_path")
+    RETIRED = ("framework", "output_path", "summary_path", "model_path", "graph_scope", "batches_per_epoch")
     _game: GameFormats = GameFormats()
 
     trainer_type: Text = setting(
@@ -180,7 +182,7 @@ class TrainerSettings(Section):
     init_path: Text | None = setting(None, "A .pt file to start from")
     keep_checkpoints: Int = setting(5, "Checkpoints to keep; 0 keeps all")
     even_checkpoints: bool = setting(False, "Make the interval max_steps / keep_checkpoints")
-    max_steps: Count = setting(500_000, "Decisions to learn from, summed over agents and games")
+    max_steps: Natural = setting(500_000, "Decisions to learn from, summed over agents and games; 0 only acts")
     stop_at_reward: Float | None = setting(None, "End learning once the mean return reaches this", added=True)
     stop_after_no_improvement: Count | None = setting(
         None, "End learning after this many steps with no better model", added=True
@@ -227,6 +229,10 @@ class TrainerSettings(Section):
         if (name := info.data.get("trainer_type")) is None:
             return Hyperparameters()
         kind = HYPERPARAMETERS.get(name, Hyperparameters) if is_stored(info) else hyperparameters_class(name)
+        if name == "auto" and isinstance(data, Mapping):  # It takes the keys of every trainer, but no others.
+            known = {key for each in HYPERPARAMETERS.values() for key in (*each.model_fields, *each.RETIRED)}
+            for key in data.keys() - known:
+                refuse(info, line_of(data, key), explain_unknown_key(str(key), data[key], kind, Section))
         return kind.model_validate(data, context=info.context)
 
     @field_validator("reward_signals", mode="plain")
@@ -266,7 +272,7 @@ class TrainerSettings(Section):
             for key in ("stop_at_reward", "stop_after_no_improvement", "difficulty_levels"):
                 if getattr(self, key) is not None:
                     yield key, f"{key} has no effect with trainer_type bc, which plays no episodes."
-        if self.self_play and (every := self.self_play.team_change or 0) > self.max_steps:
+        if self.self_play and 0 < self.max_steps < (every := self.self_play.team_change or 0):
             yield (
                 "self_play.team_change",
                 f"team_change ({every}) is above max_steps ({self.max_steps}), so the learning team never changes. "

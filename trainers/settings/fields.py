@@ -31,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 _NUMBER = re.compile(r"[+-]?(\d[\d_]{0,400}+\.?[\d_]{0,400}+|\.\d{1,400})([eE][+-]?\d{1,3})?")
 NUMBER_PATTERN = r"^[+-]?(\d[\d_]*\.?[\d_]*|\.\d+)([eE][+-]?\d+)?[fF]?$"  # The same, for editors.
+# Keys from ML-Agents' files and manuals that change nothing at this value, wherever they are no setting.
+_HARMLESS = {"use_recurrent": "false", "use_curiosity": "false", "shared_critic": "false", "conditioning_type": "hyper"}
 _UNITS = {
     "s sec secs second seconds": 1,
     "m min mins minute minutes": 60,
@@ -94,11 +96,18 @@ def plain_data(value: Any) -> Any:
     return str(value)
 
 
-def complain(info: ValidationInfo, line: Line | None, text: str) -> None:
-    """A warning while a file is being read, and otherwise an error."""
+def warn(info: ValidationInfo, line: Line | None, text: str) -> None:
+    if info.context:
+        info.context["warn"](line, text)
+    else:
+        logger.warning("%s", text)
+
+
+def refuse(info: ValidationInfo, line: Line | None, text: str) -> None:
+    """While a file is being read, validation goes on, so that all its mistakes are told at once."""
     if not info.context:
         raise ValueError(text)
-    info.context["warn"](line, text)
+    info.context["refuse"](line, text)
 
 
 def within(low: float, high: float) -> Any:
@@ -116,7 +125,7 @@ def within(low: float, high: float) -> Any:
 
 
 WITH_ADDITIONS = {"additions": True}  # The context of a dump that leaves nothing out.
-STORED = {"warn": lambda line, text: None, "stored": True}
+STORED = {"warn": lambda line, text: None, "refuse": lambda line, text: None, "stored": True}
 
 
 def is_stored(info: ValidationInfo) -> bool:
@@ -162,7 +171,7 @@ def declaration_of(field: FieldInfo) -> Declaration:
 
 
 class Section(BaseModel):
-    """A block of settings. An unknown key is a warning when a file is read, and otherwise an error."""
+    """A block of settings. An unknown key is an error, unless it is `RETIRED`: an old one that changes nothing."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True, populate_by_name=True)
     RETIRED: ClassVar[tuple[str, ...]] = ()
@@ -198,13 +207,12 @@ class Section(BaseModel):
             elif cls.model_config.get("extra") == "allow":
                 known[str(key)] = plain_data(value)
             elif key in cls.RETIRED:
-                complain(info, line_of(data, key), f"{key!r} is no longer used.")
+                warn(info, line_of(data, key), f"{key!r} is no longer used.")
+            elif _HARMLESS.get(key) == str(value).lower():
+                warn(info, line_of(data, key), explain_unknown_key(key, value, cls, Section))
             else:
-                complain(info, line_of(data, key), explain_unknown_key(str(key), value, cls, Section))
+                refuse(info, line_of(data, key), explain_unknown_key(str(key), value, cls, Section))
         section = validate(known)
         for key, text in section.remarks():
-            if info.context:
-                complain(info, line_of(data, *key.split(".")), text)
-            else:
-                logger.warning("%s", text)
+            warn(info, line_of(data, *key.split(".")), text)
         return section

@@ -18,8 +18,10 @@ def drop_misindented(data: Block, report: Report) -> None:
     if isinstance(data.get("behaviors"), Block):
         behaviors = data.child("behaviors", None)
         for key in [key for key, value in behaviors.items() if _belongs_at_the_top(key, value)]:
-            tell = report.warn if isinstance(behaviors.pop(key), Mapping | None) else report.error
-            tell(behaviors.lines[key], f"{key!r} has no effect here; it belongs at the top, with no indentation.")
+            del behaviors[key]
+            report.error(
+                behaviors.lines[key], f"{key!r} cannot stand here; it belongs at the top, with no indentation."
+            )
         _drop_under_indented(behaviors, "behavior", _belongs_to_a_behavior, report)
     if isinstance(data.get("environment_parameters"), Block):
         _drop_under_indented(data.child("environment_parameters", None), "parameter", _belongs_to_a_parameter, report)
@@ -34,11 +36,9 @@ def _drop_under_indented(named: Block, kind: str, is_setting: Callable[[str, Any
         else:
             owner = key
     for owner, keys in by_owner.items():
-        # A misplaced block is a warning, like any key that has no effect. The rest could not be read as anything.
-        values = [named.pop(key) for key in keys]
-        only_blocks = all(isinstance(value, Mapping | None) for value in values)
-        tell = report.warn if only_blocks and kind == "behavior" else report.error
-        tell(named.lines[keys[0]], _explanation(keys, kind, owner))
+        for key in keys:
+            del named[key]
+        report.error(named.lines[keys[0]], _explanation(keys, kind, owner))
 
 
 def _explanation(keys: Sequence[str], kind: str, owner: str | None) -> str:
@@ -46,7 +46,7 @@ def _explanation(keys: Sequence[str], kind: str, owner: str | None) -> str:
     subject = f"{', '.join(others)} and {last} are" if others else f"{last} is"
     if owner is None:
         return f"{subject} where a {kind}'s name must come first. Write the name, and indent its settings under it."
-    belong = "have no effect; they belong" if others else "has no effect; it belongs"
+    belong = "belong" if others else "belongs"
     return f"{subject} indented one level too little, and {belong} under the {kind} {owner[:80]!r}."
 
 

@@ -25,6 +25,19 @@ def inherit(own: Any, written: Any, defaults: TrainerSettings | None) -> Any:
     return overlay(with_lines(base, written), own)
 
 
+def without_foreign_hyperparameters(data: Block) -> Block:
+    """A file whose trainer_type is varied holds the hyperparameters of one trainer, which another may not have."""
+    data = Block(data)
+    defaults = data.child("default_settings", None) if isinstance(data.get("default_settings"), Mapping) else Block()
+    behaviors = data.child("behaviors", None) if isinstance(data.get("behaviors"), Mapping) else Block()
+    for section in (defaults, *(behaviors.child(name, None) for name in list(behaviors))):
+        if (kind := _kind(defaults | section)) and isinstance(section.get("hyperparameters"), Mapping):
+            hyperparameters = section.child("hyperparameters", None)
+            for key in hyperparameters.keys() - kind.model_fields.keys():
+                del hyperparameters[key]
+    return data
+
+
 def _kind(block: Mapping[str, Any]) -> Any:
     try:
         return hyperparameters_class(block.get("trainer_type", "ppo"))

@@ -30,6 +30,7 @@ from trainers.settings.yaml.blocks import Block, Line, count_values, line_of, ov
 from trainers.settings.yaml.reader import MAX_VALUES, read_yaml
 from trainers.settings.yaml.writing import concise_yaml
 
+_EDITOR_SPEED = 100
 _OLD_BLOCKS = {"curriculum": convert_curricula, "parameter_randomization": convert_samplers}
 
 
@@ -63,6 +64,11 @@ class Written(NamedTuple):
         options = report.validate(RunOptions, run_wide) or RunOptions()
         _add_behaviors(options, self.data, self.complete, self.sources.each_behavior or {}, report)
         _check_lessons(options, self.data, report)
+        if options.env_settings.env_path is None and (scale := options.engine_settings.time_scale) > _EDITOR_SPEED:
+            line = line_of(self.data, "engine_settings", "time_scale")
+            report.note(
+                line, f"The Editor lowers a time_scale of {scale:g} to {_EDITOR_SPEED}. Only a build goes faster."
+            )
         options._source = str(self.sources.path or "the run")
         return options
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import yaml
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from envs.mapping.demos import DemoTarget
 
 FORMAT_VERSION = 1
+HEADER = f"# PlayCoach settings, format {FORMAT_VERSION}\n"
 Quota = Annotated[Int, Field(ge=-1)]
 Count32 = Annotated[Int, within(1, MAX_INT32)]
 Natural32 = Annotated[Int, within(0, MAX_INT32)]
@@ -132,11 +133,20 @@ class EngineSettings(Section):
     width: Count32 = setting(84, "The window's width", "--width N")
     height: Count32 = setting(84, "The window's height", "--height N")
     quality_level: Natural32 = setting(5, "Unity's quality preset", "--quality-level N")
-    time_scale: Positive32 = setting(20.0, "The speed of the simulation", "--time-scale X")
+    time_scale: Positive32 = setting(
+        20.0, "The speed of the simulation; at least 1, and in the Editor at most 100", "--time-scale X"
+    )
     target_frame_rate: Quota32 = setting(-1, "The highest frame rate; -1 is no limit", "--target-frame-rate N")
     capture_frame_rate: Natural32 = setting(60, "Unity's fixed capture rate", "--capture-frame-rate N")
     no_graphics: bool = setting(False, "Run every game without graphics", "--no-graphics")
     no_graphics_monitor: bool = setting(False, "Run every game but the first without graphics", "--no-graphics-monitor")
+
+    def remarks(self) -> Iterator[tuple[str, str]]:
+        if self.time_scale < 1:
+            yield (
+                "time_scale",
+                f"Unity raises a time_scale of {self.time_scale:g} to 1, so the game runs at normal speed.",
+            )
 
 
 class CheckpointSettings(Section):
@@ -257,5 +267,4 @@ class RunOptions(Section):
         data["behaviors"] |= sections or {}
         if math.isinf(self.env_settings.seconds_to_wait):
             del data["env_settings"]["timeout_wait"]  # Written out, the default would count as given.
-        header = f"# PlayCoach settings, format {FORMAT_VERSION}\n"
-        return header + yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
+        return HEADER + yaml.safe_dump(data, sort_keys=False, allow_unicode=True)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import model_validator
 
 from trainers.settings.fields import AnyCase, Count, Float, Positive, Section, Text, plain_data, setting
+from trainers.settings.inheritance import without_foreign_hyperparameters
 from trainers.settings.key_paths import KeyPath, all_key_paths, find_key_paths, full_dump, value_at, with_value
 from trainers.settings.loading import Written
 from trainers.settings.problems import NEEDS_A_BLOCK, Report
@@ -77,6 +78,8 @@ class Sweep(NamedTuple):
             if dimension.name in values:
                 for key_path in dimension.key_paths:
                     data = with_value(data, key_path, values[dimension.name], dimension.line)
+        if any(each.key_paths[0][-1] == "trainer_type" for each in self.dimensions):
+            data = without_foreign_hyperparameters(data)
         return self.written._replace(data=data).resolve(report)
 
 

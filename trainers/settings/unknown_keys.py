@@ -70,15 +70,17 @@ def explain_unknown_key(key: str, value: Any, section: type[BaseModel], base: ty
         return f"{name} is no longer used; {_SUCCESSORS[key]}."
     owners = tuple(owner for owner in sections if key in owner.model_fields)
     if any(_family(owner, base) is _family(section, base) for owner in owners):
-        return f"{name} does not apply to this type of trainer, reward or sampler, and has no effect."
+        return f"{name} does not apply to this type of trainer, reward or sampler; remove it, or change the type."
     if owners:
-        return f"{name} has no effect here; it belongs {_home(owners, sections)}."
+        return f"{name} cannot stand here; it belongs {_home(owners, sections)}."
     if key in _SIGNALS:
-        return f"{name} has no effect here; it belongs under 'reward_signals'."
+        return f"{name} cannot stand here; it belongs under 'reward_signals'."
     if looks_like_a_behavior(value) and not nearest(key, section.model_fields):
-        return f"{name} has no effect here; a behavior belongs directly under 'behaviors', indented by one level."
+        return f"{name} cannot stand here; a behavior belongs directly under 'behaviors', indented by one level."
     guess = nearest(key, section.model_fields) or nearest(key, _all_keys(sections), 0.85)
-    return f"{name} is not a setting, and has no effect.{guess}"
+    if value is None and not guess:
+        guess = " If it names a behavior, indent it less than that behavior's settings."
+    return f"{name} is not a setting.{guess}"
 
 
 def _subclasses(base: type[BaseModel]) -> Iterator[type[BaseModel]]:

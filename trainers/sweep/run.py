@@ -16,6 +16,7 @@ from trainers.settings.sweep import Sweep
 from trainers.sweep.folder import BEST, STATE, TABLE, claimed, clear, trial_name
 from trainers.sweep.loop import SweepLoop, describe
 from trainers.sweep.state import SweepState, read_state
+from trainers.sweep.stored_settings import store_settings
 from trainers.system.files import user_path
 from trainers.workers.backends.cluster import connected
 from trainers.workers.launch import check_game
@@ -36,6 +37,7 @@ def run_sweep(sweep: Sweep, options: RunOptions, should_stop: Callable[[], bool]
         state = _resumed_state(sweep, options, folder) if mode.resume else _fresh_state(sweep, options)
         if not mode.resume:
             clear(folder)
+        store_settings(folder, sweep.written, options)
 
         def prepare(trial: RunOptions) -> None:
             """Hands a trial what the whole sweep shares. None of it reaches best.yaml."""

@@ -70,7 +70,7 @@ class Scorer(StatsWriter):
         tag, sign = (self._metric, 1) if self._metric else _usual_metric(self._settings_for(category))
         self._wanted.add(tag)
         self._seen.update(values)
-        if self._finished[category] >= STAGES:  # It only plays on while other behaviors learn.
+        if self._finished.get(category, STAGES) >= STAGES:  # It only plays on while other behaviors learn.
             return
         if tag in values and math.isfinite(value := sign * values[tag].aggregated_value):
             self._samples.append(Sample(category, step, value, values[tag].num))
@@ -82,6 +82,8 @@ class Scorer(StatsWriter):
 
     def _reach(self, behavior: str, step: int) -> None:
         settings = self._settings_for(behavior)
+        if not settings.max_steps:  # It only acts, so it has no stages.
+            return
         # A stage is finished once the next summary falls beyond it.
         next_summary = (step // settings.summary_freq + 1) * settings.summary_freq
         self._finished[behavior] = (STAGES * next_summary - 1) // settings.max_steps

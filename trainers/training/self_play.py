@@ -128,7 +128,7 @@ class SelfPlay:
 
     def _warn_of_a_lone_team(self, teams: list[int]) -> None:
         trainers = [pool.trainer for pool in self.pools.values()]
-        waited = any(t.step >= min(_STEPS_TO_WAIT_FOR_A_TEAM, t.settings.max_steps) for t in trainers)
+        waited = any(0 < min(_STEPS_TO_WAIT_FOR_A_TEAM, t.settings.max_steps) <= t.step for t in trainers)
         if teams == [self.learning_team] and waited and not (self._has_warned or self.changes):
             self._has_warned = True
             logger.warning(

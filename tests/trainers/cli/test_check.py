@@ -49,8 +49,8 @@ def test_missing_things_are_warnings_even_under_strict(learn, tmp_path):
 
 
 def test_json_is_alone_on_standard_output(learn, tmp_path):
-    result = learn("check", "c.yaml", "--json", "--seed=4", "--train", config=NAMES_MISSING_THINGS + "stray: 1\n")
-    assert "'stray' is not a setting" in result.err and "--train has no effect" in result.err
+    result = learn("check", "c.yaml", "--json", "--seed=4", "--train", config=NAMES_MISSING_THINGS + "  lesson: 1\n")
+    assert "'lesson' is no longer used" in result.err and "--train has no effect" in result.err
     assert learn("check", "c.yaml", "--json", "--strict", code=1).out == ""
     expected = load_options(tmp_path / "c.yaml", {"env_settings": {"seed": 4}}).to_yaml()
     assert json.loads(result.out) == yaml.safe_load(expected)

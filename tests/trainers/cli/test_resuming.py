@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import yaml
 
@@ -120,3 +121,15 @@ def test_other_unmatched_sections_are_named_at_once(learn):
     sections = dict.fromkeys(["Frogs", "Team2", "SideB", "Toad"], SHORT)
     output = learn(behaviors=sections, default_settings=SHORT, game=["Frog", "Frogs", "Team1", "SideA"])
     assert 0 < output.index("match no behavior so far: 'Team2', 'SideB', 'Toad'") < output.index("learns on")
+
+
+@pytest.mark.parametrize("own", [{}, REPLAYING, {"self_play": {}}])
+def test_max_steps_of_0_freezes_a_trained_behavior_while_another_learns(learn, run, own):
+    learn(behaviors={"A": SHORT | own})
+    frozen = SHORT | own | {"max_steps": 0, "init_path": str(run / "A/checkpoint.pt")}
+    for flags in ([], ["--resume"]):
+        output = learn("--run-id=new", *flags, behaviors={"A": frozen, "B": SHORT}, game="AB")
+        assert "A has had" not in output and "only team" not in output
+    before, after = (saved(folder, "A")["policy"] for folder in (run, run.with_name("new")))
+    np.testing.assert_equal(after["weights"], before["weights"])
+    assert saved(run.with_name("new"), "B")["step"] >= 80

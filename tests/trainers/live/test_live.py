@@ -16,7 +16,7 @@ from tests.support.editor import play, playing
 from tests.support.running import Launch
 from trainers.cli.parser import parse_arguments
 from trainers.errors import PlayCoachError
-from trainers.live.plays import numbered_runs
+from trainers.live.series import numbered_runs
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.report.live_view import LiveView
 from trainers.report.server import serving

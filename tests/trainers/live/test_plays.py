@@ -1,7 +1,10 @@
 """What is said and copied when a Play ends, with the loop in this process."""
 
+import contextlib
 import logging
 import re
+import sys
+from types import SimpleNamespace
 
 import pytest
 from mlagents_envs.exception import UnityCommunicatorStoppedException
@@ -10,6 +13,7 @@ from envs.unity.channels import EnvironmentParametersChannel
 from tests.support.inline import InlineWorkers, Summaries, run_inline
 from tests.support.running import write_config
 from tests.support.toys import ECHO, Echo
+from trainers.errors import PlayCoachError
 from trainers.live.plays import Plays
 from trainers.settings import load_options
 from trainers.workers import RolloutWorker
@@ -53,13 +57,45 @@ def _all_messages(caplog):
     caplog.set_level(logging.INFO)
 
 
-def live(folder, games, **mode):
-    config = write_config(folder, {"Echo": ECHO | {"max_steps": 10**6}})
+def series(folder, settings=ECHO, **mode):
+    config = write_config(folder, {"Echo": settings | {"max_steps": 10**6}})
     flags = {"env_settings": {"seed": 1}, "checkpoint_settings": {"results_dir": str(folder), "run_id": "a", **mode}}
+    return contextlib.closing(Plays(load_options(config, flags), lambda: load_options(config, flags), Summaries))
+
+
+def play(plays, games):
     editor = ScriptedEditor(games)
-    Plays(load_options(config, flags), lambda: load_options(config, flags), Summaries).run(
-        editor, lambda: editor.is_closed
-    )
+    plays.run(editor, lambda: editor.is_closed)
+
+
+def live(folder, games, settings=ECHO, **mode):
+    with series(folder, settings, **mode) as plays:
+        play(plays, games)
+
+
+def test_a_series_takes_one_learn_live_at_a_time(tmp_path):
+    with series(tmp_path), series(tmp_path, run_id="b"), pytest.raises(PlayCoachError, match="another --run-id"):
+        series(tmp_path, run_id="A", results_dir=f"{tmp_path}/../{tmp_path.name}")
+    with series(tmp_path):
+        pass
+
+
+def test_only_the_latest_plays_keep_a_replay_buffer_and_other_runs_keep_theirs(tmp_path):
+    settings = ECHO | {"trainer_type": "sac", "hyperparameters": {"save_replay_buffer": True}, "max_steps": 16}
+    run_inline(tmp_path, Echo(), {"Echo": settings}, run_id="a-1", results_dir=str(tmp_path))
+    live(tmp_path, [Play(4) for _ in range(3)], settings)
+    assert sorted(path.parts[-3] for path in tmp_path.glob("*/Echo/*.npz")) == ["a-1", "a-3", "a-4"]
+
+
+def test_a_play_does_not_run_a_module_as_it_was_before_an_edit(tmp_path, monkeypatch, caplog):
+    module = tmp_path / "edited_in_play.py"
+    module.write_text("PRIZE = 1", encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, module.stem, SimpleNamespace(__file__=str(module)))
+    with series(tmp_path) as plays:
+        module.write_text("PRIZE = 2", encoding="utf-8")
+        plays.run(ScriptedEditor([Play(2)]), lambda: "edited_in_play.py' has changed" in caplog.text)
+    assert not (tmp_path / "a-1").exists()
 
 
 def test_each_play_replaces_the_copy_or_says_that_it_is_an_earlier_one(tmp_path, caplog):

@@ -176,6 +176,32 @@ def test_a_mistake_in_the_defaults_neither_repeats_nor_hides_those_of_behaviors(
         (["reward_signals:", "  rnd:", "    encoding_size: 32"], "line 5: .*deprecated; write hidden_units: 32"),
         (["reward_signals:", "  rnd: {network_settings: {memory: {}}}"], "line 4: .*has no memory"),
         (["trainer_type: bc", "behavioral_cloning:", "  demo_path: d", "  steps: 3"], "line 6: .*steps has no effect"),
+        (["trainer_type: poca", "hyperparameters:", "  shared_critic: false"], "line 5: .*does not apply"),
+        (["use_recurrent: false"], "line 3: .*no longer used; a 'memory' block"),
+        (["network_settings: {conditioning_type: hyper}"], "line 3: .*Did you mean 'goal_conditioning_type'"),
+        (["framework: pytorch"], "line 3: .*no longer used"),
+        (["max_steps: 4", "max_steps: 5"], "line 4: .*already given on line 3"),
+    ],
+)
+def test_what_will_not_work_as_expected_is_a_warning_with_its_line(load, caplog, lines, warning):
+    load(behavior(*lines))
+    assert len(caplog.records) == 1 and re.search(warning, caplog.text)
+    with pytest.raises(SettingsError, match=warning):
+        load(behavior(*lines), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("lines", "error"),
+    [
+        (["hyperparameters: {learning_rte: 0.01}"], "line 3: .*Did you mean 'learning_rate'"),
+        (["trainer_type: auto", "hyperparameters: {beta: 1, update_per_step: 1}"], "4: .*mean 'updates_per_step'"),
+        (["network_settings: {conditioning_type: none}"], "line 3: .*Did you mean 'goal_conditioning_type'"),
+        (["network_settings: {memory: {memory_sise: 8}}"], "line 3: .*Did you mean 'memory_size'"),
+        (["self_play: {windows: 8}"], "line 3: .*Did you mean 'window'"),
+        (["hidden_units: 5"], "line 3: .*belongs under 'network_settings'"),
+        (["hyperparameters: {network_settings: {}}"], "line 3: .*directly under the behavior's name"),
+        (["reward_signals: {extrinsic: }", "reward_signals: {rnd: }"], "line 4: .*line 3, and its 'extrinsic'"),
+        (["Toad:"], "line 3: .*If it names a behavior"),
         (["trainer_type: poca", "hyperparameters:", "  shared_critic: true"], "line 5: .*does not apply"),
         (["curiosity: {strength: 1}"], "line 3: .*belongs under 'reward_signals'"),
         (["gamma: 0.9"], "line 3: .*under a signal's name"),
@@ -185,11 +211,9 @@ def test_a_mistake_in_the_defaults_neither_repeats_nor_hides_those_of_behaviors(
         (["Other: {trainer_type: ppo}"], "line 3: .*belongs directly under 'behaviors'"),
     ],
 )
-def test_what_will_not_work_as_expected_is_a_warning_with_its_line(load, caplog, lines, warning):
-    load(behavior(*lines))
-    assert len(caplog.records) == 1 and re.search(warning, caplog.text)
-    with pytest.raises(SettingsError, match=warning):
-        load(behavior(*lines), strict=True)
+def test_an_unknown_or_misplaced_key_is_an_error_that_names_the_right_one(load, lines, error):
+    with pytest.raises(SettingsError, match=error):
+        load(behavior(*lines))
 
 
 def test_an_inherited_oddity_is_one_warning(load, caplog):

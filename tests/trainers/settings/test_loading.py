@@ -46,10 +46,9 @@ def test_values_and_defaults(load):
     "variant",
     [
         codecs.BOM_UTF8 + CLEAN.encode(),
-        codecs.BOM_UTF8 + CLEAN.encode("cp1252"),
         codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
-        *(CLEAN.encode(encoding) for encoding in ("utf-16", "utf-16-be", "utf-32", "cp1252")),
-        "# 学習率の設定、バッチサイズ\n".encode("cp932") + CLEAN.encode("cp1252"),
+        *(CLEAN.encode(encoding) for encoding in ("utf-16", "utf-16-be", "utf-32")),
+        "# 学習率の設定、バッチサイズ\n".encode("cp932") + CLEAN.encode(),
         CLEAN + "\0" * 100,
         *(CLEAN.replace("\n", ending) for ending in ("\r\n", "\r", " \t\n")),
         *(CLEAN.replace("  ", indent) for indent in ("\t", "\u00a0\u00a0")),
@@ -70,12 +69,26 @@ def test_a_file_as_people_save_it_means_the_same(load, caplog, variant):
     assert not caplog.text
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize("letter", "äßéñøœ€")
 def test_one_accented_letter_in_a_short_file_is_read_as_it_was_typed(load, encoding, letter):
     assert list(load(f"behaviors:\n  K{letter}fer:".encode(encoding)).behaviors) == [f"K{letter}fer"]
     path = f"C:\\Users\\Jos{letter}"
     assert load(f"env_settings:\r\n  env_path: {path}".encode(encoding)).env_settings.env_path == path
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("cp1251", "Лягушка"), ("shift_jis", "カエル表"), ("gbk", "青蛙"), ("cp1252", "Käfer")]
+)
+def test_letters_of_a_code_page_do_no_harm_in_a_comment_and_are_refused_elsewhere(load, encoding, word):
+    assert list(load(f"# {word}\nbehaviors:  # {word}…\n  Frog:  #{word}".encode(encoding)).behaviors) == ["Frog"]
+    for block in (f"behaviors:\n  {word}:", f"env_settings:\n  env_path: {word}", f'behaviors:\n  "{word}":'):
+        with pytest.raises(SettingsError, match=r"^\S*c.yaml, line 2: .*\nFix: save it as UTF-8"):
+            load(block.encode(encoding))
+
+
+def test_a_name_that_was_stored_with_a_replacement_character_is_read(load):
+    assert list(load(RunOptions(behaviors={"A\ufffd": {}}).to_yaml()).behaviors) == ["A\ufffd"]
 
 
 def test_text_stays_as_it_was_typed(load):
@@ -122,21 +135,10 @@ def test_all_problems_are_reported_at_once(load):
     assert re.findall(r"line (\d+)", str(raised.value)) == ["5", "9", "12"] and "num_envs" in str(raised.value)
 
 
-@pytest.mark.parametrize(
-    ("extra", "warning"),
-    [
-        ("time_horizn: 5", "Did you mean 'time_horizon'"),
-        ("hidden_units: 5", "belongs under 'network_settings'"),
-        ("beta: 5", "belongs under 'hyperparameters'"),
-        ("max_steps: 5", "already given on line 10"),
-        ("framework: pytorch", "no longer used"),
-    ],
-)
-def test_an_unknown_key_is_a_warning_or_under_strict_an_error(load, caplog, extra, warning):
-    load(f"{CLEAN}    {extra}")
-    assert re.search(f"c.yaml, line 11: .*{warning}", caplog.text)
-    with pytest.raises(SettingsError, match=warning):
-        load(f"{CLEAN}    {extra}", strict=True)
+@pytest.mark.parametrize(("scale", "said"), [(0.1, "raises a time_scale of 0.1 to 1"), (200, "lowers a time_scale")])
+def test_a_speed_that_unity_will_not_keep_is_named(caplog, scale, said):
+    load_options(None, {"engine_settings": {"time_scale": scale}})
+    assert said in caplog.text
 
 
 def test_behaviors_are_laid_over_completed_defaults(load):

@@ -22,9 +22,9 @@ def test_under_indented_keys_get_one_message_and_are_not_behaviors(load):
         ("evaluation: {episodes: 3}", "belongs at the top"),
     ],
 )
-def test_a_misplaced_block_stays_a_warning(load, caplog, block, said):
-    assert list(load(f"behaviors:\n  Crab: {{max_steps: 5}}\n  {block}\n").behaviors) == ["Crab"]
-    assert len(caplog.records) == 1 and said in caplog.text
+def test_a_misplaced_block_is_an_error(load, block, said):
+    with pytest.raises(SettingsError, match=f"line 3: .*{said}"):
+        load(f"behaviors:\n  Crab: {{max_steps: 5}}\n  {block}\n")
 
 
 def test_behaviors_and_parameters_may_be_named_like_settings(load):

@@ -65,8 +65,8 @@ def test_mistakes_keep_their_lines_and_are_told_once(load, caplog):
     text += "Loop: Loop\nSwitch:\n    use_recurrent: maybe\n    num_epochs: 3\n    init_entcoef: 3\n"
     with pytest.raises(SettingsError) as raised:
         load(text)
-    assert re.findall(r"line (\d+)", str(raised.value)) == ["3", "10", "12", "20", "22"]
-    assert re.search(r"line 23: .*Did you mean 'num_epoch'(.|\n)*line 24: .*does not apply", caplog.text)
+    assert re.findall(r"line (\d+)", str(raised.value)) == ["3", "10", "12", "20", "22", "23"]
+    assert "Did you mean 'num_epoch'" in str(raised.value) and re.search("line 24: .*does not apply", caplog.text)
 
 
 def test_curriculum_and_sampler_files_become_environment_parameters(load, write, caplog):

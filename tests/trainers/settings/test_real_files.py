@@ -13,6 +13,7 @@ from trainers.settings import load_options
 from trainers.settings.yaml.writing import concise_yaml
 
 REFUSED = {
+    "old-default-duplicate-keys.yaml": "line 38: 'MarathonManWalking-v0' .* If it names a behavior, indent it less",
     "merge-conflict.yaml": "line 2: there are git conflict markers",
     "plugin-trainer-crlf.yaml": "line 3: .*'ControlVAE': it must be one of ppo, sac, poca",
     "old-curriculum.json": r"a curriculum file(.|\n)*separacion(.|\n)*threshold: 27.8(.|\n)*Lesson5",
@@ -25,7 +26,7 @@ REFUSED = {
 @pytest.fixture(scope="module")
 def loadable(shared_data):
     paths = sorted(path for path in shared_data.glob("configs/**/*.*") if path.name not in REFUSED)
-    assert len(paths) == 57
+    assert len(paths) == 56
     return [load_options(path) for path in paths]
 
 
@@ -55,7 +56,6 @@ def test_a_file_that_cannot_train_says_why(shared_data, name):
             },
             "0.16 and earlier",
         ),
-        ("old-default-duplicate-keys", {"MarathonManBackflip-v0.max_steps": 5e7}, "'max_steps' was already given"),
         (
             "old-default-gail-pretraining",
             {

@@ -45,7 +45,7 @@ def test_it_accepts_the_official_files(shared_data):
             for block in (
                 "{max_step: 5}",
                 "{max_steps: lots}",
-                "{max_steps: 0}",
+                "{max_steps: -1}",
                 "{max_steps: 1.5}",
                 "{trainer_type: dqn}",
                 "{trainer_type: sac, hyperparameters: {beta: 0.1}}",
@@ -82,3 +82,11 @@ def test_a_build_ships_the_schema_and_every_folder_of_presets(tmp_path):
     assert (tmp_path / "out/trainers/settings/schema.json").is_file()
     shipped = {path.relative_to(tmp_path / "out/trainers/presets") for path in tmp_path.glob("out/**/*.yaml")}
     assert shipped == {path.relative_to(tmp_path / "config") for path in tmp_path.glob("config/*/*.yaml")}
+
+
+def test_the_command_replaces_only_an_earlier_schema(learn_here, tmp_path):
+    assert "--force" in learn_here("schema", "-o", "c.yaml", config="behaviors: {}", code=1).err
+    assert (tmp_path / "c.yaml").read_text(encoding="utf-8") == "behaviors: {}"
+    learn_here("schema", "-o", "c.yaml", "--force")
+    learn_here("schema", "-o", "c.yaml")
+    assert (tmp_path / "c.yaml").read_text(encoding="utf-8").startswith('{\n "$schema"')

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -12,6 +13,7 @@ from trainers.settings.problems import Report
 from trainers.settings.schema import schema_text
 from trainers.settings.sweep import read_sweep
 from trainers.settings.yaml.writing import concise_yaml
+from trainers.sweep.stored_settings import store_settings
 
 BASE = """behaviors:
   A: {hyperparameters: {learning_rate: 0.5}, connectors: [{Clip: {limit: 1}}]}
@@ -153,3 +155,31 @@ def test_the_examples_are_sound(read):
     texts = [part.partition("```")[0] for part in page.split("```yaml\n")[1:]]
     for text in [*texts, (ROOT / "config/sweep/archery.yaml").read_text(encoding="utf-8")]:
         assert read(text).dimensions
+
+
+def test_a_resume_has_the_file_and_the_flags_of_the_last_launch(learn_here, monkeypatch):
+    launches = []
+
+    def launch(sweep, options, should_stop):
+        launches.append((sweep, options))
+        store_settings(Path("results/sweep"), sweep.written, options)
+
+    monkeypatch.setattr("trainers.sweep.run.run_sweep", launch)
+    text = "behaviors: {007: }\nsweep: {learning_rate_schedule: [linear, constant], trainer_type: [ppo, sac]}"
+    learn_here("sweep", "c.yaml", "--env=G", "--max-steps=1e3", "--parallel=3", "--copy-model-to=M", config=text)
+    assert "Changed" not in learn_here("sweep", "--resume").out
+    sweep, options = launches[-1]
+    assert (options.env_settings.env_path, sweep.settings.parallel) == ("G", 3)
+    assert options.checkpoint_settings.copy_model_to is None
+    own = sweep.options_with({sweep.dimensions[0].name: "constant"}, Report()).behaviors["007"]
+    assert (own.max_steps, own.hyperparameters.beta_schedule) == (1000, "constant")
+    assert "max_steps: was 1000, is now 500000" in learn_here("sweep", "c.yaml", "--env=G", "--resume").out
+
+
+def test_a_varied_trainer_passes_over_the_hyperparameters_of_another(write):
+    text = "behaviors: {A: {hyperparameters: {beta: 0.1, batch_size: 9}}}\nsweep: {trainer_type: [ppo, sac]}"
+    report = Report(strict=True)
+    options, written = read_sources(Sources(write("c.yaml", text)), report)
+    sweep = read_sweep(written, options, report)
+    own = sweep.options_with({sweep.dimensions[0].name: "sac"}, report).behaviors["A"]
+    assert (own.trainer_type, own.hyperparameters.batch_size, report.errors) == ("sac", 9, {})

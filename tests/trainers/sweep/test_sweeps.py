@@ -84,7 +84,7 @@ def test_trials_run_side_by_side_and_end_with_a_killed_sweep_which_resumes(tmp_p
     assert len(list(tmp_path.glob("results/sweep/trial-*/Archery.onnx"))) == 2
     if os.name == "nt":  # It has no SIGTERM.
         return
-    launch = Launch(tmp_path, *arguments, "--resume", "--parallel=1")
+    launch = Launch(tmp_path, "sweep", "--resume", "--parallel=1")
     log = tmp_path / "results/sweep/trial-000/run_logs/trial.log"
     try:
         launch.wait_until(lambda: "Resuming Archery from step" in log.read_text(encoding="utf-8"))

@@ -59,7 +59,7 @@ def convert_curricula(curricula: Any, line: Line | None, report: Report) -> Bloc
             report.error(own_line, f"the curriculum of {behavior!r} needs a list of 'thresholds', and 'parameters'.")
             continue
         for key in old.keys() - {*_CRITERIA, "thresholds", "parameters", "name"}:
-            report.warn(old.lines[key], f"{key[:80]!r} is not a setting, and has no effect.{nearest(key, _CRITERIA)}")
+            report.error(old.lines[key], f"{key[:80]!r} is not a setting.{nearest(key, _CRITERIA)}")
         count = len(old["thresholds"]) + 1
         for name, values, at in _entries(old["parameters"], old.lines["parameters"], "a list for each name", report):
             if not isinstance(values, list) or len(values) != count:

@@ -101,7 +101,7 @@ def _convert(flat: Block, own: Block, report: Report) -> Block:
     trainer = own_spelling(new.get("trainer_type", "ppo"), {**HYPERPARAMETERS, "offline_bc": None})
     if trainer == "offline_bc":
         new["trainer_type"] = trainer = "bc"
-    _move_hyperparameters(flat, own, new, str(trainer))
+    _move_hyperparameters(flat, own, new, str(trainer), report)
     if trainer == "sac":
         _pace(switches, given, new, report)
     for key in [key for key in _NETWORK if key in flat]:
@@ -122,13 +122,15 @@ def _convert(flat: Block, own: Block, report: Report) -> Block:
     return new
 
 
-def _move_hyperparameters(flat: Block, own: Block, new: Block, trainer: str) -> None:
+def _move_hyperparameters(flat: Block, own: Block, new: Block, trainer: str, report: Report) -> None:
     fitting = HYPERPARAMETERS[trainer].model_fields if trainer in HYPERPARAMETERS else ()
     for key in [key for key in flat if key in _HYPERPARAMETERS]:
-        if key in fitting or key in own:
+        if key in fitting or (key in own and (trainer == "auto" or not fitting)):
             flat.move(key, new.child("hyperparameters", flat.lines[key]))
-        else:  # `default` serves all types of trainer.
-            del flat[key]
+            continue
+        del flat[key]
+        if key in own:  # `default` serves all types of trainer.
+            report.warn(flat.lines[key], f"{key!r} does not apply to this type of trainer, and has no effect.")
     if trainer == "ppo" and "learning_rate_schedule" in (hyperparameters := new.get("hyperparameters", {})):
         for key in ("beta_schedule", "epsilon_schedule"):  # They decayed even under a constant learning rate.
             hyperparameters.setdefault(key, "linear")

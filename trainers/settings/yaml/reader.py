@@ -14,7 +14,7 @@ import yaml
 
 from trainers.errors import SettingsError
 from trainers.settings.yaml.blocks import Block, Line, Unquoted, Warn
-from trainers.settings.yaml.text import MAX_BYTES, read_text, tidy
+from trainers.settings.yaml.text import MAX_BYTES, UNREADABLE, read_text, tidy
 
 MAX_DEPTH, MAX_VALUES, MAX_LETTERS = 40, 100_000, 4 * MAX_BYTES
 _TAG = "tag:yaml.org,2002:"
@@ -45,6 +45,7 @@ def read_yaml(path: Path, warn: Warn) -> Any:
         mark = error.context_mark if error.context == "while scanning a simple key" else error.problem_mark
         line = mark.line if mark else 0
         shown = "".join(text.split("\n")[line : line + 1]).strip()[:100]
+        _require_readable(Line(str(path), line + 1), shown.partition("#")[0])
         raise SettingsError(
             f"{path}, line {line + 1}: this is not valid YAML: {str(error.problem)[:200]}.\n    {shown}\nFix: {advice}."
         ) from error
@@ -53,12 +54,29 @@ def read_yaml(path: Path, warn: Warn) -> Any:
             f"{_line_at(path, text, error.position)}: there is a control character here.\n"
             "Fix: give a YAML file, saved as plain text."
         ) from error
+    except SettingsError:
+        raise
     except (ValueError, OverflowError) as error:
         raise SettingsError(f"{path} cannot be read: {error}.\nFix: check that it is a settings file.") from error
 
 
 def _line_at(path: Path, text: str, position: int) -> Line:
     return Line(str(path), text.count("\n", 0, position) + 1)
+
+
+def _require_readable(line: Line, text: str) -> None:
+    if UNREADABLE in text:
+        raise SettingsError(
+            f"{line}: {text[:100].replace(UNREADABLE, '?')!r} has letters that cannot be read, as the file is not "
+            "saved as UTF-8.\nFix: save it as UTF-8. In Notepad, that is under File > Save As > Encoding."
+        )
+
+
+def _lost_keys(earlier: Any, later: Any) -> list[str]:
+    if not isinstance(earlier, Block):
+        return []
+    later = later if isinstance(later, Block) else {}
+    return [lost for key in earlier for lost in (_lost_keys(earlier[key], later[key]) if key in later else [key])]
 
 
 def _require_within_limits(depth: int, values: int, letters: int = 0) -> None:
@@ -90,6 +108,8 @@ class _Converter:
         self._values += 1
         self._letters += len(node.value)
         _require_within_limits(depth, self._values, self._letters)
+        if isinstance(node, yaml.ScalarNode):
+            _require_readable(self._line(node), node.value)
         if isinstance(node, yaml.MappingNode):
             data: Any = self._mapping(node, depth)
         elif isinstance(node, yaml.SequenceNode):
@@ -147,8 +167,12 @@ class _Converter:
                 merged += value if isinstance(value, list) else [value]
                 continue
             if key in block:
-                first = block.lines[key].number
-                self._warn(line, f"{key[:80]!r} was already given on line {first}; the last one counts.")
+                repeated = f"{key[:80]!r} was already given on line {block.lines[key].number}"
+                if lost := _lost_keys(block[key], value):
+                    raise SettingsError(
+                        f"{line}: {repeated}, and its {lost[0][:80]!r} there would be lost.\nFix: join the two blocks."
+                    )
+                self._warn(line, f"{repeated}; the last one counts.")
             block.put(key, value, line)
         for source in merged:
             if not isinstance(source, Block):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import json
 import re
 from pathlib import Path
 
@@ -9,8 +11,11 @@ from envs.git_lfs import LFS_POINTER, is_lfs_pointer
 from trainers.errors import SettingsError
 
 MAX_BYTES = 2**20
-# With any more, a short file with one accented letter could be taken for another code page.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# Stands for bytes that are no Unicode. Unlike U+FFFD, no name of a stored run has it.
+UNREADABLE = "\ufdd0"
+codecs.register_error("unreadable", lambda error: (UNREADABLE, error.end))  # type: ignore[attr-defined]
+# Bytes of a code page can happen to spell these in UTF-8, and YAML would stop or break the line there.
+_MISREAD = re.compile("[\x80-\x9f\u2028\u2029\ufffe\uffff]")
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]|^\u00ef\u00bb\u00bf")  # Byte-order marks, also a garbled one.
 _QUOTED_OR_TAB = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\t""")
@@ -22,9 +27,7 @@ _TYPOGRAPHIC_QUOTES = re.compile(
 
 
 def read_text(path: Path) -> str:
-    """In whichever encoding it was saved, with every line ending made a newline."""
-    import chardet  # Not at the top, as workers load this package and read no file.
-
+    """In UTF-8, UTF-16 or UTF-32, with every line ending made a newline."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -37,13 +40,13 @@ def read_text(path: Path) -> str:
         raise SettingsError(f"'{path}' {LFS_POINTER}")
     if len(data) > MAX_BYTES:
         raise SettingsError(f"'{path}' is larger than 1 MiB.\nFix: check that it is a settings file.")
-    encoding = chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    return re.sub(r"\r{1,8}\n|\r", "\n", data.decode(encoding or "utf-8", "replace"))
+    text = data.decode(json.detect_encoding(data), "unreadable")  # YAML allows the encodings that JSON does.
+    return re.sub(r"\r{1,8}\n|\r", "\n", text)
 
 
 def tidy(text: str) -> str:
     """Removes odd spaces, curly quotes, tabs and Markdown fences. Line numbers stay as they are."""
-    text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text)).rstrip("\x00\x1a")
+    text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", _MISREAD.sub(UNREADABLE, text))).rstrip("\x00\x1a")
     text = re.sub(r"^```\w* *$", "", text, flags=re.MULTILINE)
     text = re.sub(r"^[ \t]+", lambda indent: indent[0].expandtabs(4), text, flags=re.MULTILINE)
     text = _QUOTED_OR_TAB.sub(lambda match: match[1] or " ", text)

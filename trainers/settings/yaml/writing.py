@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
@@ -11,6 +12,7 @@ from trainers.settings.behavior import TrainerSettings
 from trainers.settings.inheritance import can_inherit, restate
 from trainers.settings.parameters import Constant, Parameter, Sampler
 from trainers.settings.run import RunOptions
+from trainers.settings.yaml.blocks import Block, Unquoted
 
 
 def concise_yaml(options: RunOptions) -> str:
@@ -32,6 +34,21 @@ def concise_yaml(options: RunOptions) -> str:
     others = {"default_settings", "behaviors", "environment_parameters"}
     data |= options.model_dump(mode="json", exclude_unset=True, exclude=others)
     return preface + _dump(data or {"behaviors": {}})
+
+
+def as_written_yaml(data: Mapping[str, Any]) -> str:
+    """What was read from a file, with nothing resolved. A value without quotes stays so."""
+    return yaml.dump(data, Dumper=_AsWritten, sort_keys=False)
+
+
+class _AsWritten(yaml.SafeDumper):
+    def represent_data(self, data: Any) -> yaml.Node:
+        if isinstance(data, Unquoted):
+            return yaml.ScalarNode(self.resolve(yaml.ScalarNode, data, (True, False)), str(data))
+        return super().represent_data(dict(data) if isinstance(data, Block) else data)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
 
 
 def misfits_of_defaults(options: RunOptions) -> list[str]:
