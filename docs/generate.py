@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
 
-from trainers.settings import behavior, hyperparameters, network, parameters, rewards, run
+from trainers.settings import behavior, hyperparameters, labels, network, parameters, ramp, rewards, run
 from trainers.settings.fields import Section, declaration_of
 from trainers.settings.schema import schema_text
 
@@ -21,7 +21,7 @@ SCHEMA = ROOT / "trainers/settings/schema.json"
 TABLE = re.compile(r"(<!-- generated from (.+) -->\n)(?:\|.*\n)*")
 SECTIONS: dict[str, type[Section]] = {
     name: value
-    for module in (behavior, hyperparameters, network, parameters, rewards, run)
+    for module in (behavior, hyperparameters, labels, network, parameters, ramp, rewards, run)
     for name, value in vars(module).items()
     if isinstance(value, type) and issubclass(value, Section)
 }

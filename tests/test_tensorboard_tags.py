@@ -25,7 +25,8 @@ ROWS = [
 
 def listed(features, signals=("Extrinsic",)):
     tags = [tag for when, tags in ROWS if set(when) & set(features) for tag in tags]
-    return {tag.replace("<Signal>", signal).replace("<parameter>", "size") for tag in tags for signal in signals}
+    tags = [tag.replace("Ramp/<parameter>", "Ramp/gap").replace("<parameter>", "size") for tag in tags]
+    return {tag.replace("<Signal>", signal) for tag in tags for signal in signals}
 
 
 def logged(run):
@@ -69,7 +70,8 @@ def test_the_features_beside_a_trainer(tmp_path, demo):
         "self_play": {"team_change": 100},
     }
     lessons = [{"name": "a", "value": 1, "completion_criteria": {"behavior": "A"}}, {"name": "b", "value": 2}]
-    config = write_config(tmp_path, {"A": settings}, environment_parameters={"size": {"curriculum": lessons}})
+    parameters = {"size": {"curriculum": lessons}, "gap": {"ramp": {"easy": 0, "hard": 1}}}
+    config = write_config(tmp_path, {"A": settings}, environment_parameters=parameters)
     run, _ = run_inline(tmp_path, Noise({"A?team=0": BRAIN, "A?team=1": BRAIN}), config)
-    features = ["Any game", "ppo", *signals, "use_vail", "behavioral_cloning", "self_play", "curriculum"]
+    features = ["Any game", "ppo", *signals, "use_vail", "behavioral_cloning", "self_play", "curriculum", "ramp"]
     assert logged(run) == listed(features, [name.capitalize() for name in signals])

@@ -43,7 +43,8 @@ class Episode(NamedTuple):
     learned_reward: float
     group_reward: float
     length: int
-    began_earlier: bool = False  # Than the game's current environment parameters.
+    began_earlier: bool = False  # Than the current lessons, or at another level than a ramp's. The loop sets it.
+    parameters_version: int = 0  # Of the environment parameters that it began with.
 
 
 _ARRAYS = ("frames", "group_frames", "columns")

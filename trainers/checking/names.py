@@ -7,7 +7,9 @@ from collections.abc import Collection
 
 from trainers.errors import SettingsError
 from trainers.settings import RunOptions
+from trainers.settings.loading import lesson_behaviors
 from trainers.settings.unknown_keys import is_near_miss
+from trainers.settings.yaml.blocks import Block
 
 logger = logging.getLogger(__name__)
 
@@ -15,12 +17,7 @@ logger = logging.getLogger(__name__)
 def check_names(options: RunOptions, new: Collection[str], connected: Collection[str]) -> None:
     """Stop at a mistyped name, and say what gets no section of its own. `connected` includes `new`."""
     unmatched = [name for name in options.behaviors if name not in connected]
-    awaited = {
-        lesson.completion_criteria.behavior
-        for parameter in options.environment_parameters.values()
-        for lesson in parameter.curriculum[:-1]
-        if lesson.completion_criteria
-    }
+    awaited = set(lesson_behaviors(options, Block()))
     for name in new:
         suspects = [] if name in options.behaviors else unmatched
         if name not in awaited:

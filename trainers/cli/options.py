@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+import re
 from typing import Any
 
 from trainers.cli.console import start_logging
@@ -37,12 +38,21 @@ def add_old_file_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--save-freq", metavar="N", type=int, help="checkpoint_interval of every behavior")
 
 
+def _ramp(text: str) -> tuple[str, dict[str, Any]]:
+    if not (match := re.fullmatch(r"([^=]+)=([^=:]+):([^=:]+)", text)):
+        raise argparse.ArgumentTypeError(f"write {text[:80]!r} as NAME=EASY:HARD, such as gap_width=0.5:4")
+    name, easy, hard = map(str.strip, match.groups())
+    return name, {"ramp": {"easy": easy, "hard": hard}}
+
+
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", nargs="?", metavar="config.yaml", help="Settings; a built-in game has its own")
     parser.add_argument("--auto", action="store_true", help="Choose the trainer and its settings for every behavior")
     parser.add_argument("--deterministic", action="store_true", help="Take the most likely action, even in training")
     parser.add_argument("--strict", action="store_true", help="Make warnings about the file errors")
     parser.add_argument("--max-steps", metavar="N", help="max_steps of every behavior")
+    ramp = "Move an environment parameter from EASY to HARD, as fast as the agent keeps up; may be repeated"
+    parser.add_argument("--ramp", metavar="NAME=EASY:HARD", type=_ramp, action="append", help=ramp)
     add_import_flag(parser)
     add_setting_flags(parser)
     add_old_file_flags(parser)
@@ -69,6 +79,8 @@ def sources_of(args: argparse.Namespace, may_resume: bool = False) -> Sources:
     if args.slow:  # In old releases, this made the game slow and large enough to watch.
         watching = {"width": 1280, "height": 720, "time_scale": 1, "target_frame_rate": 60}
         overrides["engine_settings"] = watching | overrides.get("engine_settings", {})
+    if args.ramp:
+        overrides["environment_parameters"] = dict(args.ramp)
     if args.max_steps is not None:
         each_behavior["max_steps"] = args.max_steps
     if args.auto:

@@ -69,7 +69,7 @@ def other_game(run: Run, earlier: Run, runs: Sequence[Run], behavior: str) -> st
         old, new = measures.returns(before, behavior), measures.returns(after, behavior)
         if kinship != "continued" or not (old and new and is_enough(old.curve) and is_enough(new.curve)):
             continue
-        if after.has_teams or after.stage(behavior, 0) != before.stage(behavior):
+        if after.has_teams or after.recorded(behavior).ramps or after.stage(behavior, 0) != before.stage(behavior):
             continue
         if changed_settings(before, after, behavior):  # A higher learning rate can spoil the weights at once.
             continue

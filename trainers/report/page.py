@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from trainers import __version__
-from trainers.report import agent_charts, history, settings
+from trainers.report import agent_charts, history, ramps, settings
 from trainers.report.changes import changes
 from trainers.report.charts import COLOURS, MARKS, Figure, Mark, Series, curve_figure
 from trainers.report.curves import Curve
@@ -124,6 +124,10 @@ def _behavior(name: str, runs: Sequence[Run], groups: Sequence[Group]) -> dict[s
     tags = {tag for group in groups for each in group.runs for tag in each.curves[name]}
     game_tags = [tag for each in recent[::-1] for tag in each.game_stats(name)]
     first = [tag for tag in (*game_tags, *_FIRST_TAGS) if tag in tags]
+    ramped = {
+        f"Ramp: {parameter}": curve_figure(_series(groups, functools.partial(ramps.curve, name, parameter)))
+        for parameter in dict.fromkeys(parameter for each in recent for parameter in each.recorded(name).ramps)
+    }
     main_series = _series(groups, measured_curve)
     return {
         "name": name,
@@ -134,7 +138,7 @@ def _behavior(name: str, runs: Sequence[Run], groups: Sequence[Group]) -> dict[s
         "main": curve_figure(main_series, marks, legend=len(groups) > 1) if main_series else None,
         "has_bands": any(len(group.runs) > 1 for group in groups),
         "game_stats": run.game_stats(name),
-        "first": figures(first),
+        "first": ramped | figures(first),
         "others": figures(sorted(tags.difference(first), key=lambda tag: (tag != REWARD, tag))),
         "events": events,
         "agent_run": next((each for each, view in views if view and view.sampled_steps), None),

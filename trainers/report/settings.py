@@ -18,7 +18,7 @@ INITIALIZE_FROM = ("checkpoint_settings", "initialize_from")
 # These change nothing that is learned.
 _BOOKKEEPING = re.compile(
     r"checkpoint_settings\.(?!initialize_from)|debug$|stats_writers|.*sampler_parameters\.seed$"
-    r"|env_settings\.(seed|base_port|editor_port|timeout_wait|listen_host)$"
+    r"|env_settings\.(seed|base_port|editor_port|timeout_wait|listen_host)$|behaviors\..*\.labels\."
 )
 
 
@@ -58,6 +58,8 @@ def _parameter(stored: Any) -> Any:
     match stored:
         case {"curriculum": [{"value": {"sampler_type": "constant", "sampler_parameters": {"value": value}}}]}:
             return value
+        case {"ramp": {"easy": float() | int() as easy, "hard": float() | int() as hard}}:
+            return f"a ramp from {easy:g} to {hard:g}"
     return stored
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from trainers.report import history, measures
+from trainers.report import history, measures, ramps
 from trainers.report.changes import changed_settings
 from trainers.report.measures import Measure, main_measure
 from trainers.report.runs import Run
@@ -26,6 +27,8 @@ def is_learning(run: Run, runs: Sequence[Run], behavior: str) -> Answer:
     measure = main_measure(run, behavior)
     if measure is None:
         return Answer("neutral", TOO_EARLY, "No episode has been recorded yet.")
+    if ramps.share(run, behavior):
+        return _learning_on_a_ramp(run, behavior, measure)
     if turns := [event for event in run.events(behavior) if event.kind in ("lesson", "reward")]:
         # A harder lesson lowers the return, and one that comes by the step count proves nothing.
         said, since = f"By step {turns[-1].step:,}, {turns[-1].text}.", measure.between(turns[-1].step)
@@ -38,6 +41,17 @@ def is_learning(run: Run, runs: Sequence[Run], behavior: str) -> Answer:
     if answer.headline == NOT_SO_FAR and INITIALIZE_FROM in run.settings:  # It may have been good from the start.
         return answer._replace(headline="It is as good as when it started")
     return answer
+
+
+def _learning_on_a_ramp(run: Run, behavior: str, measure: Measure) -> Answer:
+    """The game gets harder as the agent gets better, so a flat or falling return says nothing."""
+    said = f"The ramp is {ramps.standing(run, behavior)}."
+    since = measure.between(ramps.last_move(run, behavior))
+    if since and not run.has_teams and (answer := trend(since)).mood != "neutral":
+        return answer.after(f"{said} Since it got there:")
+    first, now = (ramps.share(run, behavior, step) or 0 for step in (0, math.inf))
+    headline = "It has moved up the ramp" if now > first else "It has got no further up the ramp"
+    return Answer("neutral", headline, f"{said} It began {first:.0%} of the way.")
 
 
 def _learning_in_teams(line: Sequence[Run], behavior: str, main: Measure) -> Answer:
@@ -91,7 +105,12 @@ class _Pair(NamedTuple):
         run, earlier, _, behavior = self
         if any(key[0] == "environment_parameters" for key, _ in changed_settings(earlier, run, behavior)):
             return self._undecided("the game's parameters have changed")
-        if run.stage(behavior) != earlier.stage(behavior):
+        if ramps.share(run, behavior) is not None and (lead := ramps.lead(run, earlier, behavior)):
+            return lead
+        if (run.stage(behavior), ramps.share(run, behavior)) != (
+            earlier.stage(behavior),
+            ramps.share(earlier, behavior),
+        ):
             return self._undecided("the two runs are at different difficulties")
         if run.has_teams != earlier.has_teams:
             return self._undecided("only one of the two games has several teams")
@@ -141,7 +160,8 @@ class _Pair(NamedTuple):
         if measure is None:
             return None
         measure = measure._replace(sign=sign * measure.sign)
-        return measure.between(run.recorded(self.behavior).rewards_changed_at) or measure
+        since = max(run.recorded(self.behavior).rewards_changed_at, ramps.last_move(run, self.behavior))
+        return measure.between(min(since, measure.curve.steps[-1] - 1))
 
     def _undecided(self, reason: str) -> Answer:
         answer = _cannot_tell(reason)

@@ -38,6 +38,7 @@ from trainers.settings.hyperparameters import (
     Hyperparameters,
     POCAHyperparameters,
 )
+from trainers.settings.labels import Labels
 from trainers.settings.network import NetworkSettings
 from trainers.settings.problems import NEEDS_A_BLOCK, describe
 from trainers.settings.rewards import REWARD_SIGNALS, RewardSignalSettings
@@ -196,6 +197,7 @@ class TrainerSettings(Section):
     threaded: bool = setting(False, "Let the games play on during updates")
     self_play: SelfPlaySettings | None = setting(None, "A block that makes it play against its past selves")
     behavioral_cloning: CloningSettings | None = setting(None, "A block that makes it imitate demonstrations")
+    labels: Labels = setting(Labels, "Names of observations and actions, for the page", added=True)
     connectors: Connectors = setting(list, "Transformations of observations and actions", added=True)
 
     @property

@@ -60,6 +60,8 @@ def _belongs_to_a_behavior(key: str, value: Any) -> bool:
 
 
 def _belongs_to_a_parameter(key: str, value: Any) -> bool:
+    if key == "ramp":  # A game may well have a parameter of that name.
+        return isinstance(value, Mapping) and "easy" in value
     is_number = isinstance(value, str) and not value.isalpha()
     return key in _IN_A_PARAMETER and isinstance(value, _IN_A_PARAMETER[key]) and not is_number
 

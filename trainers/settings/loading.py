@@ -122,6 +122,9 @@ def _gather(sources: Sources, report: Report) -> Written:
         _add_parameters(data, read_curricula(Path(sources.curriculum), report), report)
     if sources.sampler:
         _add_parameters(data, read_samplers(Path(sources.sampler), report), report)
+    for name, typed in (overrides.get("environment_parameters") or {}).items():
+        if isinstance(typed, Mapping) and "ramp" in typed and isinstance(data.get("environment_parameters"), Mapping):
+            data.child("environment_parameters", None).pop(name, None)  # It does not merge with lessons or a sampler.
     data = overlay(data, overrides)
     written = Written(data, _names_in(data) if is_flat else set(), sources)
     return _over_the_run(written, report) if sources.may_resume else written
@@ -267,10 +270,12 @@ def _add_behaviors(
 
 
 def lesson_behaviors(options: RunOptions, data: Block) -> dict[str, Line | None]:
-    """The behaviors that lessons wait on, each with a line that names it."""
+    """The behaviors that lessons and ramps wait on, each with a line that names it."""
     named: dict[str, Line | None] = {}
     for name, parameter in options.environment_parameters.items():
-        for index, lesson in enumerate(parameter.curriculum[:-1]):
+        if parameter.ramp and parameter.ramp.behavior:
+            named.setdefault(parameter.ramp.behavior, line_of(data, "environment_parameters", name, "ramp", "behavior"))
+        for index, lesson in enumerate([] if parameter.ramp else parameter.curriculum[:-1]):
             assert lesson.completion_criteria
             keys = ("environment_parameters", name, "curriculum", index, "completion_criteria", "behavior")
             named.setdefault(lesson.completion_criteria.behavior, line_of(data, *keys))

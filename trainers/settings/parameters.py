@@ -1,4 +1,4 @@
-"""`environment_parameters`: constants, samplers and curricula."""
+"""`environment_parameters`: constants, samplers, curricula and ramps."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from pydantic import (
     SerializeAsAny,
     ValidationInfo,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
 from trainers.settings.fields import AnyCase, Float, Float32, Natural, Section, Seed, Text, setting, within
+from trainers.settings.ramp import RAMP_LEVELS, RampSettings
 
 
 class SamplerParameters(Section):
@@ -120,14 +122,32 @@ class Lesson(Section):
 
 
 class Parameter(Section):
-    curriculum: list[Lesson] = Field(min_length=1)
+    """A `ramp` fills `curriculum` with a lesson for each of its levels, which is named by its value."""
+
+    curriculum: list[Lesson] = Field([], min_length=1)
+    ramp: RampSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_one_form(cls, data: Any) -> Any:
+        if isinstance(data, Mapping) and ("curriculum" in data) == (data.get("ramp") is not None):
+            raise ValueError("it must have either a curriculum, or a ramp such as {easy: 4, hard: 30}")
+        return data
+
+    @model_serializer(mode="wrap")
+    def _as_written(self, dump: Any) -> Any:
+        return {key: value for key, value in dump(self).items() if (key == "ramp") == bool(self.ramp)}
 
     def remarks(self) -> Iterator[tuple[str, str]]:
-        if (last := self.curriculum[-1]).completion_criteria:
+        if not self.ramp and (last := self.curriculum[-1]).completion_criteria:
             yield "curriculum", f"The lesson {last.name!r} is the last, so its completion_criteria have no effect."
 
     @model_validator(mode="after")
     def _lessons_can_end(self) -> Self:
+        if self.ramp:
+            values = map(self.ramp.value_at, range(RAMP_LEVELS + 1))
+            self.curriculum = [Lesson.model_validate({"name": repr(value), "value": value}) for value in values]
+            return self
         for lesson in self.curriculum[:-1]:
             if not lesson.completion_criteria:
                 raise ValueError(f"the lesson {lesson.name!r} needs completion_criteria, as another follows it")
@@ -149,7 +169,7 @@ def as_curricula(parameters: Any) -> Any:
         return {} if parameters is None else parameters
     return {
         name: given
-        if isinstance(given, Parameter) or (isinstance(given, Mapping) and "curriculum" in given)
+        if isinstance(given, Parameter) or (isinstance(given, Mapping) and given.keys() & Parameter.model_fields)
         else {"curriculum": [{"name": name, "value": given}]}
         for name, given in parameters.items()
     }

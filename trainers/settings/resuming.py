@@ -11,6 +11,7 @@ from trainers.settings.behavior import own_spelling
 from trainers.settings.fields import WITH_ADDITIONS, plain_data
 from trainers.settings.hyperparameters import HYPERPARAMETERS
 from trainers.settings.inheritance import inherit, signals_in_our_spelling
+from trainers.settings.parameters import Parameter
 from trainers.settings.problems import Report
 from trainers.settings.run import CheckpointSettings, RunOptions
 from trainers.settings.unknown_keys import is_near_miss
@@ -70,16 +71,20 @@ def changes(before: RunOptions, after: RunOptions) -> list[str]:
     old, new = (each.model_dump(mode="json", context=WITH_ADDITIONS) for each in (before, after))
     for data, options in ((old, before), (new, after)):
         data["checkpoint_settings"] = {"max_time": options.checkpoint_settings.max_time}
-        data["environment_parameters"] = {
-            name: {lesson.name: lesson.model_dump(exclude={"name"}) | {"value": str(lesson.value)} for lesson in each}
-            if len(each := parameter.curriculum) > 1
-            else str(each[0].value)
-            for name, parameter in options.environment_parameters.items()
-        }
+        data["environment_parameters"] = {name: _brief(each) for name, each in options.environment_parameters.items()}
         if options.behaviors:  # Each behavior shows what it inherits.
             del data["default_settings"]
         del data["debug"], data["sweep"]
     return list(_differences(old, new, ()))
+
+
+def _brief(parameter: Parameter) -> Any:
+    lessons = parameter.curriculum
+    if parameter.ramp:
+        return f"a ramp {parameter.ramp}"
+    if len(lessons) == 1:
+        return str(lessons[0].value)
+    return {lesson.name: lesson.model_dump(exclude={"name"}) | {"value": str(lesson.value)} for lesson in lessons}
 
 
 def _differences(old: Any, new: Any, key: Key) -> Iterator[str]:

@@ -199,7 +199,7 @@ class RunOptions(Section):
     behaviors: dict[Text, TrainerSettings] = setting(dict, "A block for each Behavior Name in Unity")
     env_settings: EnvSettings = setting(EnvSettings, "The game, and how it is started")
     engine_settings: EngineSettings = setting(EngineSettings, "Unity's window and speed")
-    environment_parameters: Parameters = setting(dict, "Numbers, samplers and curricula that the game reads")
+    environment_parameters: Parameters = setting(dict, "Numbers, samplers, curricula and ramps that the game reads")
     evaluation: EvaluationSettings | None = setting(None, "Score the policies at intervals", added=True)
     checkpoint_settings: CheckpointSettings = setting(CheckpointSettings, "The run's folder, its start and its end")
     torch_settings: TorchSettings = setting(TorchSettings, "The device that learns")

@@ -133,6 +133,8 @@ def _complete_behavior(definitions: Schema) -> None:
 
 def _complete_parameters(definitions: Schema) -> None:
     definitions["Sampler"]["allOf"] = _by_type("sampler_type", "sampler_parameters", SAMPLERS)
+    definitions["Parameter"]["oneOf"] = [{"required": [key]} for key in ("curriculum", "ramp")]
+    definitions["Parameter"]["type"] = "object"
     value = definitions["Lesson"]["properties"]["value"]
     value["anyOf"] = [_NUMBER, *value.pop("allOf")]
 

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 
 _MEMORY = "a 'memory' block under 'network_settings' switches the LSTM on"
-_CURIOSITY = "write a 'curiosity' block under 'reward_signals'"
+_CURIOSITY = "write a 'curiosity' block under 'reward_signals', beside an 'extrinsic' one"
 _PACING = "write 'steps_per_update' under 'hyperparameters'"
 _SUCCESSORS = {
     "trainer": "write 'trainer_type'",
@@ -74,7 +74,8 @@ def explain_unknown_key(key: str, value: Any, section: type[BaseModel], base: ty
     if owners:
         return f"{name} cannot stand here; it belongs {_home(owners, sections)}."
     if key in _SIGNALS:
-        return f"{name} cannot stand here; it belongs under 'reward_signals'."
+        beside = "" if key == "extrinsic" else ", beside an 'extrinsic' block"
+        return f"{name} cannot stand here; it belongs under 'reward_signals'{beside}."
     if looks_like_a_behavior(value) and not nearest(key, section.model_fields):
         return f"{name} cannot stand here; a behavior belongs directly under 'behaviors', indented by one level."
     guess = nearest(key, section.model_fields) or nearest(key, _all_keys(sections), 0.85)

@@ -49,6 +49,7 @@ class Behaviors:
         self._lessons = Lessons(options, run)
         self.self_play = SelfPlay()
         self._keys: set[str] = set()
+        self._agents: dict[str, int] = {}  # By behavior, in all games, at its first step.
         self._expected, self._games = ExpectedBehaviors(run), options.env_settings.num_envs
         self._warn_once = cache(logger.warning)
 
@@ -79,7 +80,7 @@ class Behaviors:
             record = self.records[behavior_name(key)]
             trainer, chance = record.trainer, record.trainer.repeat_chance if record.is_learning else 0.0
             assignments[key] = Assignment(trainer.policy, trainer.step, self.self_play.opponent_for(key), chance)
-        return RolloutConfig(assignments, self._lessons.curriculum.values, self._lessons.version, self._resets)
+        return RolloutConfig(assignments, self._lessons.values, self._lessons.version, self._resets)
 
     @property
     def _resets(self) -> int:
@@ -98,7 +99,7 @@ class Behaviors:
             if filters := trainer.policy.filters:
                 # Merge often while the statistics are young.
                 limits.append(next(iter(filters.values())).count // 4)
-            if self._lessons.curriculum.pending:
+            if self._lessons.may_move:
                 limits.append(_STEPS_BETWEEN_LESSON_CHECKS)
             quotas[name] = min(*limits, quotas.get(name, limits[0]))
         return {name: max(rows, 1) for name, rows in quotas.items()}
@@ -119,19 +120,18 @@ class Behaviors:
         for key, spaces in result.rollout.new_behaviors.items():
             self._add_key(key, spaces)
         self._merge_connector_state(worker, result)
+        for trajectory in result.rollout.trajectories:
+            self._lessons.mark_if_other(trajectory)
         self._add_stats(worker, result.rollout)
         for index, trajectory in enumerate(result.rollout.trajectories):
             self._add_trajectory(trajectory, is_rated=index not in result.rollout.unrated)
-            # A lesson counts only its own episodes. A game may still play the one before, or have begun in it.
-            episode = trajectory.episode
-            if episode and not episode.began_earlier and result.parameters_version == self._lessons.version:
-                self._lessons.add_episode(trajectory)
+            self._lessons.add_trajectory(trajectory, result.parameters_version)
         self.self_play.count_decisions(result.rollout.decisions)
         self._add_presence(result.rollout)
 
     def advance(self) -> None:
         """Change the lessons, opponents and teams that are due, once the results at hand have been added."""
-        self._lessons.check(self.records, {name: pool.elo for name, pool in self.self_play.pools.items()})
+        self._lessons.check(self.records, {name: pool.elo for name, pool in self.self_play.pools.items()}, self._agents)
         stage, pools = self._lessons.stage, self.self_play.pools
         for name, record in self.learning.items():
             record.selector.advance(stage, self._resets, pools[name].elo if name in pools else None)
@@ -205,6 +205,7 @@ class Behaviors:
         options, rivals = self._options, {}
         for name, behavior in new.items():
             self._diagnostics.describe(name, behavior)
+            self._agents[name] = max(behavior.agents, 1) * self._games
             # Before the records, which write to the run's folder: a rival may be refused, or lie in that folder.
             settings = None if self._inference else options.behaviors.get(name, options.default_settings)
             rivals[name] = load_rivals(settings, name, behavior.spaces)

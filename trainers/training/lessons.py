@@ -1,7 +1,8 @@
-"""A run's curriculum, with its console lines, statistics and place in the status file."""
+"""A run's curriculum and ramps, with their console lines, statistics and place in the status file."""
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
 from collections import Counter
@@ -14,10 +15,13 @@ from trainers.buffers import AgentBuffer
 from trainers.results.best_model.files import CurriculumStage
 from trainers.results.run_folder import RunFolder
 from trainers.settings import RunOptions
+from trainers.settings.parameters import Parameter, Sampler
+from trainers.settings.ramp import RAMP_LEVELS
 from trainers.settings.resuming import earlier_run
 from trainers.settings.stored import read_run_settings
 from trainers.training.behavior_record import BehaviorRecord
 from trainers.training.curriculum import Curriculum, lesson_names, lesson_number
+from trainers.training.ramped_parameters import RampedParameters
 from trainers.trajectory import Trajectory
 
 logger = logging.getLogger(__name__)
@@ -28,7 +32,7 @@ _RECEIVERS = {"reward": "the agent itself", "group_reward": "the group"}
 
 
 class Lessons:
-    """A run's curriculum. `version` counts the changes of lesson, and `resets` those that reset the games."""
+    """A run's curriculum. `version` counts the changes of `values`, and `resets` those that reset the games."""
 
     def __init__(self, options: RunOptions, run: RunFolder) -> None:
         self._parameters = options.environment_parameters
@@ -38,16 +42,52 @@ class Lessons:
         self._numbered = {} if run.status.lesson_names() else (stored or options).environment_parameters
         numbers = self._numbers(run.status.lesson_names(), run.status.lessons())
         self.curriculum = Curriculum(self._parameters, options.env_settings.seed, numbers)
-        self.version = self.resets = 0
-        self._status = run.status
+        self._ramps = _ramps(self._parameters, self.curriculum.numbers, options.env_settings.seed)
+        self._playing = [self._levels_to_play()]  # By version, the level of each ramp.
+        self._lessons_since = self.resets = 0  # The first is a version.
+        self._status, self._diagnostics = run.status, run.diagnostics
         self._missed: set[str] = set()
         self._gains: Counter[tuple[str, str]] = Counter()  # Episodes with a positive return, by behavior and measure.
         self._doubted: set[str] = set()
-        for name in self.curriculum.numbers:
-            self._announce(name)
+        for name, parameter in self._parameters.items():
+            if not parameter.ramp:
+                self._announce(name)
+        for each in self._ramps:
+            each.announce("The ramp starts at")
+            self._follow(each)
 
-    def add_episode(self, trajectory: Trajectory) -> None:
-        """`trajectory` is the last of its episode."""
+    @property
+    def version(self) -> int:
+        return len(self._playing) - 1
+
+    @property
+    def values(self) -> dict[str, Sampler]:
+        """What new episodes are to be played with. Unlike `curriculum.values`, a ramp's are sometimes easier."""
+        levels = {name: each.ramp.playing for each in self._ramps for name in each.settings}
+        ramped = {name: self._parameters[name].curriculum[level].value for name, level in levels.items()}
+        return self.curriculum.values | ramped
+
+    @property
+    def may_move(self) -> bool:
+        return bool(self.curriculum.pending) or not all(each.ramp.is_mastered for each in self._ramps)
+
+    def mark_if_other(self, trajectory: Trajectory) -> None:
+        """An episode that began in another lesson, or at another level, must not count in this one's scores."""
+        if episode := trajectory.episode:
+            version, levels = episode.parameters_version, tuple(each.scored_level for each in self._ramps)
+            if version < self._lessons_since or self._playing[version] != levels:
+                trajectory.episode = episode._replace(began_earlier=True)
+
+    def add_trajectory(self, trajectory: Trajectory, version: int) -> None:
+        """`version` is what its game has now."""
+        episode = trajectory.episode
+        began_with = episode.parameters_version if episode else version
+        for each, level, next_level in zip(self._ramps, self._playing[began_with], self._playing[version], strict=True):
+            each.add_trajectory(trajectory, level, next_level)
+        if episode and not episode.began_earlier:
+            self._add_episode(trajectory)
+
+    def _add_episode(self, trajectory: Trajectory) -> None:
         assert trajectory.episode
         behavior, episode = behavior_name(trajectory.behavior_id), trajectory.episode
         self.curriculum.add_return(behavior, episode.reward)
@@ -57,43 +97,77 @@ class Lessons:
         self._gains[behavior, "reward"] += episode.reward > 0
         self._gains[behavior, "group_reward"] += episode.group_reward > 0
 
-    def check(self, behaviors: Mapping[str, BehaviorRecord], elo: Mapping[str, float]) -> None:
+    def check(
+        self, behaviors: Mapping[str, BehaviorRecord], elo: Mapping[str, float], agents: Mapping[str, int]
+    ) -> None:
         trainers = {name: record.trainer for name, record in behaviors.items()}
         # The steps of the statistics count on after an early stop, while other behaviors learn.
         limits = {name: trainer.settings.max_steps for name, trainer in trainers.items()}
         progress = {name: behaviors[name].stats.step / limit if limit else math.inf for name, limit in limits.items()}
         met = self.curriculum.advance(progress, elo)
-        self.version += bool(met)
         self.resets += any(criteria.require_reset for criteria in met.values())
         for name in met:
             self._announce(name)
+        for each in self._ramps:
+            self.resets += each.advance({name: own for name, own in behaviors.items() if own.is_learning}, agents)
+            self._follow(each)
+        if met or self._playing[-1] != self._levels_to_play():
+            self._add_version(is_new_lesson=bool(met))
         self._doubt_measures()
         if any(0 < min(_STEPS_BEFORE_MISSING_A_BEHAVIOR, t.settings.max_steps) <= t.step for t in trainers.values()):
-            for name, criteria in self.curriculum.pending.items():
-                if criteria.behavior not in behaviors.keys() | self._missed:
-                    self._missed.add(criteria.behavior)
+            awaited = [(name, own.behavior, "completion_criteria") for name, own in self.curriculum.pending.items()]
+            awaited += [(min(each.settings), each.behavior, "ramp") for each in self._ramps if each.behavior]
+            for name, behavior, block in awaited:
+                if behavior not in behaviors.keys() | self._missed:
+                    self._missed.add(behavior)
                     logger.warning(
                         "The lesson of %r waits on the behavior %r, which has not connected; the game has %s.\n"
-                        "Fix: check 'behavior' in its completion_criteria.",
-                        *(name, criteria.behavior, list(behaviors)),
+                        "Fix: check 'behavior' in its %s.",
+                        *(name, behavior, list(behaviors), block),
                     )
 
     @property
     def stage(self) -> CurriculumStage:
         pending = self.curriculum.pending.values()
         by_progress = any(criteria.measure == "progress" for criteria in pending)
-        return CurriculumStage(sum(self.curriculum.numbers.values()), not pending, by_progress)
+        is_last = not pending and all(each.scored_level == RAMP_LEVELS for each in self._ramps)
+        return CurriculumStage(sum(self.curriculum.numbers.values()), is_last, by_progress)
 
     def restore(self, behavior: str, checkpoint: Mapping[str, Any]) -> None:
         """Go to the lessons of a resumed checkpoint. Those of the status file, used until now, may be later ones."""
-        for name, number in self._numbers(checkpoint.get("lesson_names", {}), checkpoint.get("lessons") or {}).items():
-            if self.curriculum.go_to(name, number, behavior):
-                self.version, self.resets = self.version + 1, self.resets + 1
-                self._announce(name)
+        numbers = self._numbers(checkpoint.get("lesson_names", {}), checkpoint.get("lessons") or {})
+        moved = [name for name, number in numbers.items() if self.curriculum.go_to(name, number, behavior)]
+        for name in moved:
+            self._announce(name)
+        for each in self._ramps:
+            level = min(numbers.get(name, 0) for name in each.settings)
+            if checkpoint and each.behavior in (behavior, None) and level != each.ramp.level:
+                each.ramp.go_to(level)
+                each.announce("The ramp goes on from")
+                self._follow(each)
+        if moved or self._playing[-1] != self._levels_to_play():
+            self._add_version(is_new_lesson=True)
+            self.resets += 1
 
     def add_stats(self, record: BehaviorRecord) -> None:
         for name, number in self.curriculum.numbers.items():
-            record.stats.add(f"Environment/Lesson Number/{name}", number, StatsAggregationMethod.MOST_RECENT)
+            ramp = self._parameters[name].ramp
+            tag, value = (f"Ramp/{name}", ramp.value_at(number)) if ramp else (f"Lesson Number/{name}", number)
+            record.stats.add(f"Environment/{tag}", value, StatsAggregationMethod.MOST_RECENT)
+
+    def _levels_to_play(self) -> tuple[int, ...]:
+        return tuple(each.ramp.playing for each in self._ramps)
+
+    def _add_version(self, is_new_lesson: bool) -> None:
+        self._playing.append(self._levels_to_play())
+        if is_new_lesson:
+            self._lessons_since = self.version
+
+    def _follow(self, ramped: RampedParameters) -> None:
+        for name, settings in ramped.settings.items():
+            self.curriculum.numbers[name], level = ramped.scored_level, ramped.ramp.level
+            self._status.set_lesson(name, self.curriculum.reached()[name])
+            self._diagnostics.set_ramp(name, settings.value_at(level), level / RAMP_LEVELS)
 
     def _numbers(self, names: Mapping[str, list[str]], numbers: Mapping[str, int]) -> dict[str, int]:
         """The lessons of today's settings that a run's stored `names`, or failing those its `numbers`, stand for."""
@@ -101,11 +175,7 @@ class Lessons:
         names = {name: lesson_names(self._numbered[name].curriculum[: numbers[name] + 1]) for name in known} | dict(
             names
         )
-        return {
-            name: lesson_number(each.curriculum, names[name])
-            for name, each in self._parameters.items()
-            if name in names
-        }
+        return {name: _number(each, names[name]) for name, each in self._parameters.items() if name in names}
 
     def _doubt_measures(self) -> None:
         """Warn of a lesson that waits for one kind of reward while the game pays only the other."""
@@ -133,3 +203,21 @@ class Lessons:
         self._status.set_lesson(name, self.curriculum.reached()[name])
         lesson = self.curriculum.lesson(name)
         logger.info("Parameter '%s' is in lesson '%s' and has value '%s'.", name, lesson.name, lesson.value)
+
+
+def _number(parameter: Parameter, reached: list[str]) -> int:
+    """A ramp goes on from the value that it had, although its ends may have been edited."""
+    if not parameter.ramp:
+        return lesson_number(parameter.curriculum, reached)
+    with contextlib.suppress(ValueError):  # It was no ramp before.
+        return parameter.ramp.level_of(float(reached[-1].partition(" ")[0]))
+    return 0
+
+
+def _ramps(parameters: Mapping[str, Parameter], levels: Mapping[str, int], seed: int) -> list[RampedParameters]:
+    settings = {name: parameter.ramp for name, parameter in parameters.items() if parameter.ramp}
+    ramps = []
+    for behavior in dict.fromkeys(each.behavior for each in settings.values()):
+        own = {name: each for name, each in settings.items() if each.behavior == behavior}
+        ramps.append(RampedParameters(own, behavior, min(levels[name] for name in own), seed))
+    return ramps

@@ -41,12 +41,12 @@ class TrajectoryCollector:
         self._totals = np.zeros((0, 3))  # Of the episode's earlier trajectories: see `_cut`.
         self._game_returns = np.zeros(0)  # Before any connector changes the rewards.
         self._last_action: dict[int, np.ndarray] = {}
-        self._began_earlier: set[Any] = set()  # Agents whose episode began before the parameters last changed.
-        self._awaits_parameters = False
+        self._version_of: dict[int, int] = {}  # By slot: that of the parameters that its episode began with.
+        self._version = self._next_version = 0
 
-    def change_parameters(self) -> None:
+    def change_parameters(self, version: int, at_once: bool = False) -> None:
         """The game has begun the episodes of its next decisions already: new parameters go out with their answers."""
-        self._awaits_parameters = True
+        self._version, self._next_version = version if at_once else self._version, version
 
     def add(self, step: PolicyStep, policy_version: int = 0) -> list[Trajectory]:
         """The trajectories that this step finishes."""
@@ -85,15 +85,14 @@ class TrajectoryCollector:
         if mates:
             chosen[AgentBuffer.MATES_ACTIONS] = mates.actions
         self._write(self._columns, chosen, slots, rows)
-        if self._awaits_parameters:
-            self._began_earlier, self._awaits_parameters = set(self._slot_of), False
+        self._version = self._next_version
         return finished
 
     def clear(self) -> None:
         """Drop the unfinished trajectories, as after a reset."""
         self._free += self._slot_of.values()
         self._slot_of.clear()
-        self._began_earlier, self._awaits_parameters = set(), False
+        self._version = self._next_version
         self._groups.clear()
 
     def _end_episodes(
@@ -125,7 +124,7 @@ class TrajectoryCollector:
                 self._grow(max(2 * len(self._length), len(ids)), self._rows)
             self._slot_of[agent] = slot = self._free.pop()
             self._silences.add_agent(slot)
-            self._length[slot] = -1
+            self._length[slot], self._version_of[slot] = -1, self._version
             self._totals[slot] = self._game_returns[slot] = 0
             self._last_action.pop(slot, None)
 
@@ -192,9 +191,9 @@ class TrajectoryCollector:
         else:
             ends[:, -1] = not interrupted, interrupted, group_goes_on
             learned, group, steps = self._totals[slot].tolist()
-            began_earlier = self._awaits_parameters or agent in self._began_earlier
-            self._began_earlier.discard(agent)
-            trajectory.episode = Episode(float(self._game_returns[slot]), learned, group, int(steps), began_earlier)
+            trajectory.episode = Episode(
+                float(self._game_returns[slot]), learned, group, int(steps), parameters_version=self._version_of[slot]
+            )
         return trajectory
 
     def _grow(self, slots: int, rows: int) -> None:

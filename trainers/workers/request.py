@@ -44,7 +44,7 @@ class RolloutRequest:
     sync: Sync = field(default_factory=lambda: Sync(weights={}, filters={}))
 
     def __call__(self, worker: RolloutWorker) -> RolloutResult:
-        worker.set_parameters(self.parameters)
+        worker.set_parameters(self.parameters, self.parameters_version)
         if self.reset:
             worker.reset()
         for key, policy in self.new_policies.items():

@@ -81,6 +81,7 @@ class RolloutWorker(Worker):
         self._make_trainer, self._stats, self._parameters = make_trainer, stats, parameters
         self._collectors: dict[str, TrajectoryCollector] = {}
         self._episode_filters: dict[str, NonFiniteEpisodeFilter] = {}
+        self._parameters_version = 0
         self._opponents: set[str] = set()
         self._rivals = RivalsInPlay(worker_id)
         self._not_finite: NonFiniteError | None = None  # Set if the unanswered steps hold NaN or infinity.
@@ -99,6 +100,7 @@ class RolloutWorker(Worker):
         self._collectors[key] = TrajectoryCollector(
             key, self.worker_id, horizon, branches, policy.config.hyperparameters.SEES_GROUPMATES
         )
+        self._collectors[key].change_parameters(self._parameters_version, at_once=True)
         self._episode_filters[key] = NonFiniteEpisodeFilter(self.worker_id)
 
     def set_opponents(self, keys: Collection[str]) -> None:
@@ -112,9 +114,11 @@ class RolloutWorker(Worker):
         self._rivals.seat(key, rival, seed)
         self.policies[key].reset(self.worker_id)
 
-    def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
-        for collector in self._collectors.values() if samplers else ():
-            collector.change_parameters()
+    def set_parameters(self, samplers: Mapping[str, Sampler], version: int = 0) -> None:
+        """Each episode notes the `version` that it began with."""
+        self._parameters_version = version
+        for collector in self._collectors.values():
+            collector.change_parameters(version)
         if self._parameters is not None:
             send_parameters(self._parameters, samplers)
         elif samplers:

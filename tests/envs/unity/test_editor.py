@@ -50,6 +50,7 @@ def test_a_pause_is_waited_out_and_said_to_be(transport, monkeypatch, caplog):
             play_on(game)
         assert editor.wait(120) == 0  # It blocks until its goodbye is answered.
     assert "paused or at a breakpoint" in caplog.text and "plays on" in caplog.text
+    assert game.seconds_paused >= 1
 
 
 def test_a_crash_is_noticed_and_the_next_play_works(transport):
@@ -100,4 +101,3 @@ def test_only_the_editor_has_no_limit_also_in_stored_settings(tmp_path, env, sec
     (tmp_path / "configuration.yaml").write_text(options.to_yaml(), encoding="utf-8")
     assert options.env_settings.seconds_to_wait == seconds
     assert load_options(tmp_path / "configuration.yaml").env_settings.seconds_to_wait == seconds
-    assert game.seconds_paused >= 1

@@ -19,6 +19,11 @@ from trainers.report.runs import read_runs
 from trainers.report.server import serving
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
+LABELS = {
+    "sensors": {"RayPerceptionSensor": ["<i>wall</i>"], "VectorSensor": ["speed"]},
+    "actions": ["steering", "pedals"],
+    "choices": {"steering": ["right", "straight", "left"]},
+}
 WARNING = "Something is <b>odd</b>."
 
 
@@ -50,7 +55,7 @@ def plays(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plays")
 
     def play(run_id, game, steps):
-        settings = ECHO | {"max_steps": steps, "summary_freq": 1000}
+        settings = ECHO | {"max_steps": steps, "summary_freq": 1000, "labels": LABELS}
         return run_inline(folder, game(agents=30), {"Car": settings}, run_id=run_id)[0]
 
     with terminal():
@@ -88,6 +93,14 @@ def test_rays_are_shown_as_rays(saved):
     names = saved.locator(".rays td:first-child").all_inner_texts()
     assert names == ["left 3", "left 2", "left 1", "ahead", "right 1", "right 2", "right 3"]
     assert saved.locator(".rays svg line.reach").count() == 7
+
+
+def test_the_settings_name_tags_elements_and_actions(saved):
+    assert saved.locator(".tags > span").all_inner_texts() == ["<i>wall</i>", "untagged"]
+    for caption, tick in (("VectorSensor", "speed"), ("steering", "straight")):
+        card = saved.locator("figure", has=saved.locator("figcaption", has_text=caption))
+        card.scroll_into_view_if_needed()
+        card.locator(".xtick", has_text=tick).wait_for()
 
 
 def test_on_paper_every_chart_is_drawn_and_fits(saved, tmp_path):

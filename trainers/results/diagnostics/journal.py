@@ -104,6 +104,15 @@ class RewardKind:
     latest: list[float] = field(default_factory=list)
 
 
+class RampPoint(NamedTuple):
+    """Where a ramped parameter stood from this step on. `share` is of the way from its easy end to its hard one."""
+
+    step: int
+    seconds: float
+    value: float
+    share: float
+
+
 @dataclass
 class SensorSpec:
     """A sensor as the game describes it."""
@@ -150,13 +159,17 @@ class BehaviorData:
     game_sensors: list[SensorSpec] = field(default_factory=list)  # `sensors` are what the connectors make of them.
     continuous_actions: int = 0
     branches: list[int] = field(default_factory=list)
+    agents: int = 0  # In all games, at its first step.
+    in_unity: bool = True  # Not in a Gymnasium or PettingZoo environment.
     gamma: float = 0.99
+    reward_strength: float = 1.0
     updates: int = 0
     first_step: int = 0  # Of the latest launch.
     curve: list[CurvePoint] = field(default_factory=list)
     curve_width: int = 200  # The steps between two points. It doubles whenever the curve is full.
     latest_outcomes: list[Outcome] = field(default_factory=list)
     latest_gains: list[Outcome] = field(default_factory=list)  # The episodes of this launch that ended with one.
+    ramps: dict[str, list[RampPoint]] = field(default_factory=dict)  # By parameter, of the latest launch's ramps.
     teams: list[int] = field(default_factory=list)
     rewards: dict[str, RewardKind] = field(default_factory=dict)  # By "step gain", "final loss" and so on.
     rewards_changed_at: int = 0  # The step of a resume after which the game gave other rewards.

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from envs.adapters import is_adapter_path
 from envs.game import Behavior
 from trainers.errors import WriteError
 from trainers.policy import Policy
@@ -22,6 +23,7 @@ from trainers.results.diagnostics.throttle import Throttle
 from trainers.results.stats import StatsSummary, StatsWriter
 from trainers.results.timers import Timers
 from trainers.settings import RunOptions
+from trainers.settings.labels import Labels
 from trainers.system.files import write_atomically
 from trainers.system.printed_warnings import MOST_WARNINGS, take_warnings
 from trainers.trajectory import Trajectory
@@ -34,6 +36,7 @@ logger = logging.getLogger(__name__)
 _LEAST_STEPS_BETWEEN_CHECKS = 2000
 _SHARE_OF_TIME = 0.003
 _SECONDS_TO_JUDGE_SPEED = 20
+_MOST_RAMP_POINTS = 200
 
 
 class DiagnosticsRecorder(StatsWriter):
@@ -52,6 +55,7 @@ class DiagnosticsRecorder(StatsWriter):
         self._saves = Throttle(_SHARE_OF_TIME)
         self._next_checks: dict[str, int] = {}  # By behavior, in steps seen.
         self._advice: list[journal.Advice] = []
+        self._ramps: dict[str, tuple[float, float]] = {}
         self._agent_view = AgentViewWriter(logs, mode.resume)
 
     def describe(self, name: str, behavior: Behavior) -> None:
@@ -59,6 +63,8 @@ class DiagnosticsRecorder(StatsWriter):
         recorded = self._journal.behaviors.setdefault(name, journal.BehaviorData())
         sensors, actions = behavior.spec
         recorded.game_sensors = [journal.SensorSpec(sensor.name, list(map(int, sensor.shape))) for sensor in sensors]
+        recorded.agents = behavior.agents * self._launch.games
+        recorded.in_unity = not is_adapter_path(self._options.env_settings.env_path or "")
         recorded.continuous_actions = int(actions.continuous_size)
         recorded.branches = list(map(int, actions.discrete_branches))
         if len(behavior.keys) > 1:  # What one team wins, another may lose.
@@ -72,7 +78,7 @@ class DiagnosticsRecorder(StatsWriter):
         behavior.trainer_type, behavior.max_steps = settings.trainer_type, settings.max_steps
         behavior.normalized = policy.normalizer is not None
         behavior.learns_from_reward = bool(extrinsic and extrinsic.strength)
-        behavior.gamma = extrinsic.gamma if extrinsic else 0
+        behavior.gamma, behavior.reward_strength = (extrinsic.gamma, extrinsic.strength) if extrinsic else (0, 0)
         behavior.explores = bool(settings.reward_signals.keys() - {"extrinsic"})
         has_lessons = any(len(parameter.curriculum) > 1 for parameter in options.environment_parameters.values())
         if has_lessons or settings.self_play or settings.init_path or options.checkpoint_settings.initialize_from:
@@ -81,10 +87,14 @@ class DiagnosticsRecorder(StatsWriter):
         self._next_checks[name] = behavior.steps_seen + _LEAST_STEPS_BETWEEN_CHECKS
         if behavior.game_sensors and self._may_write:
             self._agent_view.add_behavior(name, trainer, monitor.episodes)
+            _check_labels(name, settings.labels, [sensor.name for sensor in behavior.game_sensors])
         self._began = self._began or (time.perf_counter(), idle_seconds())
 
     def add_trajectory(self, name: str, trajectory: Trajectory) -> None:
         self._monitors[name].add(trajectory)
+
+    def set_ramp(self, parameter: str, value: float, share: float) -> None:
+        self._ramps[parameter] = value, share
 
     def add_restart(self, game: int, error: Exception) -> None:
         steps = {name: monitor.data.step for name, monitor in self._monitors.items()}
@@ -99,6 +109,7 @@ class DiagnosticsRecorder(StatsWriter):
         self._monitors[category].episodes.seconds = self._seconds_of_training()
         # A run that was killed goes back to its checkpoint.
         behavior.curve = [point for point in behavior.curve if point.step <= step]
+        behavior.ramps = {name: [p for p in behavior.ramps.get(name, ()) if p.step < step] for name in self._ramps}
         for launch in self._journal.launches[:-1]:
             for restart in launch.restarts:
                 if restart.steps.get(category, 0) > step:
@@ -112,6 +123,11 @@ class DiagnosticsRecorder(StatsWriter):
             paused = self._timers.totals().get("workers/paused", 0) / self._launch.games
             self._launch.seconds = max(time.perf_counter() - self._began[0] - paused, 0)
         monitor.episodes.seconds = self._seconds_of_training()
+        for name, points in monitor.data.ramps.items():
+            if not points or points[-1][2:] != self._ramps[name]:
+                if len(points) >= _MOST_RAMP_POINTS:
+                    del points[1::2]
+                points.append(journal.RampPoint(step, monitor.episodes.seconds, *self._ramps[name]))
         if self._options.checkpoint_settings.inference:
             return
         if self._saves.is_due():
@@ -119,7 +135,7 @@ class DiagnosticsRecorder(StatsWriter):
                 self.save()
                 self._print_new_advice()
         elif (seen := monitor.data.steps_seen) >= self._next_checks[category]:  # A fast game goes far between saves.
-            self._next_checks[category] = seen + max(seen // 3, _LEAST_STEPS_BETWEEN_CHECKS)
+            self._next_checks[category] = seen + max(seen // 8, _LEAST_STEPS_BETWEEN_CHECKS)
             self._flush()
             self._print_new_advice()
         self._agent_view.refresh_if_due()
@@ -148,8 +164,16 @@ class DiagnosticsRecorder(StatsWriter):
     def give_closing_advice(self) -> None:
         """Advice that was given long ago has scrolled away, so all that still holds is printed again."""
         self._flush()
-        if not self._options.checkpoint_settings.inference:
-            self._print(advise(self._journal))
+        if self._options.checkpoint_settings.inference or not self._monitors:
+            return
+        self._print(advise(self._journal))
+        if easier := [f"{name} {value:g}" for name, (value, share) in self._ramps.items() if share < 1]:
+            logger.warning(
+                "The ramp is not at its hard end: training ended with %s.\n"
+                "Fix: before you use the model in the real game, go on with --resume, and if need be a higher "
+                "--max-steps.",
+                ", ".join(easier),
+            )
 
     def conclude(self) -> None:
         self.save()
@@ -202,6 +226,11 @@ class DiagnosticsRecorder(StatsWriter):
         launch.timers, launch.game_steps = self._timers.totals(), self._timers.count("workers/game")
         if self._began and self._began[1] is not None and (idle := idle_seconds()) is not None:
             launch.idle_cores = (idle - self._began[1]) / max(time.perf_counter() - self._began[0], 1e-9)
+
+
+def _check_labels(behavior: str, labels: Labels, sensors: list[str]) -> None:
+    for key in labels.sensors.keys() - set(map(labels.key_of, sensors)):
+        logger.warning("The labels of %s name a sensor %r, but its sensors are %s.", behavior, key, sensors)
 
 
 def idle_seconds() -> float | None:

@@ -76,6 +76,8 @@ def concise_behavior(settings: TrainerSettings) -> dict[str, Any]:
 
 
 def _parameter(name: str, parameter: Parameter) -> Any:
+    if parameter.ramp:
+        return {"ramp": parameter.ramp.model_dump(mode="json", exclude_unset=True)}
     first, *later = parameter.curriculum
     if not later and first.name == name and not first.completion_criteria:
         return _value(first.value)

@@ -1,6 +1,6 @@
 """Advice from a run's journal. Each rule stays silent unless its evidence is clear."""
 
-from trainers.results.diagnostics.advice import episodes, observations, progress, rewards
+from trainers.results.diagnostics.advice import episodes, observations, progress, rewards, stuck
 from trainers.results.diagnostics.journal import Advice, BehaviorData, Journal
 
 
@@ -12,10 +12,11 @@ def advise(journal: Journal) -> list[Advice]:
 
 
 def _advice_on(data: BehaviorData) -> list[Advice]:
-    found = [*episodes.endless(data), *rewards.unrewarded(data)]
+    found = [*episodes.endless(data), *stuck.unrewarded(data)]
     if forgotten := list(episodes.forgotten_reset(data)):  # Such episodes say little about the rest.
         return found + forgotten
     found += [*observations.unchanging(data), *observations.out_of_scale(data), *progress.collapsed(data)]
     if data.learns_from_reward and episodes.has_played_enough(data):
         found += [*rewards.dying_pays(data), *rewards.farmed(data), *rewards.reward_out_of_scale(data)]
-    return found or list(progress.plateau(data))  # Any other finding may be its cause.
+    plateau = [] if found else list(progress.plateau(data))  # Any other finding may be its cause.
+    return found + (plateau or list(stuck.stuck(data)))

@@ -8,7 +8,8 @@ from statistics import fmean
 
 import numpy as np
 
-from trainers.results.diagnostics.advice.episodes import FEWEST_EPISODES, FEWEST_STEPS
+from trainers.results.diagnostics.advice.episodes import FEWEST_STEPS
+from trainers.results.diagnostics.advice.stuck import is_no_better, ways_out
 from trainers.results.diagnostics.journal import Advice, BehaviorData, CurvePoint, Launch
 
 _GAME_SHARE, _SLOW_STEP_SECONDS, _IDLE_CORES = 0.75, 0.002, 0.75
@@ -42,7 +43,7 @@ def collapsed(data: BehaviorData) -> Iterator[Advice]:
         return
     if (data.usual_action_share or 0) >= _ALWAYS:
         sign = "the agent takes the same action whatever it sees"
-    elif data.returns_compare and _is_no_better(data.first_returns, data.latest_returns):
+    elif data.returns_compare and is_no_better(data.first_returns, data.latest_returns):
         first, latest = np.mean(data.first_returns), np.mean(data.latest_returns)
         sign = f"the return is no better than at the start ({latest:.3g}, from {first:.3g})"
     else:
@@ -57,13 +58,6 @@ def collapsed(data: BehaviorData) -> Iterator[Advice]:
         f"low since step {at:,} of {data.max_steps:,}, and {sign}.",
         remedy,
     )
-
-
-def _is_no_better(first: list[float], latest: list[float]) -> bool:
-    if min(len(first), len(latest)) < FEWEST_EPISODES:
-        return False
-    error = math.sqrt(np.var(first) / len(first) + np.var(latest) / len(latest))
-    return bool(np.mean(latest) - np.mean(first) <= 2 * error)
 
 
 def plateau(data: BehaviorData) -> Iterator[Advice]:
@@ -90,7 +84,7 @@ def plateau(data: BehaviorData) -> Iterator[Advice]:
             f"The return has stopped rising: it was {earlier.mean_return:.3g} before step {halfway:,}, and is "
             f"{latest.mean_return:.3g} at step {step:,}. It began at {first:.3g}, and good episodes earn {good:.3g}.",
             "unless luck decides the rest, check that the observations tell all that a person would need to play. "
-            f"Then reward steps towards the goal, or start with an easier lesson.{cure}",
+            f"Then reward steps towards the goal.{cure}{ways_out(data)}",
         )
 
 

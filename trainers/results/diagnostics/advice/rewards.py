@@ -7,24 +7,12 @@ from statistics import fmean
 
 import numpy as np
 
-from trainers.results.diagnostics.advice.episodes import has_played_enough
 from trainers.results.diagnostics.journal import Advice, BehaviorData, Outcome
 
 _FEWEST_EPISODES, _NEARLY_ALL = 30, 0.9
 _RARE, _COMMON = 0.1, 0.25
 _FEWEST_WINS, _PRIZE = 3, 3  # A prize is that many times a repeated payment.
 _TINY_REWARD, _TINY_RETURN, _HUGE_REWARD, _HUGE_USUAL_REWARD = 0.001, 0.05, 1000, 100
-
-
-def unrewarded(data: BehaviorData) -> Iterator[Advice]:
-    is_still_searching = data.explores and data.step < data.max_steps / 2
-    if data.learns_from_reward and not (data.rewarded or is_still_searching) and has_played_enough(data):
-        yield Advice(
-            "no reward",
-            f"The reward was always zero, in all {data.steps_seen:,} steps.",
-            "check that the game calls AddReward() or SetReward(). If the reward is only hard to reach, start with an "
-            f"easier lesson, or add {'demonstrations' if data.explores else 'curiosity or demonstrations'}.",
-        )
 
 
 def dying_pays(data: BehaviorData) -> Iterator[Advice]:

@@ -45,6 +45,10 @@ def view_of(trainer: Learner, monitor: EpisodeMonitor) -> BehaviorView:
         return view
     _add_sensors(view, trainer.policy, data, TrajectoryBatch.of([part for each in episodes for part in each.tail]))
     _add_actions(view, trainer.policy, np.concatenate([each.actions() for each in episodes]))
+    labels = trainer.settings.labels
+    view.action_labels, view.choice_labels = labels.actions, labels.choices
+    for sensor in view.sensors:
+        sensor.labels = labels.sensors.get(labels.key_of(sensor.name), [])
     ranked = sorted(list(sample.ended)[-_RECENT_EPISODES:], key=lambda each: each.outcome or ())
     if ranked:
         chosen = {"best": ranked[-1], "typical": ranked[len(ranked) // 2], "worst": ranked[0]}

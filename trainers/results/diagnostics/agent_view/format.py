@@ -106,16 +106,16 @@ class BehaviorView:
     endings: dict[str, int] = field(default_factory=dict)  # The latest episodes, counted by key of ENDINGS.
     episodes: list[EpisodeView] = field(default_factory=list)
     game_stats: dict[str, float] = field(default_factory=dict)  # The game's own, by TensorBoard tag, at a summary.
-    action_labels: list[str] = field(default_factory=list)  # From the settings: of the continuous actions.
-    choice_labels: dict[str, list[str]] = field(default_factory=dict)  # From the settings: by branch, in order.
+    action_labels: list[str] = field(default_factory=list)  # From the settings: as in `action_names`.
+    choice_labels: dict[str, list[str]] = field(default_factory=dict)  # From the settings: by the branch's name.
 
     def action_names(self) -> list[str]:
         """The continuous actions, and then the branches."""
         continuous = labelled(self.action_labels, len(self.continuous_actions), "continuous action")
-        return continuous + labelled(list(self.choice_labels), len(self.discrete_actions), "branch")
+        return continuous + labelled(self.action_labels[len(continuous) :], len(self.discrete_actions), "branch")
 
     def choice_names(self, branch: int) -> list[str]:
-        labels = list(self.choice_labels.values())[branch] if branch < len(self.choice_labels) else []
+        labels = self.choice_labels.get(self.action_names()[len(self.continuous_actions) + branch], [])
         return labelled(labels, len(self.discrete_actions[branch]), "choice")
 
 
