@@ -25,6 +25,7 @@ _NEEDS_PEER = {
     "scaling": False,
     "replay_memory": True,
     "features": False,
+    "ramp": False,
     "recording_cost": False,
     "curves": True,
 }

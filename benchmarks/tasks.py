@@ -9,7 +9,7 @@ import yaml
 from harness import Run, rate_without_learning
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from envs.games import GAMES, game_class
+from envs.games import TUNED_GAMES, game_class
 from trainers.settings import preset_path
 
 STEPS_A_SECOND = 900  # Of the typical game, with no learning.
@@ -26,7 +26,9 @@ class Task(NamedTuple):
     @property
     def file(self) -> dict[str, Any]:
         """A built-in game's tuned file."""
-        return dict(yaml.safe_load(preset_path(self.game).read_text(encoding="utf-8"))) if self.game in GAMES else {}
+        return (
+            dict(yaml.safe_load(preset_path(self.game).read_text(encoding="utf-8"))) if self.game in TUNED_GAMES else {}
+        )
 
     @property
     def deciding(self) -> float:
@@ -53,7 +55,7 @@ TASKS = {
     # These two had no part in choosing auto's settings.
     "Walker2d": Task("gym:Walker2d-v5", 10, 200_000, None),
     "InvertedDoublePendulum": Task("gym:InvertedDoublePendulum-v5", 10, 60_000, None),
-    **{game: _built_in(game) for game in GAMES},
+    **{game: _built_in(game) for game in TUNED_GAMES},
 }
 
 

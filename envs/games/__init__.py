@@ -13,7 +13,8 @@ from mlagents_envs.exception import UnityEnvironmentException
 __all__ = ["GAMES", "game_class"]
 
 BUILTIN_PREFIX = "builtin:"
-GAMES = ("ball", "walker", "grid", "memory", "archery", "sacrifice", "duel", "maze", "pick", "roller", "car")
+TUNED_GAMES = ("ball", "walker", "grid", "memory", "archery", "sacrifice", "duel", "maze", "pick", "roller", "car")
+GAMES = (*TUNED_GAMES, "vault", "lava", "platformer")  # These three are from the benchmark, and train under auto.
 
 
 def _require_known(name: str) -> None:

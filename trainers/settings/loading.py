@@ -77,8 +77,8 @@ def preset_path(game: str) -> Path:
     """The settings that a built-in game brings. A wheel has config/ inside the package."""
     package = Path(__file__).parents[1]
     folder = package / "presets" if (package / "presets").is_dir() else package.parent / "config"
-    poca = folder / "poca" / f"{game}.yaml"
-    return poca if poca.exists() else folder / "ppo" / f"{game}.yaml"
+    paths = [folder / trainer / f"{game}.yaml" for trainer in ("auto", "poca", "ppo")]
+    return next(filter(Path.exists, paths), paths[-1])
 
 
 def load_options(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from mlagents_envs.base_env import ActionTuple
 
-from envs.games import GAMES, game_class, grid
+from envs.games import TUNED_GAMES, game_class, grid
 from envs.games.gym_task import gym_task
 from envs.unity import UnityEnvironment
 from tests.support.demos import archer, maze_expert
@@ -63,7 +63,7 @@ EXPERTS = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(set(GAMES) - {"sacrifice", "duel"}))
+@pytest.mark.parametrize("name", sorted(set(TUNED_GAMES) - {"sacrifice", "duel"}))
 def test_an_expert_earns_the_best_return_and_doing_nothing_does_not(name):
     game, episodes = game_class(name)(0), 24 if name == "ball" else 400
     expert = mean_return(game, lambda step: EXPERTS[name](game, step.select(~step.done).obs), episodes)

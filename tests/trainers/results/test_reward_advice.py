@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from mlagents_envs.base_env import ActionTuple
 
-from envs.games import GAMES, game_class
+from envs.games import TUNED_GAMES, game_class
 from envs.games.ball import Ball
 from envs.games.car import Car
 from envs.games.roller import Roller
@@ -149,7 +149,7 @@ def test_a_plateau_is_named_only_far_below_the_good_episodes(tmp_path, game, kin
 @pytest.mark.parametrize(
     "game",
     [
-        *(game_class(name) for name in GAMES if name != "maze"),  # Random play never reaches the maze's reward.
+        *(game_class(name) for name in TUNED_GAMES if name != "maze"),  # Random play never reaches the maze's reward.
         Balanced,
         WalledIn,
         paying(Ball, lambda reward, fell: np.where(fell, -1, -0.001)),  # Losing costs more than playing on.
