@@ -1,4 +1,4 @@
-"""The game's side of the environment-parameters channel."""
+"""The game's side of the channels for environment parameters and for the engine's settings."""
 
 from __future__ import annotations
 
@@ -6,8 +6,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from envs.unity.channels import PARAMETERS_ID
+from envs.unity.channels import ENGINE_ID, PARAMETERS_ID
 from envs.unity.side_channel import IncomingMessage, SideChannel
+
+
+class Engine(SideChannel):
+    """Of the engine's settings, only the time scale means anything here."""
+
+    def __init__(self) -> None:
+        super().__init__(ENGINE_ID)
+        self.time_scale = 1.0
+
+    def on_message_received(self, msg: IncomingMessage) -> None:
+        if msg.read_int32() == 2:
+            self.time_scale = max(msg.read_float32(), 1.0)
 
 
 class Parameters(SideChannel):

@@ -181,7 +181,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     agents = (args.agents or game.AGENTS) * player.num_areas
     logger.info("Playing %s with %d agents and seed %d.", game.KEY, agents, player.seed)
     playing = game(player.seed % 2**32, agents)
-    channels = [playing.parameters] if hasattr(playing, "parameters") else []
+    channels = [getattr(playing, name) for name in ("parameters", "engine") if hasattr(playing, name)]
     edited = EditedGame(playing, args, player.seed % 2**32)
     player.serve(edited, channels, (args.frame_ms or 0) / 1000, args.step_ms / 1000)
     logger.info("Answered: %d decisions in %.3f s.", player.decisions, player.seconds)

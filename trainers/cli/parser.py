@@ -14,6 +14,7 @@ COMMANDS = (
     "init",
     "check",
     "eval",
+    "playtest",
     "report",
     "export",
     "inspect",

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from mlagents_envs.base_env import ActionSpec, ActionTuple
 
 from envs.brain import BatchedStepResult
 from trainers.results.best_model.score import Played
@@ -12,6 +16,17 @@ from trainers.results.best_model.score import Played
 _LEAST_WAIT_FOR_A_RESPAWN = 100
 
 Agent = tuple[str, int]
+
+
+class Tape(Protocol):
+    """Is shown each record of one episode, with the action taken there, and then describes that episode."""
+
+    def add(self, step: BatchedStepResult, row: int, action: np.ndarray) -> None: ...
+
+    def finish(self, played: Played) -> Any: ...
+
+
+NewTape = Callable[[str, ActionSpec, BatchedStepResult], Tape]  # From the behavior's key, its actions and a step.
 
 
 @dataclass
@@ -22,6 +37,7 @@ class _Running:
     last_seen: int
     reward: float = 0.0
     length: int = 0
+    tape: Tape | None = None
 
 
 class EpisodeCounter:
@@ -32,37 +48,52 @@ class EpisodeCounter:
     forgotten after as many steps of the game without its agent.
     """
 
-    def __init__(self, wanted: int, patience: int) -> None:
-        self._wanted, self._patience = wanted, patience
+    def __init__(self, wanted: int, patience: int, new_tape: NewTape | None = None) -> None:
+        self._wanted, self._patience, self._new_tape = wanted, patience, new_tape
         self._running: dict[Agent, _Running] = {}
         self._rounds: list[int] = []  # By lane, the episodes that it has started.
         self._free: dict[Agent, tuple[int, int]] = {}  # (lane, since when) by its last agent, oldest first.
         self._cut: dict[Agent, int] = {}  # The lanes that wait.
-        self._kept: list[tuple[int, int, Played]] = []  # A heap of negated ranks, so the last in rank is on top.
+        self._kept: list[tuple[int, int, Any]] = []  # A heap of negated ranks, so the last in rank is on top.
         self._wait, self._last_seen = _LEAST_WAIT_FOR_A_RESPAWN, 0
 
     @property
-    def episodes(self) -> list[Played]:
+    def episodes(self) -> list[Any]:
+        """Each is a Played, or what its tape has made of that."""
         return [episode for *_, episode in sorted(self._kept, reverse=True)]
 
-    def add(self, key: str, step: BatchedStepResult, now: int) -> None:
-        """`now` counts the steps of the game."""
+    def add(
+        self, key: str, step: BatchedStepResult, now: int, taken: tuple[ActionSpec, ActionTuple] | None = None
+    ) -> None:
+        """`now` counts the steps of the game. Tapes need the actions that are `taken` in this step."""
         self._last_seen, starting = now, {}
+        if self._new_tape and taken:
+            step = step.select(np.arange(len(step)))  # A copy, as a game may use its arrays again.
+            actions = np.zeros((len(step), taken[0].continuous_size + taken[0].discrete_size), np.float32)
+            actions[~step.done] = np.hstack([taken[1].continuous, taken[1].discrete])
         rewards = (step.reward.astype(float) + step.group_reward).tolist()
-        rows = zip(step.done.tolist(), step.agent_id.tolist(), rewards, step.group_id.tolist(), strict=True)
-        for done, number, reward, group in sorted(rows, key=lambda row: not row[0]):
+        rows = zip(
+            step.done.tolist(), step.agent_id.tolist(), rewards, step.group_id.tolist(), range(len(step)), strict=True
+        )
+        for done, number, reward, group, row in sorted(rows, key=lambda row: not row[0]):
             if episode := self._running.get(agent := (key, number)):
                 episode.reward, episode.length, episode.last_seen = episode.reward + reward, episode.length + 1, now
+                if episode.tape:
+                    episode.tape.add(step, row, actions[row])
                 if done or episode.length >= self._patience:
                     self._end(agent, now, was_cut=not done)
             elif done and agent in self._cut:
                 self._free[agent] = self._cut.pop(agent), now
             if not (done or agent in self._running or agent in self._cut):
-                starting[agent] = (key, group, now) if group else None
+                starting[agent] = (key, group, now) if group else None, row
         for agent in sorted(starting, key=lambda agent: agent not in self._free):
             lane = self._lane_for(agent)
-            self._running[agent] = _Running((self._rounds[lane], lane), starting[agent], now, now)
+            cluster, row = starting[agent]
+            self._running[agent] = episode = _Running((self._rounds[lane], lane), cluster, now, now)
             self._rounds[lane] += 1
+            if self._new_tape and taken and self._is_wanted(episode.rank):
+                episode.tape = self._new_tape(key, taken[0], step)
+                episode.tape.add(step, row, actions[row])
 
     def is_complete(self, now: int) -> bool:
         """Also when the behavior has left the game for good."""
@@ -99,5 +130,7 @@ class EpisodeCounter:
             self._cut[agent] = lane
         else:
             self._free[agent] = lane, now
-        keep = heapq.heappush if len(self._kept) < self._wanted else heapq.heappushpop
-        keep(self._kept, (-turn, -lane, Played(episode.reward, episode.length, episode.cluster, was_cut)))
+        if self._is_wanted(episode.rank):
+            played = Played(episode.reward, episode.length, episode.cluster, was_cut)
+            keep = heapq.heappush if len(self._kept) < self._wanted else heapq.heapreplace
+            keep(self._kept, (-turn, -lane, episode.tape.finish(played) if episode.tape else played))

@@ -18,14 +18,14 @@ _MOST_STEPS_IN_A_ROW = 2000
 
 
 class ZeroingGame:
-    """A game whose NaN and infinity become zero, with one warning.
+    """A game whose NaN and infinity become zero, with one warning. `first_fault` is the error that they would be.
 
     Such an episode still counts: leaving out those that go wrong would flatter the model.
     """
 
     def __init__(self, game: Game) -> None:
         self._game, self.behavior_specs = game, game.behavior_specs
-        self._has_warned, self._in_a_row = False, 0
+        self.first_fault, self._in_a_row = "", 0
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._game, name)
@@ -46,9 +46,9 @@ class ZeroingGame:
             self._in_a_row += 1
             if self._in_a_row >= _MOST_STEPS_IN_A_ROW:
                 raise PlayCoachError(f"{error}\nThis keeps happening, in every step, so scoring stops.") from error
-            if not self._has_warned:
+            if not self.first_fault:
                 logger.warning("%s\nWhile scoring, such values count as zero, so the score may be off.", error)
-                self._has_warned = True
+                self.first_fault = str(error)
             for step in error.steps.values():
                 zero_non_finite(step)
             return error.steps

@@ -10,7 +10,7 @@ import numpy as np
 from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
 
 from envs.brain import BatchedStepResult, behavior_name, observation_spec
-from envs.game import Game, spaces_of
+from envs.game import Behavior, Game, spaces_of
 from envs.unity.demos import encode_demonstration
 from trainers.errors import PlayCoachError
 from trainers.system.files import write_atomically
@@ -60,15 +60,21 @@ class Recorder:
         if not rows:
             raise PlayCoachError(f"Nothing was recorded, so '{path}' is not written.")
         steps = BatchedStepResult.concat([step for step, _ in rows])
-        spec = game.behavior_specs[key]
-        if not spaces_of(game, key).are_sensors:
-            steps.obs = [_as_sensor(leaf) for leaf in steps.obs]
-            spec = BehaviorSpec([observation_spec(leaf.shape[1:]) for leaf in steps.obs], spec.action_spec)
-        previous = ActionTuple(*np.hsplit(np.array([action for _, action in rows]), [spec.action_spec.continuous_size]))
-        write_atomically(path, encode_demonstration(path.stem, key, spec, steps, previous))
+        behavior = Behavior(game.behavior_specs[key], spaces_of(game, key), [key])
+        write_atomically(path, demonstration(path.stem, key, behavior, steps, np.array([action for _, action in rows])))
         returns = [sum(float(step.reward[0]) for step, _ in episode[1:]) for episode in self._finished]
         summary = f" with a mean return of {np.mean(returns):.3f}" if returns else ""
         logger.info("Wrote %s: %d records, %d whole episodes%s.", path, len(rows), len(returns), summary)
+
+
+def demonstration(name: str, key: str, behavior: Behavior, steps: BatchedStepResult, previous: np.ndarray) -> bytes:
+    """A .demo file. Each row of `previous` [records, continuous + branches] is the action that led to a record."""
+    spec = behavior.spec
+    if not behavior.spaces.are_sensors:
+        steps.obs = [_as_sensor(leaf) for leaf in steps.obs]
+        spec = BehaviorSpec([observation_spec(leaf.shape[1:]) for leaf in steps.obs], spec.action_spec)
+    actions = ActionTuple(*np.hsplit(previous, [spec.action_spec.continuous_size]))
+    return encode_demonstration(name, key, spec, steps, actions)
 
 
 def _as_sensor(leaf: np.ndarray) -> np.ndarray:

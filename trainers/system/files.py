@@ -125,3 +125,11 @@ def remove(path: Path) -> None:
 def require_unused(path: Path, force: bool) -> None:
     if path.exists() and not force:
         raise PlayCoachError(f"'{path}' already exists.\nFix: choose another name, or add --force.")
+
+
+def require_ours(path: Path, mark: str, force: bool) -> None:
+    """A command may replace an empty file, or one that it wrote itself, which has `mark` near its start."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        start = file.read(1000)
+        force = force or not start or mark.encode() in start
+    require_unused(path, force)

@@ -68,7 +68,9 @@ def open_game(
         return open_adapter(env.env_path, env.seed + index, env.num_areas, env.env_args or ())
     from envs.unity.game import UnityGame
 
-    engine_channel = EngineConfigurationChannel()
+    engine_channel = next(
+        (c for c in channels if isinstance(c, EngineConfigurationChannel)), EngineConfigurationChannel()
+    )
     engine_channel.set_configuration_parameters(**engine.model_dump(exclude={"no_graphics", "no_graphics_monitor"}))
     if not any(isinstance(channel, StatsSideChannel) for channel in channels):
         channels = [*channels, _UnreadStats()]
@@ -80,7 +82,7 @@ def open_game(
         no_graphics=engine.no_graphics or (engine.no_graphics_monitor and index > 0),
         timeout_wait=env.seconds_to_wait,
         additional_args=env.env_args or (),
-        side_channels=[engine_channel, *channels],
+        side_channels=list(dict.fromkeys([engine_channel, *channels])),
         log_folder=logs,
         num_areas=env.num_areas,
         listen_host=env.listen_host,
