@@ -26,6 +26,7 @@ _NEEDS_PEER = {
     "replay_memory": True,
     "features": False,
     "ramp": False,
+    "playtest": False,
     "recording_cost": False,
     "curves": True,
 }

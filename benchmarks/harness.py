@@ -189,7 +189,11 @@ def score(model: Path, name: str, agents: int = 500, rival: Actor = scripted_riv
     game and of the actions comes from the model's bytes, so that no two models share their luck.
     """
     seed = zlib.crc32(model.read_bytes()) % 2**31
-    game, own = game_class(name)(seed, agents), actor_of(model, seed)
+    return mean_return(game_class(name)(seed, agents), actor_of(model, seed), rival)
+
+
+def mean_return(game: Any, own: Actor, rival: Actor) -> float:
+    """Over one episode of each agent of a built-in game."""
     steps = game.reset()
     first = steps[game.KEY]
     playing, returns = np.zeros(first.agent_id.max() + 1, bool), np.zeros(first.agent_id.max() + 1)

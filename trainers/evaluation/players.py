@@ -59,13 +59,13 @@ class Model:
             raise CheckpointError(f"There is no model '{path}'.\nFix: give a run folder, a .pt file or an .onnx file.")
         self.path, self._deterministic = path, deterministic
         self._onnx = UnityModel.read(path, deterministic) if path.suffix.lower() == ".onnx" else None
-        self._checkpoints = {} if self._onnx else best_checkpoints(path)
-        self.names = list(self._checkpoints) or [path.stem]
+        self.checkpoints = {} if self._onnx else best_checkpoints(path)
+        self.names = list(self.checkpoints) or [path.stem]
 
     def metadata(self, name: str) -> ModelMetadata:
         if self._onnx:
             return self._onnx.metadata
-        state = self._checkpoints[name]
+        state = self.checkpoints[name]
         if "policy" not in state:  # It is mlagents-learn's.
             return ModelMetadata(behavior=name, step=state["step"])
         return ModelMetadata.of(BehaviorSpaces.from_config(state["policy"]["spaces"]), state)
@@ -79,12 +79,13 @@ class Model:
             )
 
     def player(self, name: str, in_game: BehaviorSpaces | None = None) -> Player:
-        """`in_game` helps where a checkpoint of mlagents-learn does not tell its sensors."""
-        if self._onnx:
-            return self._onnx
+        return self._onnx or PolicyPlayer(self.policy(name, in_game), f"The model '{self.path}'", self._deterministic)
+
+    def policy(self, name: str, in_game: BehaviorSpaces | None = None) -> Policy:
+        """Of a checkpoint. `in_game` helps where one of mlagents-learn does not tell its sensors."""
         sensors = in_game and Sensors(tuple(leaf.shape for leaf in leaf_spaces(in_game.observation)), in_game.goals)
         try:
-            policy = policy_from_state(stored_policy(self._checkpoints[name], sensors))
+            return policy_from_state(stored_policy(self.checkpoints[name], sensors))
         except ConnectorError as error:
             raise ConnectorError(f"The policy in '{self.path}' cannot be loaded. {error}") from error
         except RuntimeError as error:  # How torch refuses weights of other shapes.
@@ -92,4 +93,3 @@ class Model:
                 f"The model '{self.path}' does not fit the game: its weights are for other sensors.\n"
                 "Fix: use a model of this behavior."
             ) from error
-        return PolicyPlayer(policy, f"The model '{self.path}'", self._deterministic)

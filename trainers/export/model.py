@@ -18,6 +18,7 @@ from trainers.connectors.actions import SquashActionsConnector, TanhActionsConne
 from trainers.errors import ExportError, PlayCoachError, UnsupportedPartError
 from trainers.export.legacy import add_legacy_inputs, add_legacy_outputs
 from trainers.export.metadata import METADATA_KEY, ModelMetadata
+from trainers.export.mistakes import Errors, Mistakes
 from trainers.export.packages import BARRACUDA, LAST_LEGACY_PACKAGE, LEGACY, PACKAGE_KEY
 from trainers.networks.graph import INT64, Graph, Value
 from trainers.networks.onnx_messages import ModelProto
@@ -58,11 +59,16 @@ def package_for(policy: Policy, legacy: bool, unity_package: str | None) -> str:
 
 
 def checked_model(
-    policy: Policy, package: str | None = None, warn: bool = False, checkpoint: Mapping[str, Any] | None = None
+    policy: Policy,
+    package: str | None = None,
+    warn: bool = False,
+    checkpoint: Mapping[str, Any] | None = None,
+    mistakes: Mistakes | None = None,
 ) -> bytes:
     """For `package`, or else the policy's own. With `warn`, what may yet go wrong in Unity is logged.
 
     `checkpoint` is the state that holds the policy. The model takes its run, step and score from there.
+    With `mistakes`, they are added to the model that has been checked.
     """
     # These load onnxruntime and torch, so only on demand.
     from trainers.export.check import check_model
@@ -80,12 +86,21 @@ def checked_model(
     live.deterministic = True
     live.freeze_filters()
     sensors = _game_sensors(live)
-    try:
-        data = flatten_as_reshape(_build(live, weights, [sensor.shape[1:] for sensor in sensors], package))
-        data = _described(data, package, ModelMetadata.of(policy.spaces, checkpoint or {}))
+    metadata = ModelMetadata.of(policy.spaces, checkpoint or {})
+    metadata.skill = mistakes.skill if mistakes else None
+
+    def built(mistakes: Mistakes | None) -> tuple[bytes, UnityModel]:
+        data = _build(live, weights, [sensor.shape[1:] for sensor in sensors], package, mistakes)
+        data = _described(flatten_as_reshape(data), package, metadata)
         model = UnityModel(data, "The exported model", deterministic=True)
         _require_no_fault(model, package)
+        return data, model
+
+    try:
+        data, model = built(None)
         check_model(model, live, sensors)
+        if mistakes:
+            data, model = built(mistakes)
     except ExportError:
         raise
     except Exception as error:  # A user's body or connector can raise anything, and so can onnxruntime.
@@ -136,9 +151,16 @@ def _game_sensors(live: Policy) -> list[np.ndarray]:
     return leaves(record.data[SampleBatch.NEXT_OBS])
 
 
-def _build(policy: Policy, weights: Weights, shapes: list[tuple[int, ...]], package: str) -> bytes:
+def _build(
+    policy: Policy, weights: Weights, shapes: list[tuple[int, ...]], package: str, mistakes: Mistakes | None
+) -> bytes:
     actor: Any = policy.network
     graph, spec, legacy = Graph(actor.named_parameters()), actor.spec, LEGACY.include(package)
+    if legacy and mistakes:
+        raise UnsupportedPartError(
+            "A model with --skill keeps its mistakes in its memory, which the packages 1.x cannot give it.\n"
+            "Fix: upgrade the game to package 2.0 or later, or train with difficulty_levels."
+        )
     if legacy:
         sensors = add_legacy_inputs(graph, spec, shapes)
     else:
@@ -146,23 +168,30 @@ def _build(policy: Policy, weights: Weights, shapes: list[tuple[int, ...]], pack
     if BARRACUDA.include(package):
         sensors = [_unscrambled(graph, s) if len(s.shape) == 2 and min(s.shape) else s for s in sensors]
     masks = graph.input("action_masks", [sum(spec.branches)]) if spec.branches else None
-    memory = graph.input("recurrent_in", [1, spec.state_size]) if spec.state_size else None
+    memory_size = spec.state_size
+    if errors := Errors(graph, spec, memory_size) if mistakes else None:
+        memory, memory_size = errors.own_memory, errors.memory_size
+    else:
+        memory = graph.input("recurrent_in", [1, memory_size]) if memory_size else None
+    forbidden = None if masks is None else masks * -1 + 1
     heads = actor.to_onnx(graph, policy.agent_connectors.to_onnx(graph, sensors), memory)
+    if mistakes and errors:
+        heads = mistakes.added_to(heads, errors.values, spec, forbidden)
     graph.constant_output("version_number", [2 if legacy else 3])  # Of the format, for Unity.
-    graph.constant_output("memory_size", [spec.state_size])
+    graph.constant_output("memory_size", [memory_size])
     sampled = not policy.config.network_settings.deterministic
     continuous = _add_continuous_outputs(graph, policy, heads, weights, sampled) if spec.continuous else None
     if continuous is None:
         # A connector that changes discrete actions cannot be exported either, so each is asked all the same.
         scratch = Graph()
         policy.action_connectors.to_onnx(scratch, scratch.input("none", [0]))
-    logits = None if masks is None else mask_logits(heads.logits, masks * -1 + 1)
+    logits = None if masks is None else mask_logits(heads.logits, forbidden)
     if legacy:
         add_legacy_outputs(graph, spec, continuous, logits)
     elif logits is not None:
         _add_discrete_outputs(graph, policy, logits, sampled)
-    if memory is not None:
-        graph.output("recurrent_out", heads.memory)
+    if memory_size:
+        graph.output("recurrent_out", errors.memory_after(heads.memory) if errors else heads.memory)
     return graph.to_bytes(weights)
 
 
