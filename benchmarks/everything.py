@@ -24,6 +24,8 @@ _NEEDS_PEER = {
     "growth": False,
     "scaling": False,
     "replay_memory": True,
+    "demonstrations": False,
+    "demonstrations --alone": False,
     "features": False,
     "ramp": False,
     "playtest": False,

@@ -22,6 +22,7 @@ from trainers.auto.games import games_to_start
 from trainers.auto.resuming import keep_stored_choices, settings_by_auto
 from trainers.checking.names import check_names
 from trainers.connectors.from_settings import check_connectors
+from trainers.demos.assignment import DemoAssigner, Recording
 from trainers.errors import SettingsError
 from trainers.results.best_model.shipping import make_copy_folder
 from trainers.results.notebook import notebook_writers
@@ -81,6 +82,7 @@ def train_on(
         _import_bodies(settings)
     let_idle_threads_sleep()
     offline = _is_offline(options)
+    demos = DemoAssigner(options, is_live)
     if not offline:
         check_game(options)
         if options.evaluation and not options.checkpoint_settings.inference:
@@ -107,7 +109,7 @@ def train_on(
                 else:
                     workers = stack.enter_context(start(options, run.logs))
                     eval_workers = stack.enter_context(_start_eval_worker(options, run.logs))
-                    controller = _controller(workers, eval_workers, run, [*writers, *extensions], stop, records)
+                    controller = _controller(workers, eval_workers, run, demos, [*writers, *extensions], stop, records)
                     controller.run()
                     controller.evaluate_last(_or_at(deadline + _SECONDS_TO_EVALUATE, is_stopped))
                     _warn_of_absent_behaviors(options, records)
@@ -118,6 +120,8 @@ def train_on(
                 from trainers.training.shutdown import save_all
 
                 save_all(records, run)
+                if options.env_settings.env_path is None:
+                    demos.warn_of_own_play()
     return run.path
 
 
@@ -174,6 +178,8 @@ def _is_offline(options: RunOptions) -> bool:
             "trainer_type bc learns with no game, so it cannot share a run with trainers that need one.\n"
             "Fix: put those behaviors in separate files."
         )
+    if any(cloned) and options.demos:
+        raise SettingsError("trainer_type bc learns from its demo_path alone.\nFix: leave out --demo.")
     return all(cloned) and not options.checkpoint_settings.inference
 
 
@@ -181,6 +187,7 @@ def _controller(
     workers: WorkerSet,
     eval_workers: WorkerSet | None,
     run: RunFolder,
+    demos: DemoAssigner,
     writers: Sequence[StatsWriter],
     stop: Stop,
     records: list[BehaviorRecord],
@@ -189,6 +196,7 @@ def _controller(
     # Imported only now, so that torch loads while the games start.
     from trainers.algorithms import trainer_class
     from trainers.algorithms.base import Learner
+    from trainers.demos.cloning import start_cloning, with_demos
     from trainers.system.devices import choose_device, device_name
     from trainers.training.behavior_record import BehaviorRecord
     from trainers.training.controller import Controller
@@ -197,9 +205,10 @@ def _controller(
     options = run.options
     choose_device(options.torch_settings.device, suits_gpu=False)  # A wrong name is reported at once.
 
-    def load(name: str, behavior: Behavior) -> BehaviorRecord:
-        settings = _settings_for(name, behavior, run)
-        options.with_game(settings, behavior.package_version, DemoTarget.of([name], behavior))
+    def load(name: str, behavior: Behavior, recordings: Sequence[Recording]) -> BehaviorRecord:
+        settings = with_demos(name, _settings_for(name, behavior, run), recordings)
+        target = DemoTarget.of({name, *(each.behavior for each in recordings)}, behavior)
+        options.with_game(settings, behavior.package_version, target)
         spaces, plays_only = behavior.spaces, options.checkpoint_settings.inference
         kind = Learner if settings.trainer_type == "bc" else trainer_class(settings.trainer_type)
         make = partial(Learner, acts_like=kind) if plays_only else kind
@@ -210,12 +219,15 @@ def _controller(
             trainer = make(spaces, settings, [options.env_settings.seed, zlib.crc32(name.encode())], device)
         except (SettingsError, DemonstrationError) as error:
             raise type(error)(f"Behavior {name!r}: {error}") from error
-        return BehaviorRecord(name, trainer, run)
+        record = BehaviorRecord(name, trainer, run)
+        record.checkpoints.extra_state |= start_cloning(trainer, record.resumed)
+        return record
 
     def add_behaviors(new: Mapping[str, Behavior]) -> list[BehaviorRecord]:
         """If one of those that connect together is refused, none has changed the run's folder."""
         check_names(options, new, {*new, *(record.name for record in records)})
-        loaded = [load(name, behavior) for name, behavior in new.items()]
+        recordings = demos.assign(new)
+        loaded = [load(name, behavior, recordings[name]) for name, behavior in new.items()]
         for record in loaded:
             record.start(run, writers)
             records.append(record)

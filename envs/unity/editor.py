@@ -45,7 +45,8 @@ class EditorSilence:
             else:
                 logger.info(
                     "Waiting for the Unity Editor: it has connected, but no agent has asked for a decision.\n"
-                    "Fix: if it is not paused, give the agent a Decision Requester, or call RequestDecision()."
+                    "Fix: unless it is paused or you are recording, give the agent a Decision Requester, or call "
+                    "RequestDecision()."
                 )
 
     def end(self) -> None:

@@ -6,7 +6,7 @@ import atexit
 import contextlib
 import logging
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,7 @@ class UnityGame:
         image_order: str | None = None,
         float_images: bool = False,
         transport: Transport | None = None,
+        on_first_agent: Callable[[], None] | None = None,
     ) -> None:
         if image_order not in (None, "hwc", "chw"):
             raise ValueError(f"image_order is {image_order!r}; give 'hwc', 'chw' or None.")
@@ -76,6 +77,7 @@ class UnityGame:
         self.seconds_paused = 0.0  # By a person in the Editor, or while the machine slept.
         self._label = "The Unity Editor" if file_name is None else f"The game '{file_name}'"
         self._timeout, self._image_order, self._float_images = timeout_wait, image_order, float_images
+        self._on_first_agent = on_first_agent
         self._router = SideChannelRouter(side_channels)
         self._action_specs: dict[str, ActionSpec] = {}
         self._decoders: dict[str, RecordDecoder] = {}
@@ -191,6 +193,8 @@ class UnityGame:
                 raise UnityCommunicationException(
                     f"{self._label} sent agents of behavior {key!r} without describing its actions."
                 )
+            if self._on_first_agent and not self._decoders:
+                self._on_first_agent()
             self._decoders[key] = RecordDecoder(
                 key, record, self._action_specs[key], self.package_version, self._image_order, self._float_images
             )

@@ -12,7 +12,7 @@ from trainers.buffers import ReplayBuffer
 from trainers.buffers.store import ExperienceStore, Source
 from trainers.trajectory import Trajectory
 
-_SHARE_OF_A_BATCH = 0.25
+_SHARE_OF_A_BATCH, _SHARE_STEPS = 0.25, 60_000  # It halves in so many steps.
 _CLONING_WEIGHT, _CLONING_STEPS = 0.02, 30_000  # In units of scaled returns. It halves in so many steps.
 
 
@@ -28,14 +28,18 @@ class ReplayedDemonstrations:
 
     @property
     def rows_in_a_batch(self) -> int:
-        return int(_SHARE_OF_A_BATCH * self._trainer.hyperparameters.batch_size) if self.trajectories else 0
+        """They fade, as they hold the teacher's mistakes, and perhaps a reward that the game has since changed."""
+        if not self.trajectories:
+            return 0
+        step = self._cloning.steps_done(self._trainer.step) if self._cloning else self._trainer.step
+        return int(_SHARE_OF_A_BATCH * self._trainer.hyperparameters.batch_size * 0.5 ** (step / _SHARE_STEPS))
 
     @property
     def cloning_weight(self) -> float:
         """It fades, so that the agent can pass its teacher."""
-        settings, step = self._cloning, self._trainer.step
-        if settings is None:
+        if (settings := self._cloning) is None:
             return 0.0
+        step = settings.steps_done(self._trainer.step)
         left = max(1 - step / settings.steps, 0) if settings.steps else 0.5 ** (step / _CLONING_STEPS)
         return _CLONING_WEIGHT * settings.strength * left
 

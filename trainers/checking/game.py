@@ -14,6 +14,7 @@ from envs.unity.channels import EnvironmentParametersChannel, StatsSideChannel
 from trainers.auto.choice import AUTO, choose
 from trainers.checking.files import demonstrations_of, line_in
 from trainers.checking.names import check_names
+from trainers.demos.assignment import DemoAssigner
 from trainers.errors import USER_ERRORS
 from trainers.policy import Policy
 from trainers.settings import RunOptions, TrainerSettings
@@ -64,6 +65,10 @@ def compare_with_game(options: RunOptions, written: Block, behaviors: dict[str, 
             settings[name] = options.settings_for(name)
         except USER_ERRORS as error:
             report.error(None, str(error))
+    try:
+        DemoAssigner(options).assign(behaviors)
+    except USER_ERRORS as error:
+        report.error(line_of(written, "demos"), str(error))
     rivals = [key for name, each in settings.items() if each.self_play for key in behaviors[name].keys]
     for name, own in settings.items():
         key_path = ("behaviors", name) if name in options.behaviors else ("default_settings",)

@@ -28,7 +28,10 @@ def add_setting_flags(
         kind: dict[str, Any] = {"action": "store_false" if field.default else "store_true"}
         if placeholder:
             kind = {"metavar": placeholder, "nargs": argparse.REMAINDER if placeholder == "..." else None}
-            text += "" if field.default is None else f" ({field.default})"
+            if field.default_factory is list:
+                kind["action"] = "append"
+            elif field.default is not None:
+                text += f" ({field.default})"
         group.add_argument(flag, dest=f"{block}.{key}", default=argparse.SUPPRESS, help=text, **kind)
 
 

@@ -22,7 +22,7 @@ from trainers.settings.behavior import BASELINE_NAMES
 from trainers.settings.fields import plain_data
 from trainers.settings.yaml.reader import read_yaml
 
-_BLOCKS_OF_THE_MACHINE = ("checkpoint_settings", "torch_settings", "stats_writers", "sweep")
+_BLOCKS_OF_THE_MACHINE = ("checkpoint_settings", "torch_settings", "stats_writers", "sweep", "demos")
 _ENV_SETTINGS_OF_THE_RUN = ("num_areas", "seed", "image_order", "unity_package")
 _PATH_KEY = re.compile(r"rivals|.*_(paths?|dir|file|folder)")
 _PATH = re.compile(r"[/\\~]|\.\.[/\\]|[A-Za-z]:[/\\]")
@@ -38,7 +38,11 @@ def shared_settings(file: Path) -> tuple[dict[str, Any], list[str]]:
     for key in ("env_path", "env_args"):
         (settings.get("evaluation") or {}).pop(key, None)
     behaviors = {"default_settings": settings.get("default_settings")} | (settings.get("behaviors") or {})
-    without_demos = [name for name, behavior in behaviors.items() if behavior and _drop_local_files(behavior)]
+    without_demos = [
+        name
+        for name, behavior in behaviors.items()
+        if behavior and (_drop_local_files(behavior) or stored.get("demos"))
+    ]
     settings = _without_folders(settings)
     if (game.startswith(BUILTIN_PREFIX) or is_adapter_path(game)) and not env.get("env_args"):
         settings["env_settings"]["env_path"] = game  # It is the same game on every machine.

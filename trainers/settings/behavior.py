@@ -12,6 +12,7 @@ from pydantic import (
     SerializeAsAny,
     ValidationError,
     ValidationInfo,
+    field_serializer,
     field_validator,
     model_validator,
 )
@@ -97,6 +98,31 @@ class CloningSettings(Section):
     samples_per_update: Natural = setting(0, "The most demonstrated steps in a pass; 0 is all")
     batch_size: Count | None = setting(None, "Steps in a minibatch; the trainer's if unset")
     num_epoch: Count | None = setting(None, "Passes over the demonstrations in each round; 3 if unset")
+
+    def steps_done(self, step: int) -> int:
+        """For how many steps a trainer that is at `step` has cloned."""
+        return step
+
+    def take_epochs(self) -> int:
+        """The passes of the next round."""
+        return self.num_epoch or 3
+
+
+class DemoCloning(CloningSettings):
+    """The block that `--demo` makes for one launch. What is stored is the block that was `written`, if any."""
+
+    demo_path: list[str]  # type: ignore[assignment]
+    checksums: list[int]
+    written: CloningSettings | None
+    first_step: int = 0
+    first_epochs: int = 0  # Of the first round, which brings the agent near its teacher at once.
+
+    def take_epochs(self) -> int:
+        epochs, self.first_epochs = self.first_epochs, 0
+        return epochs or super().take_epochs()
+
+    def steps_done(self, step: int) -> int:
+        return step - self.first_step
 
 
 def connector_entry(entry: Any) -> Any:
@@ -217,6 +243,10 @@ class TrainerSettings(Section):
     def from_stored(cls, config: Mapping[str, Any]) -> TrainerSettings:
         """From a checkpoint. No extension is imported, so only the keys common to all of its kind are kept."""
         return cls.model_validate(config, context=STORED)
+
+    @field_serializer("behavioral_cloning", mode="wrap")
+    def _as_written(self, block: CloningSettings | None, dump: Any) -> Any:
+        return dump(block.written if isinstance(block, DemoCloning) else block)
 
     @field_validator("trainer_type")
     @classmethod

@@ -22,7 +22,7 @@ Key = tuple[str, ...]
 
 _FOR_A_BUILD = ("env_args", "num_envs", "ray_address", "timeout_wait")
 _NOT_FOR_WATCHING = ("num_envs", "ray_address", "no_graphics", "no_graphics_monitor", "max_time")
-_PATHS = ("env_path", "demo_path")
+_PATHS = ("env_path", "demo_path", "demos")
 # Unset, these take their value from another key. A stored file has them written out.
 _FOLLOWERS = {
     "learning_rate_schedule": ("beta_schedule", "epsilon_schedule"),
@@ -132,10 +132,19 @@ def _find_paths_in(folder: Path, data: Block) -> None:
     for key, value in data.items():
         if isinstance(value, Block):
             _find_paths_in(folder, value)
-        elif key in _PATHS and isinstance(value, str):
-            path = folder / user_path(value)
-            if any(path.parent.glob(f"{glob.escape(path.name)}*")):  # A build's suffix may be left out.
-                data[key] = str(path)
+        elif key in _PATHS:
+            data[key] = (
+                [_found_in(folder, each) for each in value] if isinstance(value, list) else _found_in(folder, value)
+            )
+
+
+def _found_in(folder: Path, value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    path = folder / user_path(value)
+    return (
+        str(path) if any(path.parent.glob(f"{glob.escape(path.name)}*")) else value
+    )  # A build's suffix may be left out.
 
 
 def _replace_parameters(merged: Block, stored: Block, written: Block) -> None:

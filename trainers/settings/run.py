@@ -182,6 +182,7 @@ class TorchSettings(Section):
 
 
 Writers = Annotated[list[Annotated[Text, AfterValidator(_writer_exists)]], BeforeValidator(_as_list)]
+Paths = Annotated[list[Text], BeforeValidator(_as_list), AfterValidator(lambda paths: list(filter(None, paths)))]
 Parameters = Annotated[dict[ParameterName, Parameter], BeforeValidator(as_curricula)]
 
 
@@ -200,6 +201,9 @@ class RunOptions(Section):
     env_settings: EnvSettings = setting(EnvSettings, "The game, and how it is started")
     engine_settings: EngineSettings = setting(EngineSettings, "Unity's window and speed")
     environment_parameters: Parameters = setting(dict, "Numbers, samplers, curricula and ramps that the game reads")
+    demos: Paths = setting(
+        list, "Learn from this .demo file, or folder of them; may be repeated", "--demo PATH", added=True
+    )
     evaluation: EvaluationSettings | None = setting(None, "Score the policies at intervals", added=True)
     checkpoint_settings: CheckpointSettings = setting(CheckpointSettings, "The run's folder, its start and its end")
     torch_settings: TorchSettings = setting(TorchSettings, "The device that learns")

@@ -71,7 +71,12 @@ def open_game(
     engine_channel = next(
         (c for c in channels if isinstance(c, EngineConfigurationChannel)), EngineConfigurationChannel()
     )
-    engine_channel.set_configuration_parameters(**engine.model_dump(exclude={"no_graphics", "no_graphics_monitor"}))
+    values = engine.model_dump(exclude={"no_graphics", "no_graphics_monitor"})
+    configure = partial(engine_channel.set_configuration_parameters, **values)
+    # In a Play that records a person, no agent asks us for a decision, and the game must keep its own speed.
+    may_record = bool(options.demos) and env.env_path is None
+    if not may_record:
+        configure()
     if not any(isinstance(channel, StatsSideChannel) for channel in channels):
         channels = [*channels, _UnreadStats()]
     return UnityGame(
@@ -88,6 +93,7 @@ def open_game(
         listen_host=env.listen_host,
         image_order=env.image_order if env.image_order in ("hwc", "chw") else None,
         transport=transport,
+        on_first_agent=configure if may_record else None,
     )
 
 

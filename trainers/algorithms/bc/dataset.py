@@ -156,15 +156,19 @@ def samples_behind(policy: Policy, actions: np.ndarray) -> np.ndarray:
     if size:
         low, high, bounded = _bounds(policy)
         low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
-        values = actions[:, :size]
-        for connector in policy.action_connectors.connectors:
-            values = connector.undo(values) if isinstance(connector, UnboundedActionsConnector) else values
-        values = (2 * values - high - low) / np.maximum(high - low, 1e-12)
+        values = (2 * before_unbounding(policy, actions[:, :size]) - high - low) / np.maximum(high - low, 1e-12)
         if policy.network.spec.tanh:
             samples[:, :size] = np.arctanh(values.clip(-_LARGEST_TANH, _LARGEST_TANH))
         else:
             samples[:, :size] = values * np.where(bounded, SIGMAS, 1)
     return samples
+
+
+def before_unbounding(policy: Policy, continuous: np.ndarray) -> np.ndarray:
+    for connector in policy.action_connectors.connectors:
+        if isinstance(connector, UnboundedActionsConnector):
+            return connector.undo(continuous)
+    return continuous
 
 
 def _dataset_for(policy: Policy, path: Paths) -> ExperienceDataset:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from envs.spaces import is_continuous, leaf_spaces
 from trainers.algorithms.base import Learner
+from trainers.algorithms.bc.dataset import before_unbounding
 from trainers.algorithms.losses.common import masked_mean
 from trainers.buffers import AgentBuffer, SampleBatch
 from trainers.connectors.actions import SIGMAS, bounds_of
@@ -56,7 +57,9 @@ class CloningLoss:
         if spec.memory_size and AgentBuffer.MASKS not in batch:
             batch = batch.padded_sequences(length)
         sensors = trainer.network_inputs(batch.obs)
-        actions = to_tensor(batch[AgentBuffer.ACTIONS].reshape(len(batch), -1).astype(np.float32), device)
+        taken = batch[AgentBuffer.ACTIONS].reshape(len(batch), -1).astype(np.float32)
+        taken[:, : spec.continuous] = before_unbounding(trainer.policy, taken[:, : spec.continuous])
+        actions = to_tensor(taken, device)
         loss_mask = to_tensor(batch[AgentBuffer.MASKS], device) if AgentBuffer.MASKS in batch else None
         memory = actions.new_zeros(len(batch) // length, spec.memory_size) if spec.memory_size else None
         heads = trainer.actor(sensors, memory)

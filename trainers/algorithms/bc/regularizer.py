@@ -13,8 +13,6 @@ from trainers.algorithms.losses.common import mean_of_each
 from trainers.algorithms.optimizer import FlatAdam, undone_if_not_finite
 from trainers.settings.behavior import CloningSettings
 
-_EPOCHS = 3
-
 
 class BCRegularizer:
     """Cloning beside a trainer, or nothing without that block. `optimizer` holds the actor's weights."""
@@ -30,14 +28,14 @@ class BCRegularizer:
 
     def update(self) -> dict[str, float]:
         trainer, settings = self._trainer, self._settings
-        if settings is None or 0 < settings.steps <= trainer.step:
+        if settings is None or 0 < settings.steps <= (step := settings.steps_done(trainer.step)):
             return {}
         rate = trainer.hyperparameters.learning_rate * settings.strength
-        rate = scheduled("linear", rate, FINAL_LEARNING_RATE, trainer.step, settings.steps) if settings.steps else rate
+        rate = scheduled("linear", rate, FINAL_LEARNING_RATE, step, settings.steps) if settings.steps else rate
         size, seen = settings.batch_size or trainer.hyperparameters.batch_size, []
         most = max(settings.samples_per_update // size, 1) if settings.samples_per_update else None
         with undone_if_not_finite(self._optimizer.tensors, trainer.step):
-            for _ in range(settings.num_epoch or _EPOCHS):
+            for _ in range(settings.take_epochs()):
                 for batch in itertools.islice(self._pairs.minibatches(size, self._length, trainer.rng), most):
                     loss = self._loss(batch, trainer.rng).loss
                     self._optimizer.step(self._optimizer.gradient(loss), rate)

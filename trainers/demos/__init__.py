@@ -1,0 +1,1 @@
+"""`--demo`: which recordings each behavior learns from, and how."""
