@@ -18,7 +18,7 @@ from trainers.settings.hyperparameters import HYPERPARAMETERS
 BRAIN = behavior([2], continuous=1, branches=(2,))
 TABLE = (ROOT / "docs/stuck-agent.md").read_text(encoding="utf-8").partition("| With | Tags |\n|---|---|\n")[2]
 ROWS = [
-    (re.findall(r"`(.+?)`", when) or [when], re.findall(r"`([\w-]+/.+?)`", tags))
+    (re.findall(r"`(.+?)`", when) or [when], re.findall(r"`([\w -]+/.+?)`", tags))
     for when, tags in re.findall(r"^\| (.+?) \| (.+) \|$", TABLE.partition("\n\n")[0], re.M)
 ]
 
@@ -37,7 +37,12 @@ def short(trainer_type):
     fields = HYPERPARAMETERS[trainer_type].model_fields
     small = {"batch_size": 16, "buffer_size": 32, "buffer_init_steps": 16, "steps_per_update": 16}
     hyperparameters = {key: value for key, value in small.items() if key in fields}
-    return network() | {"trainer_type": trainer_type, "hyperparameters": hyperparameters, "max_steps": 200}
+    return network() | {
+        "trainer_type": trainer_type,
+        "hyperparameters": hyperparameters,
+        "max_steps": 200,
+        "best_episodes": 2,
+    }
 
 
 @pytest.fixture
@@ -52,7 +57,7 @@ def demo(tmp_path):
 def test_each_trainer(tmp_path, trainer_type):
     game = Noise({"A?team=0": BRAIN}, {"A": 2} if "poca" in trainer_type else None)
     run, _ = run_inline(tmp_path, game, {"A": short(trainer_type)})
-    assert logged(run) == listed(["Any game", trainer_type])
+    assert logged(run) == listed(["Any game", "A score", trainer_type])
 
 
 def test_cloning(tmp_path, demo):
@@ -74,4 +79,5 @@ def test_the_features_beside_a_trainer(tmp_path, demo):
     config = write_config(tmp_path, {"A": settings}, environment_parameters=parameters)
     run, _ = run_inline(tmp_path, Noise({"A?team=0": BRAIN, "A?team=1": BRAIN}), config)
     features = ["Any game", "ppo", *signals, "use_vail", "behavioral_cloning", "self_play", "curriculum", "ramp"]
+    features.append("Teams")
     assert logged(run) == listed(features, [name.capitalize() for name in signals])

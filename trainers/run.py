@@ -112,6 +112,7 @@ def train_on(
                     controller = _controller(workers, eval_workers, run, demos, [*writers, *extensions], stop, records)
                     controller.run()
                     controller.evaluate_last(_or_at(deadline + _SECONDS_TO_EVALUATE, is_stopped))
+                    controller.play_off()
                     _warn_of_absent_behaviors(options, records)
                     if controller.has_left_editor and not (is_live or options.checkpoint_settings.inference):
                         logger.info("--resume goes on with this run. To train a new one at each Play, use learn live.")

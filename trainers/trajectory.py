@@ -45,6 +45,17 @@ class Episode(NamedTuple):
     length: int
     began_earlier: bool = False  # Than the current lessons, or at another level than a ramp's. The loop sets it.
     parameters_version: int = 0  # Of the environment parameters that it began with.
+    began: int = 0  # How many decisions its team had made in that game by then.
+    statistic: float | None = None  # Its share of the values of `score_by`, negated if lower is better.
+
+
+class RunningEpisodes(NamedTuple):
+    """One team's unfinished episodes in one game. `began` and `decisions` count as an Episode's `began` does."""
+
+    began: np.ndarray
+    length: np.ndarray
+    reward: np.ndarray  # So far, with the group's.
+    decisions: int
 
 
 _ARRAYS = ("frames", "group_frames", "columns")

@@ -76,7 +76,10 @@ def playing(*games):
     def start(options, logs):
         started.append(options)
         return InlineWorkers(
-            [RolloutWorker(g, None, i, None, EnvironmentParametersChannel()) for i, g in enumerate(games)]
+            [
+                RolloutWorker(g, None, i, getattr(g, "stats", None), EnvironmentParametersChannel())
+                for i, g in enumerate(games)
+            ]
         )
 
     with mock.patch("trainers.run.start_workers", start):

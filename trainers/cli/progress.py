@@ -20,6 +20,7 @@ from trainers.results.stats import (
     GROUP_REWARD,
     HELD_OUT_LOSS,
     IS_TRAINING,
+    MATCHES,
     REWARD,
     TRAINING_LOSS,
     StatsSummary,
@@ -69,6 +70,9 @@ class SummaryLines(StatsWriter):
         if ELO in values:
             parts.append(f"ELO: {values[ELO].mean:.3f}")
         logger.info("%s.", ". ".join(parts))
+        if MATCHES[0] in values:
+            shares = [100 * values[tag].mean for tag in MATCHES]
+            logger.info("    Of %d matches: %.0f%% wins, %.0f%% draws, %.0f%% losses.", values[MATCHES[0]].num, *shares)
         own = [f"{one_line(tag)}: {each.aggregated_value:.4g}" for tag, each in values.items() if each.from_game]
         if own:
             more = f", and {len(own) - _MOST_GAME_STATS} more" if len(own) > _MOST_GAME_STATS else ""

@@ -31,14 +31,15 @@ def is_by_mlagents(path: Path) -> bool:
     return False
 
 
-def back_up(run: Path, with_events: bool) -> None:
-    """Copy those of its files that a run of ours would replace. Its numbered checkpoints are left alone anyway."""
+def back_up(run: Path, is_forced: bool) -> None:
+    """Copy those of its files that a run of ours would replace. Only --force touches its curves and numbered files."""
     if not any(map(is_by_mlagents, run.glob("*/*.pt"))):
         return
     patterns = [f"*/{LATEST}", "*.onnx", "configuration.yaml", "run_logs/timers.json", "run_logs/training_status.json"]
     files = [path for pattern in patterns for path in run.glob(pattern) if is_by_mlagents(path)]
     files += [] if (run / BACKUP).exists() else run.glob("run_logs/Player-*.log")
-    if with_events:
+    if is_forced:
+        files += filter(is_by_mlagents, [*run.glob("*/*-*.pt"), *run.glob("*/*-*.onnx")])
         files += [events for path in files if path.name == LATEST for events in path.parent.glob("events.out.*")]
     if copied := [path for path in files if _copy_once(path, run / BACKUP / path.relative_to(run))]:
         logger.info("Copied %d files of mlagents-learn to %s before replacing them.", len(copied), run / BACKUP)

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field
 
 from envs.unity.channels import GameStats, StatsAggregationMethod
+from trainers.results.best_model.score import Measure, Score
 
 
 @dataclass
@@ -13,6 +14,7 @@ class _Total:
     method: StatsAggregationMethod
     total: float = 0.0
     count: int = 0
+    squares: float = 0.0
 
 
 @dataclass
@@ -27,7 +29,7 @@ class GameStatTotals:
         for tag, samples in stats.items():
             for value, method in samples:
                 if math.isfinite(value):
-                    self._add(tag, _Total(method, value, 1))
+                    self._add(tag, _Total(method, value, 1, value**2))
 
     def merge(self, other: GameStatTotals) -> None:
         self.episodes += other.episodes
@@ -41,8 +43,18 @@ class GameStatTotals:
             for tag, own in sorted(self._totals.items())
         }
 
+    def score(self, measure: Measure, mean_length: float) -> Score | None:
+        """That of the measure's statistic, if the game has reported it."""
+        if not (own := self._totals.get(measure.statistic)):
+            return None
+        mean, episodes = measure.sign * self.values()[measure.statistic], max(self.episodes, 1)
+        if own.method is StatsAggregationMethod.SUM:  # As if each amount came by a chance of its own.
+            return Score.of_moments(episodes, mean, mean**2 + own.squares / episodes, mean_length)
+        return Score.of_moments(min(own.count, episodes), mean, own.squares / own.count, mean_length)
+
     def _add(self, tag: str, more: _Total) -> None:
         if tag not in self._totals or more.method is StatsAggregationMethod.MOST_RECENT:
             self._totals[tag] = _Total(more.method)
         self._totals[tag].total += more.total
         self._totals[tag].count += more.count
+        self._totals[tag].squares += more.squares

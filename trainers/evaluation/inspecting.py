@@ -16,8 +16,8 @@ from trainers.export.importers import operator_faults, output_faults
 from trainers.export.metadata import ModelMetadata
 from trainers.export.unity_model import UnityModel
 from trainers.networks.spec import NetworkSpec
-from trainers.policy.checkpoint import read_checkpoints
-from trainers.results.best_model.score import Score
+from trainers.results.best_model.score import Measure, Score
+from trainers.results.best_model.stored import BEST, best_checkpoints
 
 Facts = dict[str, str]
 
@@ -29,7 +29,7 @@ def describe(path: Path) -> list[Facts]:
         cause = f"'{path}' is of no kind that is known here" if path.exists() else f"There is no file '{path}'"
         raise CheckpointError(f"{cause}.\nFix: give a .pt, .onnx or .demo file, or a run's folder.")
     if kind == ".pt":
-        return [_checkpoint(state) for state in read_checkpoints(path).values()]
+        return [_checkpoint(state) for state in best_checkpoints(path).values()]
     return [_model(path) if kind == ".onnx" else _demonstration(path)]
 
 
@@ -66,7 +66,8 @@ def _checkpoint(state: Mapping[str, Any]) -> Facts:
         facts["reward signals"] = ", ".join(policy["settings"]["reward_signals"])
         facts["lessons"] = ", ".join(f"{name} {number}" for name, number in state.get("lessons", {}).items())
         facts["ELO"] = f"{state['self_play']['elo']:.1f}" if "self_play" in state else ""
-        facts["best, by its"] = str(Score(*state["best"]["score"])) if "best" in state else ""
+        if score := (best := state.get(BEST, {})).get("score"):
+            facts["best, by its"] = Measure(*best.get("measure", ())).describe(Score(*score))
     return facts
 
 

@@ -66,7 +66,7 @@ class EvalWorker:
         logs_progress: bool = False,
         controls: Controls | None = None,
     ) -> None:
-        self.game, self._stats, self._logs_progress, self._controls = game, stats, logs_progress, controls
+        self.game, self.stats, self._logs_progress, self._controls = game, stats, logs_progress, controls
         self.game_stats = GameStatTotals()  # Of the latest match.
 
     def play(self, match: Match) -> dict[Side, list[Played]]:
@@ -114,7 +114,7 @@ class EvalWorker:
         self.game.close()
 
     def _take_stats(self) -> GameStats:
-        return self._stats.get_and_reset_stats() if self._stats else {}
+        return self.stats.get_and_reset_stats() if self.stats else {}
 
 
 def _assign(match: Match, key: str) -> tuple[Player | None, Side]:

@@ -12,22 +12,21 @@ import yaml
 
 from trainers import __version__
 from trainers.report.runs import Curve
-from trainers.results.best_model.score import Score
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 70, 505, 15, 210  # The edges of a chart's plot, in pixels.
 
 
 class BehaviorSummary(NamedTuple):
-    """What the card says of one behavior. `stem` is its name in file names, and `best` has the best model's step."""
+    """What the card says of one behavior. `stem` is its name in file names, and `best` sums up its best model."""
 
     name: str
     stem: str
     trainer_type: str
-    has_model: bool
+    model: str  # The file of its best model, or empty.
     reward: Curve | None
     group_reward: Curve | None
     elo: Curve | None
-    best: tuple[int, Score] | None
+    best: str
     without_demos: bool = False  # It learned from demonstrations, which the upload lacks.
 
     def curves(self) -> dict[str, Curve]:
@@ -107,15 +106,13 @@ def _result(name: str, reward: Curve) -> dict[str, Any]:
 
 def _section(behavior: BehaviorSummary) -> list[str]:
     lines = [f"## {_text(behavior.name)}", ""]
-    if behavior.has_model:
-        lines.append(f"- The model for Unity is {_text(behavior.stem)}.onnx.")
+    if behavior.model:
+        lines.append(f"- The model for Unity is {_text(behavior.model.removesuffix('.onnx'))}.onnx.")
     for label, curve in behavior.curves().items():
         lines.append(
             f"- {label} in the last summary of training, at step {curve.steps[-1]:.0f}: {curve.values[-1]:.3f}."
         )
-    if behavior.best:
-        step, score = behavior.best
-        lines.append(f"- The best model, {_text(behavior.stem)}-best, is from step {step}, with a {score}.")
+    lines.append(f"- The best model is {_text(behavior.best, also_plain='.,:%()')}.")
     if behavior.without_demos:
         lines.append("- It also learned from demonstrations. They are not included, so a resume goes on without them.")
     for label in behavior.curves():
@@ -123,6 +120,6 @@ def _section(behavior: BehaviorSummary) -> list[str]:
     return lines
 
 
-def _text(name: str) -> str:
+def _text(name: str, also_plain: str = "") -> str:
     """A name from a game, which must not be read as Markdown or HTML."""
-    return re.sub(r"([^\w -]|_)", r"\\\1", " ".join(name.split()))
+    return re.sub(rf"([^\w {also_plain}-]|_)", r"\\\1", " ".join(name.split()))

@@ -12,9 +12,9 @@ from trainers.errors import PlayCoachError
 from trainers.hub.card import BehaviorSummary, curve_name, curve_svg, model_card
 from trainers.hub.files import behavior_folders, shared_files
 from trainers.hub.privacy import shared_settings
-from trainers.policy.checkpoint import LATEST, read_checkpoint
+from trainers.policy.checkpoint import LATEST
 from trainers.report.runs import read_runs
-from trainers.results.best_model.score import Score
+from trainers.results.best_model.stored import best_model
 from trainers.results.stats import ELO, GROUP_REWARD, REWARD
 
 logger = logging.getLogger(__name__)
@@ -37,17 +37,17 @@ def contents(run: Path, repo_id: str, config_name: str) -> dict[str, bytes]:
     summaries = []
     for name in filter(folders.__contains__, config["behaviors"]):
         own, stem = curves.get(name, {}), folders[name].name
-        best = f"{stem}-best.pt"
+        best = best_model(folders[name])
         summary = BehaviorSummary(
             name=name,
             stem=stem,
             trainer_type=str(config["behaviors"][name].get("trainer_type", "ppo")),
-            has_model=f"{stem}.onnx" in files,
+            model=best.model.name if best.model and best.model.name in files else "",
             reward=own.get(REWARD),
             group_reward=own.get(GROUP_REWARD),
             elo=own.get(ELO),
             without_demos=name in without_demos,
-            best=_best_score(run / best) if best in files else None,
+            best=best.summary,
         )
         summaries.append(summary)
         for label, curve in summary.curves().items():
@@ -63,8 +63,3 @@ def _trained_first(config: dict[str, Any], trained: list[str]) -> dict[str, Any]
     names = [*(name for name in listed if name in trained), *trained, *listed]
     config["behaviors"] = {name: listed.get(name) or config.get("default_settings") or {} for name in names}
     return config
-
-
-def _best_score(checkpoint: Path) -> tuple[int, Score] | None:
-    best = read_checkpoint(checkpoint).get("best")
-    return (best["step"], Score(*best["score"])) if best else None

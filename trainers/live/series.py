@@ -12,8 +12,8 @@ from pathlib import Path
 
 import filelock
 
+from trainers.buffers.store_file import FILE_NAME as REPLAY_BUFFER
 from trainers.errors import PlayCoachError
-from trainers.results.run_folder import REPLAY_BUFFER
 from trainers.results.training_status import TrainingStatus
 from trainers.settings.run import CheckpointSettings
 from trainers.system.files import remove, user_path

@@ -12,7 +12,7 @@ from envs.nested import leaves
 from envs.spaces import leaf_spaces
 from trainers.buffers import SampleBatch
 from trainers.errors import CheckpointError, ConnectorError
-from trainers.policy.checkpoint import policy_from_state, read_checkpoints
+from trainers.policy.checkpoint import policy_from_state
 from trainers.policy.policy import Policy
 
 
@@ -21,11 +21,13 @@ def load_policies_from_checkpoint(
 ) -> dict[str, Policy]:
     """Policies by behavior name, from a run folder, a behavior's folder or a .pt file, ours or mlagents-learn's.
 
+    A folder stands for its best model.
     No code is run or imported from the file: register your own connectors first. `seed` is for sampling.
     """
-    from trainers.compat.policy import stored_policy  # It imports this package.
+    from trainers.compat.policy import stored_policy  # These import this package.
+    from trainers.results.best_model.stored import best_checkpoints
 
-    states = read_checkpoints(Path(path))
+    states = best_checkpoints(Path(path))
     if isinstance(policy_ids, str):
         policy_ids = [policy_ids]
     wanted = list(states if policy_ids is None else policy_ids)

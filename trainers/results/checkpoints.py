@@ -23,6 +23,7 @@ from trainers.system.files import remove, when_released, write_atomically
 logger = logging.getLogger(__name__)
 
 _PREVIOUS = "checkpoint-previous.pt"
+_SHARE_OF_TIME_FOR_BUFFERS = 0.005
 SELF_PLAY, STATE, FIRST_VERSION = "self_play", "state", "first_version"  # Keys of a checkpoint.
 
 
@@ -35,17 +36,15 @@ class Checkpoints:
         self._latest_is_sound = False  # One that was there before may be the damaged one that a resume passed over.
         self._saved_step, self._saved_time = trainer.step, time.monotonic()
         self.exports = not run.options.checkpoint_settings.inference
-        self.final_model: Path | None = None  # Once this run has written it. One from before a resume is outdated.
+        self._beside_due_at = 0.0
         # Tried now, so that a model that will not export is not found out hours later.
-        self._model_or_warn(is_first=True)
+        self.model_or_warn(is_first=True)
 
     def tidy(self) -> None:
-        """Deal with what a killed run, or one that --force replaces, has left in the folder."""
+        """Deal with what a killed run has left in the folder."""
         mode, status = self._run.options.checkpoint_settings, self._run.status
         for path in list(self._folder.glob("*.partial")):
             remove(path)
-        if mode.force and not mode.resume:
-            remove(self._final_model_path)  # If this run were killed, that would pass for its result.
         if mode.resume:
             # A checkpoint that was written but not yet listed would never be pruned.
             listed = {entry.get("steps"): entry for entry in status.checkpoints(self._name)}
@@ -69,11 +68,11 @@ class Checkpoints:
                 self.save_numbered(reward, final=False)
                 self.save_beside()
             else:
-                self.save_latest()
+                self.save_latest(learning)
         except WriteError as error:
             logger.warning("%s\nTraining goes on, and tries again at the next checkpoint.", error)
 
-    def save_latest(self) -> None:
+    def save_latest(self, learning: bool = True) -> None:
         """Only for resuming from: it has no model, and pushes out none of the numbered checkpoints."""
         data, latest = self._encode(), self._folder / LATEST
         if self._latest_is_sound and latest.exists():
@@ -81,7 +80,8 @@ class Checkpoints:
                 write_atomically(self._folder / _PREVIOUS, when_released(latest.read_bytes))
         write_atomically(latest, data)
         self._latest_is_sound = True
-        self._trainer.save_beside(self._folder)
+        if time.monotonic() >= self._beside_due_at or not learning:
+            self.save_beside()
         self._run.write_status()
 
     def save_numbered(self, reward: float | None, final: bool) -> None:
@@ -95,7 +95,7 @@ class Checkpoints:
         else:
             self._write_with_latest(checkpoint, data)
         remove(self._folder / _PREVIOUS)
-        exported = self._model_or_warn()
+        exported = self.model_or_warn()
         entry = self._entry(step, reward, time.time(), (checkpoint, model if exported else checkpoint))
         if not is_taken:
             listed = [old for old in self._run.status.checkpoints(self._name) if old.get("steps") != step]
@@ -111,14 +111,15 @@ class Checkpoints:
                 write_atomically(copy, exported)
                 logger.info("Copied %s to %s.", model, copy)
                 entry = entry | {"file_path": str(copy)}
-            if final:
-                self.final_model = copy
         if final:
             self._run.status.set_final_checkpoint(self._name, entry)
         self._run.write_status()
 
     def save_beside(self) -> None:
+        """A replay buffer may be large, and an older one serves a resume as well. So it is written less often."""
+        started = time.monotonic()
         self._trainer.save_beside(self._folder)
+        self._beside_due_at = started + (time.monotonic() - started) / _SHARE_OF_TIME_FOR_BUFFERS
 
     def latest_file(self) -> tuple[Path, bytes]:
         return self._folder / LATEST, self._encode()
@@ -141,7 +142,7 @@ class Checkpoints:
     def _final_model_path(self) -> Path:
         return self._folder.with_name(f"{self._folder.name}.onnx")
 
-    def _model_or_warn(self, is_first: bool = False) -> bytes | None:
+    def model_or_warn(self, is_first: bool = False) -> bytes | None:
         """A refused model is no reason to stop learning. Unless it can never be made, it is tried again next time."""
         try:
             state = None if is_first else self.state()

@@ -11,6 +11,7 @@ import filelock
 from trainers.compat.run_files import back_up
 from trainers.errors import CheckpointError, PlayCoachError, WriteError
 from trainers.results.diagnostics.recorder import DiagnosticsRecorder
+from trainers.results.replaced import files_of_run, set_aside
 from trainers.results.rescue import ReservedSpace
 from trainers.results.timers import Timers
 from trainers.results.training_status import TrainingStatus
@@ -20,8 +21,6 @@ from trainers.settings.stored import CONFIGURATION, read_stored
 from trainers.system.files import behavior_folder_in, remove, user_path, write_atomically
 
 logger = logging.getLogger(__name__)
-
-REPLAY_BUFFER = "last_replay_buffer.npz"  # In a behavior's folder.
 
 
 class RunFolder:
@@ -45,6 +44,7 @@ class RunFolder:
         self.reserved_space = ReservedSpace(self.logs)
         self._lock = filelock.FileLock(self.logs / "run.lock")
         self._begun = False
+        self._replaced: Path | None = None  # Where --force has put the run that was here.
 
     def __enter__(self) -> Self:
         settings = self.options.checkpoint_settings
@@ -64,7 +64,7 @@ class RunFolder:
             ) from error
         try:
             if not settings.inference:
-                back_up(self.path, with_events=settings.force and not settings.resume)
+                back_up(self.path, is_forced=settings.force and not settings.resume)
                 if settings.resume:
                     self._remember(plain_data(read_stored(self.path) or {}))
         except BaseException:
@@ -89,10 +89,9 @@ class RunFolder:
             self.reserved_space.release()  # A run that was killed has left it.
             mode = self.options.checkpoint_settings
             if mode.force and not (mode.resume or mode.inference):
+                self._replaced = set_aside(self.path, files_of_run(self.path))
                 self.status.set_replaced([*self.path.glob("*.pt"), *self.path.glob("*/*.pt")])
                 self.write_status()
-                for buffer in list(self.path.glob(f"*/{REPLAY_BUFFER}")):
-                    remove(buffer)
             for left_by_a_kill in [] if mode.inference else list(self.path.glob("*.partial")):
                 remove(left_by_a_kill)
 
@@ -146,7 +145,8 @@ class RunFolder:
         settings = self.options.checkpoint_settings
         if settings.resume or not settings.initialize_from:
             return None
-        return user_path(settings.results_dir) / user_path(settings.initialize_from)
+        source = user_path(settings.results_dir) / user_path(settings.initialize_from)
+        return self._replaced if self._replaced and source.resolve() == self.path.resolve() else source
 
     def _check_mode(self) -> None:
         settings, source = self.options.checkpoint_settings, self._source_run()

@@ -13,6 +13,7 @@ from trainers.compat.trainer_state import state_for
 from trainers.errors import CheckpointError
 from trainers.networks.weights import set_weights_that_fit
 from trainers.policy.checkpoint import LATEST, differences, read_checkpoint
+from trainers.results.best_model.stored import best_model
 from trainers.results.checkpoints import FIRST_VERSION, SELF_PLAY, STATE, newest_sound
 from trainers.results.run_folder import RunFolder
 from trainers.system.files import user_path
@@ -52,7 +53,7 @@ def load_start(trainer: Learner, name: str, run: RunFolder) -> Mapping[str, Any]
             *(source.parent, name, ", ".join(map(repr, others))),
         )
     elif source:
-        _initialize(trainer, name, source / LATEST)
+        _initialize(trainer, name, best_model(source).checkpoint)
     elif mode.inference and mode.resume:
         raise CheckpointError(f"'{own}' has no checkpoint to run {name!r} from.\nFix: check --run-id.")
     elif mode.resume or mode.inference:

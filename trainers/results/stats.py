@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 REWARD, IS_TRAINING, STEP = "Environment/Cumulative Reward", "Is Training", "Step"
 GROUP_REWARD, ELO = "Environment/Group Cumulative Reward", "Self-play/ELO"
+BEST_SCORE = "Best Model/Score"
+WINS, DRAWS, LOSSES = MATCHES = ("Matches/Wins", "Matches/Draws", "Matches/Losses")
 SPEED = "Environment/Steps Per Second"
 EVALUATED = ("Evaluation/Cumulative Reward", "Evaluation/Episode Length")
 HELD_OUT_LOSS, TRAINING_LOSS = "Cloning/Held-out Loss", "Cloning/Training Loss"

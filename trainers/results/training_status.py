@@ -88,11 +88,19 @@ class TrainingStatus:
         if is_live != self.is_live():
             self._entries.setdefault("metadata", {})["live"] = is_live
 
+    def best_model(self, behavior: str) -> dict[str, Any]:
+        """What the run last said of it, for readers that do without torch: `file`, `step`, `summary` and `reason`."""
+        return dict(self._entries.get(behavior, {}).get("best_model", {}))
+
+    def set_best_model(self, behavior: str, file: Path, step: int, summary: str, reason: str) -> None:
+        entry = {"file": file.name, "step": step, "summary": summary, "reason": reason}
+        self._entries.setdefault(behavior, {})["best_model"] = entry
+
     def is_replaced(self, checkpoint: Path) -> bool:
         return self._identity(checkpoint) in self._entries.get("metadata", {}).get("replaced", [])
 
     def set_replaced(self, checkpoints: list[Path]) -> None:
-        """--force deletes no checkpoint, but those that it found are not this run's."""
+        """The checkpoints that --force could not move away. They are not this run's."""
         self._entries["metadata"] = {"replaced": [self._identity(path) for path in checkpoints]}
 
     def _identity(self, file: Path) -> str:

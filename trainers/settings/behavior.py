@@ -203,14 +203,19 @@ class TrainerSettings(Section):
     )
     hyperparameters: SerializeAsAny[Hyperparameters] = setting(None, "The algorithm's settings", validate_default=True)
     checkpoint_interval: Count = setting(500_000, "Steps between checkpoints")
-    checkpoint_minutes: NonNegative = setting(10, "Minutes between checkpoints by time; 0 is never", added=True)
+    checkpoint_minutes: NonNegative = setting(0.5, "Minutes between checkpoints by time; 0 is never", added=True)
     network_settings: NetworkSettings = setting(NetworkSettings, "The policy's network")
     reward_signals: Signals = setting(lambda: {"extrinsic": RewardSignalSettings()}, "The rewards to learn from")
     init_path: Text | None = setting(None, "A .pt file to start from")
     keep_checkpoints: Int = setting(5, "Checkpoints to keep; 0 keeps all")
     even_checkpoints: bool = setting(False, "Make the interval max_steps / keep_checkpoints")
     max_steps: Natural = setting(500_000, "Decisions to learn from, summed over agents and games; 0 only acts")
-    stop_at_reward: Float | None = setting(None, "End learning once the mean return reaches this", added=True)
+    score_by: Text | None = setting(
+        None, "A statistic of the game to judge by, in place of the return; -KEY if lower is better", added=True
+    )
+    stop_at_reward: Float | None = setting(
+        None, "End learning once the mean return, or that of score_by, reaches this", added=True
+    )
     stop_after_no_improvement: Count | None = setting(
         None, "End learning after this many steps with no better model", added=True
     )
@@ -297,11 +302,11 @@ class TrainerSettings(Section):
             for name in sorted(cloning.model_dump(exclude_defaults=True).keys() - {"demo_path", "batch_size"}):
                 key = f"behavioral_cloning.{name}"
                 yield key, f"{key} has no effect with trainer_type bc; use max_steps and hyperparameters."
-        if self.self_play and self.stop_at_reward is not None:
+        if self.self_play and self.stop_at_reward is not None and not self.score_by:
             key = "stop_at_reward"
             yield key, f"Under self_play a return depends on the opponent, so {key} may be met by chance."
         if self.trainer_type == "bc":
-            for key in ("stop_at_reward", "stop_after_no_improvement", "difficulty_levels"):
+            for key in ("score_by", "stop_at_reward", "stop_after_no_improvement", "difficulty_levels"):
                 if getattr(self, key) is not None:
                     yield key, f"{key} has no effect with trainer_type bc, which plays no episodes."
         if self.self_play and 0 < self.max_steps < (every := self.self_play.team_change or 0):

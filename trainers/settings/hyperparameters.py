@@ -83,7 +83,7 @@ class OffPolicyHyperparameters(Hyperparameters):
     max_steps_per_update: Positive | None = setting(
         None, "With threaded: leave out gradient steps that there is no time for, up to this ratio", added=True
     )
-    save_replay_buffer: bool = setting(False, "Write the whole buffer with every checkpoint, for --resume")
+    save_replay_buffer: bool = setting(False, "Write the whole buffer beside the checkpoints, for --resume")
     reward_signal_steps_per_update: Positive | None = setting(None, "Replaces steps_per_update for learned rewards")
     prioritized_replay: bool = setting(False, "Replay steps with a large error more often", added=True)
     priority_alpha: NonNegative = setting(0.6, "How much the error counts in a step's priority", added=True)

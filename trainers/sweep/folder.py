@@ -7,7 +7,6 @@ import csv
 import io
 import json
 import logging
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,12 +16,14 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
 from trainers.errors import PlayCoachError, WriteError
 from trainers.results.event_file import EventFile
+from trainers.results.replaced import set_aside
 from trainers.results.run_folder import RunFolder
 from trainers.settings import RunOptions
 from trainers.settings.run import CheckpointSettings
 from trainers.settings.sweep import Dimension, Range
 from trainers.sweep.state import SweepState, Trial
-from trainers.system.files import remove, write_atomically
+from trainers.sweep.stored_settings import SETTINGS
+from trainers.system.files import write_atomically
 from trainers.workers.backends.process import STOP_SECONDS
 
 logger = logging.getLogger(__name__)
@@ -50,12 +51,9 @@ def trial_name(number: int) -> str:
 
 
 def clear(folder: Path) -> None:
-    """Deletes what a sweep writes, and nothing else."""
-    for name in (STATE, TABLE, BEST):
-        remove(folder / name)
-    for trial in folder.glob("trial-*"):
-        if trial.name.removeprefix("trial-").isdecimal():
-            shutil.rmtree(trial, ignore_errors=True)
+    """Sets aside what a sweep writes, and nothing else."""
+    trials = [trial for trial in folder.glob("trial-*") if trial.name.removeprefix("trial-").isdecimal()]
+    set_aside(folder, [*filter(Path.exists, (folder / name for name in (STATE, TABLE, BEST, SETTINGS))), *trials])
 
 
 def write_state(folder: Path, state: SweepState) -> None:

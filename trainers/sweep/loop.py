@@ -15,13 +15,14 @@ from operator import methodcaller
 from pathlib import Path
 
 from trainers.errors import USER_ERRORS, PlayCoachError, SettingsError
+from trainers.evaluation.tournament import Rules, evaluate
 from trainers.settings import RunOptions
 from trainers.settings.key_paths import full_dump, value_at
 from trainers.settings.problems import Report
 from trainers.settings.sweep import Sweep, Values
 from trainers.sweep.folder import BEST, as_text, trial_name, write_best, write_hparams, write_state, write_table
 from trainers.sweep.search import Search
-from trainers.sweep.state import STAGES, SweepState, Trial
+from trainers.sweep.state import STAGES, Standing, SweepState, Trial, finalists
 from trainers.sweep.trainer import LOG, TrialStatus, TrialTrainer
 from trainers.workers.backends.process import WorkerProcess
 
@@ -29,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
 _FAILURES_TO_GIVE_UP = 3
+_EPISODES_OF_A_MATCH = 200
 
 
 @dataclass
@@ -37,6 +39,7 @@ class _Running:
     process: WorkerProcess
     ports: range
     is_resumed: bool
+    may_be_pruned: bool
     is_pruned: bool = False
 
 
@@ -62,7 +65,7 @@ class SweepLoop:
                 while not should_stop() and (trial := self._next_trial()):
                     self._start(trial)
                 if not self._running:
-                    return
+                    break
                 time.sleep(_POLL_SECONDS)
                 for running in [each for each in self._running.values() if each.process.poll()]:
                     self._listen(running, should_stop)
@@ -74,6 +77,25 @@ class SweepLoop:
                 for process in processes:
                     process.ask_to_stop()
                     stack.callback(process.stop)
+        self._play_matches(should_stop)
+
+    def _play_matches(self, should_stop: Callable[[], bool]) -> None:
+        """Between teams, a trial's score is only against its own past. So the winner so far meets each other trial."""
+        waiting = [trial for trial in finalists(self._state.trials) if trial.final.has_opponents]
+        if len(waiting) < 2 or self._state.winner is not None:
+            return
+        winner, *others = waiting
+        for trial in others:
+            if should_stop():
+                return
+            runs = {self._folder / trial_name(each.number): each for each in (winner, trial)}
+            options = self._options(trial.values, Report())
+            self._prepare(options)
+            winner = runs[Path(next(iter(evaluate(list(runs), options, Rules(_EPISODES_OF_A_MATCH)))))]
+        logger.info("Trial %d has won the matches between the trials.", winner.number)
+        self._state.winner = winner.number
+        write_best(self._folder, self._options(winner.values, Report()), self._base.checkpoint_settings)
+        self._save()
 
     def _drop_stale_trials(self) -> None:
         """Forget the trials of an earlier launch that should be proposed again."""
@@ -151,9 +173,15 @@ class SweepLoop:
         self._prepare(options)
         make_trainer = partial(TrialTrainer, self._sweep.settings.parallel)
         process = self._idle.pop() if self._idle else WorkerProcess(make_trainer, "The trial's process")
-        self._running[trial.number] = _Running(trial, process, ports, resume)
+        self._running[trial.number] = _Running(trial, process, ports, resume, self._may_prune(options))
         process.submit(methodcaller("start", options, self._state.metric, folder, bool(trial.curve)))
         logger.info("Trial %d %s: %s.", trial.number, "goes on" if resume else "starts", describe(trial.values))
+
+    def _may_prune(self, options: RunOptions) -> bool:
+        """A trial that is in a harder lesson, or has better opponents, only seems to be behind."""
+        has_lessons = any(each.curriculum[1:] for each in options.environment_parameters.values())
+        by_elo = not self._state.metric and any(each.self_play and not each.score_by for each in options.all_settings())
+        return self._sweep.settings.prune and not (has_lessons or by_elo)
 
     def _listen(self, running: _Running, should_stop: Callable[[], bool]) -> None:
         trial = running.trial
@@ -167,7 +195,7 @@ class SweepLoop:
                 logger.warning("Trial %d: %s", trial.number, text)
         if not running.is_pruned and (curve := trial.curve | status.curve) != trial.curve:
             trial.curve = curve
-            if self._sweep.settings.prune and (last := self._search.stage_to_prune(trial, self._known(trial.number))):
+            if running.may_be_pruned and (last := self._search.stage_to_prune(trial, self._known(trial.number))):
                 trial.curve, running.is_pruned = {stage: curve[stage] for stage in curve if stage <= last}, True
             write_state(self._folder, self._state)
         if not status.has_ended:
@@ -184,6 +212,7 @@ class SweepLoop:
             shutil.rmtree(self._folder / trial_name(trial.number), ignore_errors=True)
             trial.curve = {}
         elif running.is_pruned or not status.error:
+            trial.final = Standing() if running.is_pruned else status.final
             self._score(trial, running.is_pruned)
         elif not should_stop():
             trial.state, trial.error = "failed", status.error
@@ -193,6 +222,7 @@ class SweepLoop:
 
     def _score(self, trial: Trial, is_pruned: bool) -> None:
         trial.state = "pruned" if is_pruned else "complete"
+        self._state.winner = None
         write_hparams(self._folder, trial, self._sweep.dimensions)
         if is_best := trial is self._state.best:
             write_best(self._folder, self._options(trial.values, Report()), self._base.checkpoint_settings)

@@ -6,18 +6,18 @@ import contextlib
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from urllib.parse import unquote
 
 from trainers.errors import PlayCoachError, SettingsError
-from trainers.policy.checkpoint import LATEST
-from trainers.results.best_model.shipping import make_copy_folder, ship
+from trainers.results.best_model.shipping import ModelCopy, make_copy_folder
+from trainers.results.best_model.stored import best_models
 from trainers.settings import RunOptions
+from trainers.settings.run import CheckpointSettings
 from trainers.settings.sweep import Sweep
 from trainers.sweep.folder import BEST, STATE, TABLE, claimed, clear, trial_name
 from trainers.sweep.loop import SweepLoop, describe
 from trainers.sweep.state import SweepState, read_state
 from trainers.sweep.stored_settings import store_settings
-from trainers.system.files import user_path
+from trainers.system.files import behavior_folder_in, user_path
 from trainers.workers.backends.cluster import connected
 from trainers.workers.launch import check_game
 
@@ -47,7 +47,7 @@ def run_sweep(sweep: Sweep, options: RunOptions, should_stop: Callable[[], bool]
         SweepLoop(sweep, options, state, folder, prepare).run(should_stop)
     _conclude(state, folder, should_stop())
     if best := state.best:
-        _ship(folder / trial_name(best.number), mode.copy_model_to)
+        _ship(folder / trial_name(best.number), mode)
 
 
 def _check(sweep: Sweep, options: RunOptions) -> None:
@@ -89,10 +89,9 @@ def _resumed_state(sweep: Sweep, options: RunOptions, folder: Path) -> SweepStat
     return state.model_copy(update=changed | {"wanted": said.get("trials", state.wanted)})
 
 
-def _ship(trial: Path, copy_folder: str | None) -> None:
-    for stem in sorted(checkpoint.parent.name for checkpoint in trial.glob(f"*/{LATEST}")):
-        if models := [path for path in (trial / f"{stem}-best.onnx", trial / f"{stem}.onnx") if path.is_file()]:
-            ship(unquote(stem), models[0], copy_folder, stem)
+def _ship(trial: Path, mode: CheckpointSettings) -> None:
+    for name, best in best_models(trial).items():
+        ModelCopy(name, behavior_folder_in(trial, name).name, mode).ship(best)
 
 
 def _conclude(state: SweepState, folder: Path, was_stopped: bool) -> None:

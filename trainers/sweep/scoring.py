@@ -5,16 +5,28 @@ from __future__ import annotations
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from trainers.auto.choice import AUTO
-from trainers.results.stats import ELO, GROUP_REWARD, HELD_OUT_LOSS, REWARD, TRAINING_LOSS, StatsSummary, StatsWriter
+from trainers.results.best_model.stored import best_models
+from trainers.results.stats import (
+    BEST_SCORE,
+    ELO,
+    GROUP_REWARD,
+    HELD_OUT_LOSS,
+    REWARD,
+    STEP,
+    TRAINING_LOSS,
+    StatsSummary,
+    StatsWriter,
+    is_evaluation,
+)
 from trainers.settings import RunOptions, TrainerSettings
 from trainers.sweep.samples import Sample, read_samples, write_samples
-from trainers.sweep.state import STAGES, Curve
+from trainers.sweep.state import STAGES, Curve, Standing
 
 logger = logging.getLogger(__name__)
 
@@ -27,11 +39,26 @@ def summarise_every_stage(options: RunOptions) -> None:
         settings.summary_freq = max(1, min(settings.summary_freq, settings.max_steps // STAGES))
 
 
-def _usual_metric(settings: TrainerSettings) -> tuple[str, int]:
+def final_standing(run: Path, by_score: bool = True) -> Standing:
+    """The score is the mean over the behaviors that have one."""
+    records = [best.record for best in best_models(run).values()]
+    scores = [record.score.mean_return for record in records if record.score and by_score]
+    return Standing(
+        progress=max(record.progress for record in records),
+        score=fmean(scores) if scores else None,
+        has_episodes=not (by_score and any(record.measure.by_decision for record in records)),
+        has_opponents=by_score and not scores and any(record.has_opponents for record in records),
+    )
+
+
+def _usual_metric(settings: TrainerSettings, tags: Collection[str]) -> tuple[str, int]:
     """(tag, sign)"""
     if settings.trainer_type == "bc":
         return HELD_OUT_LOSS if getattr(settings.hyperparameters, "held_out_fraction", 0) else TRAINING_LOSS, -1
-    if settings.self_play:  # The return against an equal says nothing about skill.
+    if BEST_SCORE in tags or settings.score_by:
+        return BEST_SCORE, 1
+    # Between teams these only guide the search. Matches name the best trial.
+    if settings.self_play:
         return ELO, 1
     return GROUP_REWARD if settings.hyperparameters.SEES_GROUPMATES else REWARD, 1
 
@@ -53,7 +80,7 @@ class Scorer(StatsWriter):
         self._settings: dict[str, TrainerSettings] = {}
         self._finished: dict[str, int] = {}
         self._wanted: set[str] = set()
-        self._seen: set[str] = set()
+        self._seen: dict[str, set[str]] = defaultdict(set)  # Tags, by behavior.
 
     @property
     def has_finished_all_stages(self) -> bool:
@@ -67,10 +94,14 @@ class Scorer(StatsWriter):
         self._reach(category, step)
 
     def write_stats(self, category: str, values: Mapping[str, StatsSummary], step: int) -> None:
-        tag, sign = (self._metric, 1) if self._metric else _usual_metric(self._settings_for(category))
+        (seen := self._seen[category]).update(values)
+        tag, sign = (self._metric, 1) if self._metric else _usual_metric(self._settings_for(category), seen)
         self._wanted.add(tag)
-        self._seen.update(values)
-        if self._finished.get(category, STAGES) >= STAGES:  # It only plays on while other behaviors learn.
+        if (
+            is_evaluation(values) and category in self._finished
+        ):  # It comes late, and the last one after the last summary.
+            step = max(round(values[STEP].mean), 1)
+        elif self._finished.get(category, STAGES) >= STAGES:  # It only plays on while other behaviors learn.
             return
         if tag in values and math.isfinite(value := sign * values[tag].aggregated_value):
             self._samples.append(Sample(category, step, value, values[tag].num))
@@ -86,7 +117,8 @@ class Scorer(StatsWriter):
             return
         # A stage is finished once the next summary falls beyond it.
         next_summary = (step // settings.summary_freq + 1) * settings.summary_freq
-        self._finished[behavior] = (STAGES * next_summary - 1) // settings.max_steps
+        finished = (STAGES * next_summary - 1) // settings.max_steps
+        self._finished[behavior] = max(finished, self._finished.get(behavior, 0))
         stages: dict[int, dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
         for sample in self._samples:
             if sample.behavior in self._finished:
@@ -109,12 +141,9 @@ class Scorer(StatsWriter):
         return self._settings[behavior]
 
     def why_empty(self) -> str:
-        if self._metric or REWARD in self._seen:
-            return (
-                f"The run reported no {' or '.join(map(repr, sorted(self._wanted)))} to score it by.\n"
-                f"Fix: give --metric one of {', '.join(map(repr, sorted(self._seen)))}."
-            )
+        seen = sorted(set().union(*self._seen.values()))
+        named = {self._metric} if self._metric else {each.score_by for each in self._settings.values()} - {None}
         return (
-            "No episode ended, so there is no return to score the run by.\n"
-            "Fix: raise max_steps, set Max Step on the agent in Unity, or name another statistic with --metric."
+            f"The run reported no {' or '.join(sorted(map(repr, named or self._wanted)))} to score it by.\n"
+            f"Fix: raise max_steps, or give --metric one of {', '.join(map(repr, seen))}."
         )

@@ -12,7 +12,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState
 
 from trainers.settings.sweep import Dimension, Range, Values
-from trainers.sweep.state import STAGES, Trial
+from trainers.sweep.state import STAGES, Trial, finalists
 
 _RANDOM_TRIALS = 6
 _GUIDED_DRAWS, _MOST_DRAWS = 10, 1000
@@ -54,16 +54,17 @@ class Search:
     def _study(self, known: Sequence[Trial]) -> optuna.Study:
         pruner = optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING, _FIRST_STAGE_PRUNED)
         study = optuna.create_study(direction="minimize" if self._minimize else "maximize", pruner=pruner)
+        ahead = finalists(known)
         for trial in known:
             if trial.state != "unfinished":
-                # A failure counts as pruned at the start, the worst outcome, so that its neighbourhood is avoided.
-                is_complete, parameters = trial.state == "complete", self._parameters(trial.values)
+                # One that failed, or stayed in an easier lesson, counts as pruned at the start: the worst outcome.
+                is_complete, parameters = trial in ahead, self._parameters(trial.values)
                 past = optuna.trial.create_trial(
                     state=TrialState.COMPLETE if is_complete else TrialState.PRUNED,
                     value=trial.score if is_complete else None,
                     params=parameters,
                     distributions={name: self._space[name] for name in parameters},
-                    intermediate_values={} if trial.state == "failed" else trial.curve,
+                    intermediate_values=trial.curve if is_complete or trial.state == "pruned" else {},
                 )
                 study.add_trial(past)
         return study

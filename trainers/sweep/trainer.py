@@ -14,8 +14,8 @@ from trainers.errors import USER_ERRORS
 from trainers.results.training_status import TrainingStatus
 from trainers.run import train
 from trainers.settings import RunOptions
-from trainers.sweep.scoring import Scorer, summarise_every_stage
-from trainers.sweep.state import Curve
+from trainers.sweep.scoring import Scorer, final_standing, summarise_every_stage
+from trainers.sweep.state import Curve, Standing
 from trainers.system.cores import usable_cores
 
 logger = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ class TrialStatus(NamedTuple):
     curve: Curve
     warnings: list[str]
     has_finished_all_stages: bool = False
+    final: Standing = Standing()
 
 
 class _TrialLog(logging.FileHandler):
@@ -62,7 +63,7 @@ class TrialTrainer:
     def start(self, options: RunOptions, metric: str | None, folder: Path, has_curve: bool) -> None:
         summarise_every_stage(options)
         self._scorer = Scorer(options, metric, folder)
-        self._error = ""
+        self._error, self._final, self._metric = "", Standing(), metric
         self._warnings: list[str] = []
         log = _TrialLog(folder / LOG, self._warnings)
         for package in ("envs", "trainers"):
@@ -76,7 +77,8 @@ class TrialTrainer:
             self._stopping.set()
         has_ended = not self._thread.is_alive()  # Read first: once the thread has ended, the rest is final.
         warnings = [self._warnings.pop(0) for _ in range(len(self._warnings))]
-        return TrialStatus(has_ended, self._error, self._scorer.curve, warnings, self._scorer.has_finished_all_stages)
+        scorer = self._scorer
+        return TrialStatus(has_ended, self._error, scorer.curve, warnings, scorer.has_finished_all_stages, self._final)
 
     def close(self) -> None:
         """Also called when the sweep has died."""
@@ -88,6 +90,7 @@ class TrialTrainer:
         with contextlib.closing(log):
             try:
                 folder = train(options, [self._scorer], self._stopping.is_set)
+                self._final = final_standing(folder, by_score=not self._metric)
             except BaseException as error:  # A user's code can raise anything, even SystemExit.
                 self._error = str(error) if isinstance(error, USER_ERRORS) else f"{type(error).__name__}: {error}"
                 logger.exception("The trial failed.")

@@ -5,19 +5,20 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, Generic, TypeVar
 
+from envs.unity.channels import StatsAggregationMethod
 from trainers.algorithms.base import Learner, Trainer
-from trainers.errors import CheckpointError, WriteError
+from trainers.errors import PlayCoachError, WriteError
 from trainers.export.metadata import ORIGIN
 from trainers.policy.checkpoint import LATEST
-from trainers.results.best_model.files import LAST_SCORE, LAST_SCORED_STEP, BestModel
 from trainers.results.best_model.score import Score
 from trainers.results.best_model.selector import BestModelSelector
-from trainers.results.best_model.shipping import ship, warn_of_earlier_copy
+from trainers.results.best_model.shipping import ModelCopy
+from trainers.results.best_model.stored import BestModel
 from trainers.results.checkpoints import FIRST_VERSION, STATE, Checkpoints
 from trainers.results.origin import OriginRecorder
 from trainers.results.run_folder import RunFolder
 from trainers.results.starting import load_start
-from trainers.results.stats import StatsWriter
+from trainers.results.stats import BEST_SCORE, StatsWriter
 from trainers.training.behavior_state import LONGEST_ABSENCE, BehaviorState, Presence
 from trainers.training.behavior_stats import BehaviorStats
 from trainers.trajectory import Trajectory
@@ -58,12 +59,10 @@ class BehaviorRecord(Generic[L]):
             FIRST_VERSION: lambda: self._first_version,
             LONGEST_ABSENCE: lambda: round(self.presence.longest_absence),
         }
-        self.best = BestModel(name, trainer.settings, trainer.step, run, self.checkpoints.exports, self.resumed)
-        self.checkpoints.extra_state |= {
-            LAST_SCORE: lambda: self.best.last_score,
-            LAST_SCORED_STEP: lambda: self.best.last_scored_step,
-        }
-        self.selector = BestModelSelector(trainer, self.best, self.checkpoints.state, bool(run.options.evaluation))
+        self.selector = BestModelSelector(name, trainer, self.checkpoints.state, run, self.checkpoints.exports)
+        stem, mode = run.behavior_folder(name).name, run.options.checkpoint_settings
+        self.copy = ModelCopy(name, stem, mode, self.selector.files.inherited)
+        self._best: BestModel | None = None  # As it was last saved.
 
     def start(self, run: RunFolder, writers: Sequence[StatsWriter]) -> None:
         """The launch is accepted. Until now, nothing in the run's folder has changed."""
@@ -71,7 +70,6 @@ class BehaviorRecord(Generic[L]):
         run.begin()
         if not self._inference:
             self.checkpoints.tidy()
-            self.best.remove_replaced()
         run.add_behavior(name, trainer.settings)
         if not (self.resumed or self._inference):
             self.checkpoints.save_latest()  # So that a resume starts from the weights that this run was given.
@@ -79,6 +77,7 @@ class BehaviorRecord(Generic[L]):
             run.reserved_space.add_room_for(run.behavior_folder(name) / LATEST)
         run.diagnostics.add_behavior(name, trainer)
         self.stats = BehaviorStats(name, trainer, run, writers)
+        self.stats.before_summary.append(self._add_best_score)
 
     @property
     def is_learning(self) -> bool:
@@ -94,6 +93,10 @@ class BehaviorRecord(Generic[L]):
     def learned_until(self) -> int:
         """The step at which learning ended, or has got to. The last trajectory may take `trainer.step` past it."""
         return min(self.trainer.step, self.trainer.settings.max_steps) if self._stopped_at is None else self._stopped_at
+
+    @property
+    def steps_of_this_launch(self) -> int:
+        return self.trainer.step - self._first_step
 
     def add_round(self, game_steps: float, decided: bool, delivered: bool, abandoned: bool) -> None:
         was_gone = self.state is BehaviorState.GONE
@@ -118,7 +121,7 @@ class BehaviorRecord(Generic[L]):
             self.stats.summarise_rest(learning=True)
 
     def stop_early_if_due(self) -> None:
-        if self.is_learning and (reason := self.best.stop_reason):
+        if self.is_learning and (reason := self.selector.early_stop.reason):
             self._stopped_at, self.is_finishing = self.trainer.step, True
             logger.info("%s stops learning at step %d: %s.", self.name, self.trainer.step, reason)
 
@@ -136,9 +139,7 @@ class BehaviorRecord(Generic[L]):
             self._origin.add(trajectory, self.trainer.step)
         if learning and trajectory.episode:
             self._returns_since_update.append(trajectory.episode.reward)
-            self.selector.add_episode(trajectory.episode)
         if learning and not self.is_learning:
-            self.selector.score_last()  # The weights of a final update never play.
             self.is_finishing = True
         elif self.stats.summary_is_due():
             self.stats.summarise(learning)
@@ -148,10 +149,12 @@ class BehaviorRecord(Generic[L]):
         for tag, value in stats.items():
             self.stats.add(tag, value)
 
-    def add_evaluation(self, state: dict[str, Any], score: Score) -> None:
+    def add_evaluation(self, state: dict[str, Any], score: Score, by_measure: Score | None) -> None:
+        """`score` is the mean return, and `by_measure` what the best model goes by."""
         logger.info("%s at step %d, in the evaluation: %s.", self.name, state["step"], score)
-        self.stats.add_evaluation(state["step"], score)
-        self.selector.add_evaluation(state, score)
+        if by_measure:
+            self.selector.add_evaluation(state, by_measure)
+        self.stats.add_evaluation(state["step"], score, self.selector.score())
         self.stop_early_if_due()
 
     def checkpoint_is_due(self) -> bool:
@@ -159,7 +162,11 @@ class BehaviorRecord(Generic[L]):
 
     def save_or_warn(self) -> None:
         self.checkpoints.save_or_warn(self.is_learning, self._recent_reward())
-        self.best.write_or_warn(at_once=True)
+        try:
+            if best := self._save_best():
+                self.copy.update(best)
+        except PlayCoachError as error:
+            logger.warning("%s\nTraining goes on, and tries again at the next checkpoint.", error)
 
     def save_final(self) -> None:
         """The first of the steps that `save_all` takes. The next three are the others, in order."""
@@ -171,13 +178,13 @@ class BehaviorRecord(Generic[L]):
             self.stats.summarise_rest(learning=not self._inference)
         if not self._inference:
             self._warn_if_untrained()
+            self.selector.warn_of_a_missing_statistic()
 
     def save_best(self) -> None:
-        try:
-            if not self._inference:
-                self.selector.conclude()
-        except CheckpointError:  # The latest weights are spoiled, but those that were scored earlier are not.
-            self.best.write()
+        if not self._inference and (best := self._save_best()):
+            self.selector.levels.announce(best.measure)
+            file = best.model or best.checkpoint
+            logger.info("The best model of %s is %s, %s. %s", self.name, file, best.summary, best.reason)
 
     def close(self) -> None:
         self.stats.tensorboard.close()
@@ -187,17 +194,18 @@ class BehaviorRecord(Generic[L]):
         except WriteError as error:
             logger.warning("%s\nThe checkpoint and the model do not depend on it.", error)
 
-    def name_model_to_ship(self, run: RunFolder) -> None:
-        """Once all is saved. A policy that has had no update must not replace a model in the game."""
-        if self._inference:
-            return
-        folder, stem = run.options.checkpoint_settings.copy_model_to, run.behavior_folder(self.name).name
-        if self.trainer.policy.version:
-            if model := self.best.model_to_ship(self.learned_until) or self.checkpoints.final_model:
-                ship(self.name, model, folder, stem)
-                return
-            logger.warning("%s has no model to ship, as none could be exported.", self.name)
-        warn_of_earlier_copy(self.name, folder, stem)
+    def name_model_to_ship(self) -> None:
+        """Once all is saved. A policy that has had no update has no best model, so it replaces none in the game."""
+        if not self._inference:
+            self.copy.ship(self._best)
+
+    def _save_best(self) -> BestModel | None:
+        self._best = self.selector.save(is_finished=not self.is_learning)
+        return self._best
+
+    def _add_best_score(self) -> None:
+        if not self._inference and (score := self.selector.score()):
+            self.stats.add(BEST_SCORE, score.mean_return, StatsAggregationMethod.MOST_RECENT)
 
     def _warn_if_untrained(self) -> None:
         trainer, max_steps = self.trainer, self.trainer.settings.max_steps

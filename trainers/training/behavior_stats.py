@@ -13,7 +13,6 @@ from trainers.results import stats
 from trainers.results.best_model.score import Score
 from trainers.results.run_folder import RunFolder
 from trainers.results.stats import HarmlessWriter, StatsSummary, StatsWriter, TensorBoardWriter
-from trainers.system.files import remove
 from trainers.trajectory import Trajectory
 
 _MOST_SAMPLES = 1_000_000  # A behavior that has left gets the game's statistics, but never another summary.
@@ -23,14 +22,11 @@ class BehaviorStats:
     def __init__(self, name: str, trainer: Learner, run: RunFolder, writers: Sequence[StatsWriter]) -> None:
         self._name, self._trainer = name, trainer
         mode, folder = run.options.checkpoint_settings, run.behavior_folder(name)
-        if mode.force and not (mode.resume or mode.inference):
-            for events in folder.glob("events.out.tfevents.*"):
-                remove(events)
         events_folder = run.logs / folder.name if mode.inference else folder
         self.tensorboard = HarmlessWriter(TensorBoardWriter(events_folder, partial(run.diagnostics.summaries, name)))
         self._writers = [self.tensorboard, run.timers, run.diagnostics, *writers]
         self.steps_acted = 0  # After learning has ended. Summaries count them, and the trainer does not.
-        self.before_summary: Callable[[], None] = lambda: None
+        self.before_summary: list[Callable[[], None]] = []
         self._values: dict[str, StatsSummary] = {}
         self._latest_returns: deque[float] = deque(maxlen=100)
         self._summary_step, self._summary_time = trainer.step, time.perf_counter()
@@ -49,8 +45,8 @@ class BehaviorStats:
             samples[-1] += value
 
     def add_from_game(self, tag: str, value: float, method: StatsAggregationMethod) -> None:
-        if tag in (stats.STEP, stats.IS_TRAINING, stats.SPEED, *stats.EVALUATED):  # Writers treat these as ours.
-            tag = f"Game/{tag}"
+        if tag in (stats.STEP, stats.IS_TRAINING, stats.SPEED, stats.BEST_SCORE, *stats.EVALUATED, *stats.MATCHES):
+            tag = f"Game/{tag}"  # Writers treat these as ours.
         self.add(tag, value, method)
         self._values[tag].from_game = True
 
@@ -67,10 +63,15 @@ class BehaviorStats:
                 earned = episode.learned_reward + episode.group_reward
                 self.add("Policy/Extrinsic Reward", extrinsic.strength * earned)
 
-    def add_evaluation(self, step: int, score: Score) -> None:
+    def add_match(self, result: int) -> None:
+        for tag, own in zip(stats.MATCHES, (1, 0, -1), strict=True):
+            self.add(tag, float(result == own))
+
+    def add_evaluation(self, step: int, score: Score, best: Score | None = None) -> None:
         """Every writer gets it at once, with the step that was scored as `Step`."""
         numbers = dict(zip(stats.EVALUATED, (score.mean_return, score.mean_length), strict=True))
         numbers |= {stats.STEP: step, stats.IS_TRAINING: False}
+        numbers |= {stats.BEST_SCORE: best.mean_return} if best else {}
         values = {tag: StatsSummary([value], StatsAggregationMethod.MOST_RECENT) for tag, value in numbers.items()}
         self._last_label = max(step, self._last_label)  # Some services drop what comes with a lower step.
         for writer in self._writers:
@@ -86,7 +87,8 @@ class BehaviorStats:
 
     def summarise(self, learning: bool = True) -> None:
         """A summary that is due is labelled with the multiple of `summary_freq` that was reached."""
-        self.before_summary()
+        for add_more in self.before_summary:
+            add_more()
         step, now = self.step, time.perf_counter()
         label = step - step % self._trainer.settings.summary_freq if self.summary_is_due() else step
         self.add(stats.SPEED, (step - self._summary_step) / max(now - self._summary_time, 1e-9))

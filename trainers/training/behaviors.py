@@ -6,17 +6,19 @@ import logging
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 
-from envs.brain import behavior_name
+from envs.brain import behavior_name, team_of
 from envs.game import Behavior
 from envs.spaces import BehaviorSpaces
 from envs.unity.channels import StatsAggregationMethod
 from trainers.algorithms import Trainer
 from trainers.buffers import AgentBuffer
 from trainers.errors import PlayCoachError
+from trainers.results.best_model.matches import match_result
 from trainers.results.checkpoints import SELF_PLAY
 from trainers.results.run_folder import RunFolder
 from trainers.results.stats import ELO
 from trainers.settings import RunOptions
+from trainers.settings.parameters import Sampler
 from trainers.training.behavior_record import BehaviorRecord
 from trainers.training.behavior_state import BehaviorState, ExpectedBehaviors
 from trainers.training.lessons import Lessons
@@ -66,6 +68,14 @@ class Behaviors:
 
     def in_state(self, state: BehaviorState) -> dict[str, Record]:
         return {name: record for name, record in self.records.items() if record.state is state}
+
+    @property
+    def parameters(self) -> dict[str, Sampler]:
+        """Those of the current lessons."""
+        return self._lessons.curriculum.values
+
+    def teams_of(self, name: str) -> list[int]:
+        return sorted(team_of(key) for key in self._keys if behavior_name(key) == name)
 
     def finishing(self) -> list[Record]:
         return [record for record in self.records.values() if record.is_finishing]
@@ -132,9 +142,9 @@ class Behaviors:
     def advance(self) -> None:
         """Change the lessons, opponents and teams that are due, once the results at hand have been added."""
         self._lessons.check(self.records, {name: pool.elo for name, pool in self.self_play.pools.items()}, self._agents)
-        stage, pools = self._lessons.stage, self.self_play.pools
-        for name, record in self.learning.items():
-            record.selector.advance(stage, self._resets, pools[name].elo if name in pools else None)
+        stage = self._lessons.stage
+        for record in self.learning.values():
+            record.selector.advance(stage)
             record.stop_early_if_due()
         self.self_play.advance(self.learning.keys() - self.in_state(BehaviorState.GONE))
 
@@ -166,9 +176,8 @@ class Behaviors:
                         record.stats.add_from_game(tag, value, method)
         for name, count in rollout.dropped_episodes.items():
             self.records[name].stats.add("Environment/Dropped Episodes", count, StatsAggregationMethod.SUM)
-        for key in rollout.decisions.keys() - self.self_play.opponent_keys():
-            if (record := self.records[behavior_name(key)]).is_learning:
-                record.selector.add_decisions(rollout.decisions[key])
+        for record in self.learning.values():
+            record.selector.add_rollout(worker, rollout)
 
     def _add_trajectory(self, trajectory: Trajectory, is_rated: bool) -> None:
         record = self.records[behavior_name(trajectory.behavior_id)]
@@ -184,7 +193,18 @@ class Behaviors:
                 )
             if is_rated and (elo := self.self_play.rate(trajectory)) is not None:
                 record.stats.add(ELO, elo)
+            self._add_match(record, trajectory)
         record.add_trajectory(trajectory, learning)
+
+    def _add_match(self, record: Record, trajectory: Trajectory) -> None:
+        """Where one policy learns on several teams, each win is also a loss. So only the first team counts."""
+        key, team = trajectory.behavior_id, team_of(trajectory.behavior_id)
+        if len(set(map(team_of, self._keys))) < 2 or (result := match_result(trajectory)) is None:
+            return
+        if record.trainer.settings.self_play or team == self.teams_of(record.name)[0]:
+            record.stats.add_match(result)
+        if record.is_learning and (opponent := self.self_play.own_opponent(key)):
+            record.selector.add_match(team, None if opponent.elo is None else opponent, result)
 
     def _add_key(self, key: str, spaces: BehaviorSpaces) -> None:
         name = behavior_name(key)
@@ -198,8 +218,18 @@ class Behaviors:
             )
         self._keys.add(key)
         self.self_play.add_key(key)
+        self._find_opponents()
         if not trainer.settings.self_play and sum(behavior_name(other) == name for other in self._keys) > 1:
             self._warn_once(f"{name} has several teams and no self_play; they all act with, and train, one policy.")
+
+    def _find_opponents(self) -> None:
+        """A behavior has opponents if another team learns too. Against a frozen one, a return is as good as ever."""
+        for name, record in self.records.items():
+            record.selector.others = [other.selector for other in self.records.values() if other is not record]
+            changing = {
+                team_of(key) for key in self._keys if self.records[behavior_name(key)].trainer.settings.max_steps
+            }
+            record.selector.has_opponents = len(changing.union(self.teams_of(name))) > 1
 
     def _start_behaviors(self, new: Mapping[str, Behavior]) -> None:
         options, rivals = self._options, {}
@@ -216,7 +246,7 @@ class Behaviors:
         name = record.name
         self.records[name] = record
         record.presence.longest_absence = max(record.presence.longest_absence, self._expected.game_steps)
-        record.stats.before_summary = partial(self._lessons.add_stats, record)
+        record.stats.before_summary.append(partial(self._lessons.add_stats, record))
         record.checkpoints.extra_state["lessons"] = self._lessons.curriculum.numbers.copy
         record.checkpoints.extra_state["lesson_names"] = self._lessons.curriculum.reached
         self._lessons.restore(name, record.resumed)
@@ -227,11 +257,10 @@ class Behaviors:
             # Of self-play, mlagents-learn keeps only the rating, and only in the status file.
             if record.resumed and not saved and (elo := self._status.elo(name)) is not None:
                 self.self_play.pools[name].elo = self.self_play.pools[name].pool[0].elo = elo
-        if record.is_learning:
-            record.selector.advance(self._lessons.stage, self._resets, None)
-            if record.trainer.policy.deterministic:
-                logger.warning(
-                    "%s trains with deterministic actions, so it never explores and will learn little or nothing.\n"
-                    "Fix: remove --deterministic, or 'deterministic' under network_settings, while training.",
-                    name,
-                )
+        record.selector.begin(self._lessons.stage)
+        if record.is_learning and record.trainer.policy.deterministic:
+            logger.warning(
+                "%s trains with deterministic actions, so it never explores and will learn little or nothing.\n"
+                "Fix: remove --deterministic, or 'deterministic' under network_settings, while training.",
+                name,
+            )

@@ -19,6 +19,7 @@ from trainers.training.behavior_state import BehaviorState
 from trainers.training.behaviors import AddBehavior, Behaviors, Record
 from trainers.training.hardware import use_threads_for
 from trainers.training.periodic_evaluation import PeriodicEvaluation
+from trainers.training.play_off import PlayOff
 from trainers.training.restarts import RestartLimits
 from trainers.training.weight_sync import WeightSync
 from trainers.workers import WorkerSet
@@ -46,7 +47,7 @@ class Controller:
         self._behaviors = Behaviors(options, add_behavior, run)
         self._weight_sync = WeightSync(workers, options.env_settings)
         self._restarts = RestartLimits(options.env_settings)
-        self._should_stop = should_stop
+        self._should_stop, self._options, self._eval_workers = should_stop, options, eval_workers
         self.has_left_editor = False
         self._evaluation = PeriodicEvaluation(eval_workers, options, self._behaviors) if eval_workers else None
         self._finishing_seconds = 4 * ROUND_SECONDS  # How long the games play alone after an update.
@@ -68,7 +69,6 @@ class Controller:
                 if record.checkpoint_is_due() and (due or record.trainer.rows_until_update()):
                     with self._timers.timing("checkpoint"):
                         record.save_or_warn()
-                record.best.write_or_warn()
                 record.stats.show_progress()
             if self._evaluation:
                 self._evaluation.advance()
@@ -80,6 +80,17 @@ class Controller:
         if self._evaluation:
             with self._timers.timing("wait_for_evaluation"):
                 self._evaluation.finish(should_stop)
+
+    def play_off(self) -> None:
+        """In the game of the evaluation, or else in a build of training. The Editor is left alone."""
+        workers = self._eval_workers or self._weight_sync.workers
+        play_off = PlayOff(workers, self._options, self._behaviors, self._should_stop)
+        if (self._eval_workers or self._settings.env_path) and play_off.records:
+            with self._timers.timing("play_off"):
+                while not (self._eval_workers or 0 in self._weight_sync.idle or self._should_stop()):
+                    outcomes(self._weight_sync, ROUND_SECONDS)
+                if not self._should_stop():
+                    play_off.run()
 
     def _final_update(self, record: Record) -> None:
         use_threads_for(record.trainer)

@@ -12,7 +12,7 @@ from typing import Any
 from envs.brain import behavior_name
 from envs.unity.channels import StatsAggregationMethod
 from trainers.buffers import AgentBuffer
-from trainers.results.best_model.files import CurriculumStage
+from trainers.results.best_model.rule import Stage
 from trainers.results.run_folder import RunFolder
 from trainers.settings import RunOptions
 from trainers.settings.parameters import Parameter, Sampler
@@ -127,11 +127,12 @@ class Lessons:
                     )
 
     @property
-    def stage(self) -> CurriculumStage:
+    def stage(self) -> Stage:
         pending = self.curriculum.pending.values()
         by_progress = any(criteria.measure == "progress" for criteria in pending)
         is_last = not pending and all(each.scored_level == RAMP_LEVELS for each in self._ramps)
-        return CurriculumStage(sum(self.curriculum.numbers.values()), is_last, by_progress)
+        parameters = {name: str(self.curriculum.lesson(name).value) for name in self.curriculum.numbers}
+        return Stage(parameters, sum(self.curriculum.numbers.values()), is_last, by_progress)
 
     def restore(self, behavior: str, checkpoint: Mapping[str, Any]) -> None:
         """Go to the lessons of a resumed checkpoint. Those of the status file, used until now, may be later ones."""

@@ -22,6 +22,14 @@ _numbers = itertools.count()
 class Opponent:
     snapshot: Snapshot
     elo: float | None  # None for a copy of the latest weights, which shares the learner's rating.
+    step: int = 0  # Of its weights, as is `version`. Both are 0 in a pool that was stored without them.
+    version: int = 0
+
+    def into(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        """That checkpoint, with these weights in place of its policy's."""
+        filters = {name: each.state_dict() for name, each in self.snapshot.filters.items()}
+        policy = {**state["policy"], "weights": self.snapshot.weights, "filters": filters, "version": self.version}
+        return {**state, "step": self.step, "policy": policy}
 
 
 @dataclass(eq=False)
@@ -43,7 +51,7 @@ class OpponentPool:
         assert trainer.settings.self_play
         self.trainer, self.settings = trainer, trainer.settings.self_play
         self.elo = self.settings.initial_elo
-        self.pool = deque([Opponent(self._snapshot(), self.elo)], maxlen=self.settings.window)
+        self.pool = deque([self._latest(self.elo)], maxlen=self.settings.window)
         self.rivals = [
             RivalOpponent(
                 zlib.crc32(entry.encode()), Rival(next(_numbers), each, entry not in BASELINE_NAMES), self.elo
@@ -69,7 +77,7 @@ class OpponentPool:
 
     def save_and_swap_if_due(self) -> None:
         if self.steps_until_save <= 0:
-            self.pool.append(Opponent(self._snapshot(), self.elo))
+            self.pool.append(self._latest(self.elo))
             self.saved_at = self.trainer.step
         if self.opponent_steps_until_swap <= 0:
             self.swap()
@@ -88,7 +96,7 @@ class OpponentPool:
         if self.rivals and rng.random() < self.settings.play_against_rivals_ratio:
             return self.rivals[rng.integers(len(self.rivals))]
         if rng.random() < self.settings.play_against_latest_model_ratio:
-            return Opponent(self._snapshot(), None)
+            return self._latest(None)
         return self.pool[rng.integers(len(self.pool))]
 
     def is_rated(self, team: int) -> bool:
@@ -121,6 +129,7 @@ class OpponentPool:
             "players": [
                 {
                     "elo": each.elo,
+                    **({"step": each.step, "version": each.version} if each.version else {}),
                     "weights": each.snapshot.weights,
                     "filters": {name: held.state_dict() for name, held in each.snapshot.filters.items()},
                 }
@@ -139,7 +148,7 @@ class OpponentPool:
             snapshot = self._snapshot()._replace(weights=saved["weights"])
             for name, held in snapshot.filters.items():
                 held.load_state_dict(saved["filters"][name])
-            everyone.append(Opponent(snapshot, saved["elo"]))
+            everyone.append(Opponent(snapshot, saved["elo"], saved.get("step", 0), saved.get("version", 0)))
         self.elo, self.pool = state["elo"], deque(everyone[: state["pool_size"]], maxlen=self.settings.window)
         self.opponents = {team: everyone[index] for team, index in state["opponents"].items()}
         for rival in self.rivals:  # The settings may list other ones than they did.
@@ -147,6 +156,9 @@ class OpponentPool:
             teams = [team for team, checksum in state.get("rivals_in_play", {}).items() if checksum == rival.checksum]
             self.opponents |= dict.fromkeys(teams, rival)
         self.opponent_steps, self.saved_at, self.turn_began_at = state["counters"]
+
+    def _latest(self, elo: float | None) -> Opponent:
+        return Opponent(self._snapshot(), elo, self.trainer.step, self.trainer.policy.version)
 
     def _snapshot(self) -> Snapshot:
         policy = self.trainer.policy

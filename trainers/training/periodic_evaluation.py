@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections import ChainMap
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -67,12 +66,12 @@ class PeriodicEvaluation:
             sides = [(name, False) for name in names if homes[name] == team]
             seed = self._seed + max(self._scored_at.values())
             matches.append(Match(players, sides, self._settings.episodes, seed, rivals, team))
-        self._workers.submit(0, lambda worker: [worker.play(match) for match in matches])
+        self._workers.submit(0, lambda worker: [(worker.play(match), worker.game_stats) for match in matches])
 
     def _take_result(self) -> None:
         states, self._under_way = self._under_way, {}
         try:
-            played = ChainMap(*self._workers.result(0))
+            played = {side[0]: (own[side], stats) for own, stats in self._workers.result(0) for side in own}
         except USER_ERRORS as error:
             if not self._has_worked:  # It would only fail again, and leave the run without a best model.
                 raise PlayCoachError(f"The game of the evaluation does not run. {error}") from error
@@ -81,7 +80,11 @@ class PeriodicEvaluation:
             return
         self._has_worked = True
         for name, state in states.items():
-            if episodes := played[name, False]:
-                self._records[name].add_evaluation(state, Score.of(episodes))
+            record, (episodes, stats) = self._records[name], played[name]
+            if episodes:
+                score, measure = Score.of(episodes), record.selector.measure
+                record.add_evaluation(
+                    state, score, stats.score(measure, score.mean_length) if measure.statistic else score
+                )
             else:
                 logger.warning("No episode of %r ended in the game of the evaluation.", name)

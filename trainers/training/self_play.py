@@ -11,7 +11,7 @@ import numpy as np
 from envs.brain import behavior_name, team_of
 from trainers.algorithms.base import Learner
 from trainers.buffers import AgentBuffer
-from trainers.training.opponent_pool import OpponentPool, RivalOpponent, elo_change
+from trainers.training.opponent_pool import Opponent, OpponentPool, RivalOpponent, elo_change
 from trainers.training.weight_sync import Snapshot
 from trainers.trajectory import Trajectory
 from trainers.workers.rivals import Player, Rival
@@ -60,6 +60,14 @@ class SelfPlay:
             return None
         opponent = self.pools[behavior_name(key)].opponent(team_of(key))
         return opponent.rival if isinstance(opponent, RivalOpponent) else opponent.snapshot
+
+    def own_opponent(self, key: str) -> Opponent | None:
+        """The self that this learning key plays against, if it has no other opponent."""
+        others = self.opponent_keys()
+        if len(others) != 1 or key in others or behavior_name(others[0]) != behavior_name(key):
+            return None
+        opponent = self.pools[behavior_name(key)].opponent(team_of(others[0]))
+        return opponent if isinstance(opponent, Opponent) else None
 
     def quotas(self) -> dict[str, int]:
         """Steps until something is due: by name for learners, and by key for opponents."""

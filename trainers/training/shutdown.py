@@ -42,7 +42,7 @@ def save_all(records: Sequence[BehaviorRecord], run: RunFolder) -> None:
     else:
         for record in records:
             try:
-                record.name_model_to_ship(run)
+                record.name_model_to_ship()
             except PlayCoachError as error:
                 failures.append(error)
     if failures:
@@ -61,7 +61,7 @@ def _save_elsewhere(records: Sequence[BehaviorRecord], run: RunFolder, cause: Wr
             files.update([record.checkpoints.latest_file()])
             files.update(record.checkpoints.final_model_files())
         with contextlib.suppress(Exception):
-            files.update(record.best.unwritten_files())
+            files.update(record.selector.contents())
     run_id = Path(run.options.checkpoint_settings.run_id)
     folder = rescue({run_id / path.relative_to(run.path): data for path, data in files.items()})
     reason = str(cause).partition("\n")[0]

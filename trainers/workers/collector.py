@@ -9,7 +9,7 @@ import numpy as np
 from envs.brain import BatchedStepResult
 from trainers.buffers import AgentBuffer
 from trainers.policy.policy import PolicyStep
-from trainers.trajectory import Episode, Trajectory
+from trainers.trajectory import Episode, RunningEpisodes, Trajectory
 from trainers.workers.abandoned import AbandonedAgents
 from trainers.workers.groups import GroupStep, GroupTracker, Mates
 
@@ -40,6 +40,7 @@ class TrajectoryCollector:
         self._length = np.zeros(0, np.int64)  # Finished transitions; -1 before the first observation.
         self._totals = np.zeros((0, 3))  # Of the episode's earlier trajectories: see `_cut`.
         self._game_returns = np.zeros(0)  # Before any connector changes the rewards.
+        self._began, self._decisions = np.zeros(0, np.int64), 0
         self._last_action: dict[int, np.ndarray] = {}
         self._version_of: dict[int, int] = {}  # By slot: that of the parameters that its episode began with.
         self._version = self._next_version = 0
@@ -63,6 +64,7 @@ class TrajectoryCollector:
             if len(new) > len(self._free):
                 finished += self._close_abandoned(set(ids))
             self._add_agents(new)
+        self._decisions += len(ids)
         slots, mates = np.array([self._slot_of[agent] for agent in ids]), group.of_deciding if group else None
         rows = self._arrive(slots, step.deciding, decision.for_training, mates, slice(None))
         if rows.max() == self._horizon:
@@ -87,6 +89,12 @@ class TrajectoryCollector:
         self._write(self._columns, chosen, slots, rows)
         self._version = self._next_version
         return finished
+
+    def running(self) -> RunningEpisodes:
+        slots = np.fromiter(self._slot_of.values(), int)
+        _, group_reward, length = self._totals[slots].T
+        reward = self._game_returns[slots] + group_reward
+        return RunningEpisodes(self._began[slots], length + self._length[slots], reward, self._decisions)
 
     def clear(self) -> None:
         """Drop the unfinished trajectories, as after a reset."""
@@ -125,6 +133,7 @@ class TrajectoryCollector:
             self._slot_of[agent] = slot = self._free.pop()
             self._silences.add_agent(slot)
             self._length[slot], self._version_of[slot] = -1, self._version
+            self._began[slot] = self._decisions
             self._totals[slot] = self._game_returns[slot] = 0
             self._last_action.pop(slot, None)
 
@@ -191,8 +200,9 @@ class TrajectoryCollector:
         else:
             ends[:, -1] = not interrupted, interrupted, group_goes_on
             learned, group, steps = self._totals[slot].tolist()
-            trajectory.episode = Episode(
-                float(self._game_returns[slot]), learned, group, int(steps), parameters_version=self._version_of[slot]
+            episode = Episode(float(self._game_returns[slot]), learned, group, int(steps))
+            trajectory.episode = episode._replace(
+                parameters_version=self._version_of[slot], began=int(self._began[slot])
             )
         return trajectory
 
@@ -200,7 +210,7 @@ class TrajectoryCollector:
         added = slots - len(self._length)
         self._free += reversed(range(len(self._length), slots))
         self._length, self._game_returns = np.pad(self._length, (0, added)), np.pad(self._game_returns, (0, added))
-        self._totals = np.pad(self._totals, ((0, added), (0, 0)))
+        self._totals, self._began = np.pad(self._totals, ((0, added), (0, 0))), np.pad(self._began, (0, added))
         stores: list[dict[Any, np.ndarray]] = [self._frames, self._group_frames, self._columns]
         for store in stores:
             for name, old in store.items():

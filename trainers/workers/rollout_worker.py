@@ -24,7 +24,7 @@ from trainers.networks.spec import Weights
 from trainers.policy import Policy
 from trainers.policy.policy import PolicyStep
 from trainers.settings.parameters import Constant, Sampler
-from trainers.trajectory import Trajectory
+from trainers.trajectory import RunningEpisodes, Trajectory
 from trainers.workers.base import Worker
 from trainers.workers.collector import TrajectoryCollector
 from trainers.workers.non_finite import NonFiniteEpisodeFilter
@@ -48,6 +48,7 @@ class Rollout:
     abandoned: Counter[str] = field(default_factory=Counter)  # Agents that were given up, by behavior name.
     game_stats: GameStats = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
+    running: dict[str, RunningEpisodes] = field(default_factory=dict)  # By behavior key, but for the opponents.
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"trajectories": pack(self.trajectories)}
@@ -78,7 +79,7 @@ class RolloutWorker(Worker):
         self.game, self.worker_id = game, worker_id
         self.policies: dict[str, Policy] = {}
         self.trainers: dict[str, Any] = {}
-        self._make_trainer, self._stats, self._parameters = make_trainer, stats, parameters
+        self._make_trainer, self.stats, self._parameters = make_trainer, stats, parameters
         self._collectors: dict[str, TrajectoryCollector] = {}
         self._episode_filters: dict[str, NonFiniteEpisodeFilter] = {}
         self._parameters_version = 0
@@ -175,7 +176,8 @@ class RolloutWorker(Worker):
             time.perf_counter() - started - in_game,
         )
         rollout.seconds = {"game": waited, "wire": in_game - waited - paused, "policy": acting, "paused": paused}
-        rollout.game_stats = self._stats.get_and_reset_stats() if self._stats else {}
+        rollout.game_stats = self.stats.get_and_reset_stats() if self.stats else {}
+        rollout.running = {key: each.running() for key, each in self._collectors.items() if key not in self._opponents}
         return rollout
 
     def _next_steps(self) -> Steps:

@@ -288,6 +288,6 @@ def test_a_missing_library_is_named(learn_here, monkeypatch):
 
 def test_a_behaviors_name_stays_text_in_the_card():
     name = "<b>[x](y)\n---\n# z"
-    card = model_card(REPO, "configuration.yaml", [BehaviorSummary(name, "b", "ppo", True, None, None, None, None)])
+    card = model_card(REPO, "configuration.yaml", [BehaviorSummary(name, "b", "ppo", "", None, None, None, name)])
     _, header, text = f"\n{card}".split("\n---\n")
     assert yaml.safe_load(header)["tags"][0] == name and r"## \<b\>\[x\]\(y\) --- \# z" in text

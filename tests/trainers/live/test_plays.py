@@ -98,17 +98,16 @@ def test_a_play_does_not_run_a_module_as_it_was_before_an_edit(tmp_path, monkeyp
     assert not (tmp_path / "a-1").exists()
 
 
-def test_each_play_replaces_the_copy_or_says_that_it_is_an_earlier_one(tmp_path, caplog):
+def test_a_short_play_leaves_the_copy_alone_and_says_so(tmp_path, caplog):
     copy = tmp_path / "Models/Echo.onnx"
 
     def is_from(run):
-        """Such short Plays may have no best model, and then the final one is shipped."""
-        return any(model.read_bytes() == copy.read_bytes() for model in (tmp_path / run).glob("*.onnx"))
+        return (tmp_path / run / "Echo-best.onnx").read_bytes() == copy.read_bytes()
 
     live(tmp_path, [Play(2), Play(40)], copy_model_to=str(copy.parent))
     assert is_from("a-2") and "earlier model" not in caplog.text
-    live(tmp_path, [Play(30), Play(2)], copy_model_to=str(copy.parent))
-    assert is_from("a-3") and not is_from("a-2")
+    live(tmp_path, [Play(12), Play(2)], copy_model_to=str(copy.parent))
+    assert is_from("a-2") and "stays as it is" in caplog.text
     assert f"{copy} is still an earlier model" in caplog.text.partition("run a-4")[2]
 
 

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from envs.games.duel import Duel
+from benchmarks.regret_games import Contest, Farm
 from tests.support.inline import run_inline
 from tests.support.playing import mean_return, onnx_player
 from tests.support.running import fake_build, learn, scalars, write_config
@@ -14,9 +14,9 @@ from tests.support.toys import ECHO, Echo, Lottery
 from tests.support.training import changed, shipped
 from trainers.algorithms import PPOTrainer, SACTrainer
 from trainers.errors import SettingsError
+from trainers.policy import load_policies_from_checkpoint
 from trainers.policy.checkpoint import read_checkpoint
-from trainers.results.best_model.candidates import CandidateScorer
-from trainers.results.best_model.score import Played
+from trainers.results.best_model.stored import best_model
 from trainers.settings import load_options
 
 SAC = {
@@ -42,15 +42,24 @@ class Turncoat(Echo):
         return right if self.frames < 64 else -right
 
 
-def test_in_a_run_that_collapses_late_the_best_model_is_good_and_a_resume_keeps_it(tmp_path):
+def test_in_a_run_that_collapses_late_the_best_model_is_good_and_is_what_the_folder_stands_for(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
     run, _ = run_inline(tmp_path, Turncoat(), {"Echo": ECHO | {"max_steps": 9000}})
     assert earns(run / "Echo-best.onnx") > 0.95 and earns(run / "Echo.onnx") < 0.3
     kept, game = (run / "Echo-best.onnx").read_bytes(), Turncoat()
     game.frames = 100
     run_inline(tmp_path, game, {"Echo": ECHO | {"max_steps": 10_000}}, resume=True)
     assert (run / "Echo-best.onnx").read_bytes() == kept and best_of(run)["step"] <= 2048
+    child, _ = run_inline(tmp_path, Echo(), {"Echo": ECHO | {"max_steps": 0}}, initialize_from="ppo", run_id="child")
+    for folder in (run, child):
+        weights = load_policies_from_checkpoint(folder)["Echo"].get_weights()
+        np.testing.assert_equal(weights, best_of(run)["policy"]["weights"])
+
+    (run / "mine.onnx").touch()
     run_inline(tmp_path, game, {"Echo": ECHO | {"max_steps": 20}}, force=True)
-    assert not (run / "Echo-best.onnx").exists()
+    assert {path.name for path in run.glob("*.onnx")} == {"Echo.onnx", "mine.onnx"}
+    assert len(list(run.glob("Echo/Echo-*.onnx"))) == 1 and str(replaced := run / "run_logs/replaced/1") in caplog.text
+    assert best_model(replaced / "Echo").model.read_bytes() == kept and last_step(replaced) >= 10_000
 
 
 @pytest.mark.parametrize("at", [1500, 1800, 2100])
@@ -107,14 +116,18 @@ def test_a_harder_lesson_wins_over_a_higher_return_and_only_the_last_can_end_the
     assert last_step(run) >= 6000 and best["lessons"] == {"prize": 1} and 0.9 < best["best"]["score"][1] <= 1
 
 
-def test_under_self_play_it_goes_by_elo(tmp_path):
-    run, logged = run_inline(
-        tmp_path,
-        Duel(),
-        {"Duel": shipped("ppo/duel.yaml", max_steps=20_000, summary_freq=1000)},
-    )
-    best = best_of(run, "Duel")["best"]
-    assert best["rank"][1] == best["elo"] > np.quantile(logged["Duel", "Self-play/ELO"], 0.8)
+def test_between_teams_it_shows_wins_draws_and_losses_and_no_return_names_the_best(tmp_path):
+    run, logged = run_inline(tmp_path, Contest(), {"Agent": ECHO | {"max_steps": 2000}})
+    wins, draws, losses = (np.array(logged["Agent", f"Matches/{each}"]) for each in ("Wins", "Draws", "Losses"))
+    assert np.allclose(wins + draws + losses, 1) and min(wins.mean(), draws.mean(), losses.mean()) > 0.2
+    best = best_model(run / "Agent")
+    assert best.score is None and best.step == read_checkpoint(run / "Agent/checkpoint.pt")["step"]
+
+
+def test_a_score_by_that_the_game_never_reports_is_named_with_those_that_it_does(tmp_path, caplog):
+    run, _ = run_inline(tmp_path, Farm(), {"Agent": ECHO | {"max_steps": 600, "score_by": "won"}})
+    assert re.search("has not reported 'won'.*it has added 'Won'", caplog.text, re.DOTALL)
+    assert best_model(run / "Agent").model.exists()
 
 
 def test_the_evaluation_has_its_own_game_parameters_and_curve_and_decides_what_is_best(tmp_path):
@@ -204,20 +217,3 @@ def test_what_cannot_work_is_refused():
             load_options(None, {"checkpoint_settings": {"max_time": text}})
     with pytest.raises(SettingsError, match="the Editor is only one"):
         load_options(None, {"evaluation": {"episodes": 5}}).for_evaluation()
-
-
-def test_with_few_long_episodes_and_a_late_lesson_the_best_is_still_a_trained_model():
-    """As the ball's: 12 agents whose episodes grow to 1000 steps by step 30,000, and a lesson at step 57,600."""
-    play, ages, found = CandidateScorer(30, 2000), np.zeros(12, int), []
-    for step in range(12, 60_000, 12):
-        play.add_decisions(12, step // 2000)
-        ages += 1
-        for agent in np.flatnonzero(ages >= min(20 + (step / 30_000) ** 4 * 1000, 1000) - np.arange(12)):
-            play.add_episode(Played(ages[agent] / 10, ages[agent]))
-            ages[agent] = 0
-        if step % 240 == 0:
-            found += play.scored(step // 2000, {"step": step}.copy, is_last=step == 57_600)
-            if step == 57_600:
-                play.start_over()
-    state, score = max(found, key=lambda each: each[1].low)
-    assert state["step"] > 30_000 and score.mean_return > 80

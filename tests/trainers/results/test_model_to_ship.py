@@ -2,6 +2,8 @@
 
 import logging
 import re
+import shutil
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -49,45 +51,42 @@ def test_the_best_model_is_copied_during_the_run_and_named_at_its_end(tmp_path, 
     brief = tmp_path / "results/brief/Echo"
     run_inline(tmp_path, Echo(), settings, brief.exists, copy_model_to=str(folder), run_id="brief")
     assert copy.read_bytes() == best
-    settings = {"Echo": ECHO | {"max_steps": 600, "best_episodes": 5000}}
-    run, _ = run_inline(tmp_path, Echo(), settings, copy_model_to=str(folder), run_id="unscored")
-    assert copy.read_bytes() == (run / "Echo.onnx").read_bytes()
 
 
-class Lasting(Echo):
-    """As when an agent has learned not to fall: after a while, no episode ends."""
-
-    def step(self, actions):
-        steps = super().step(actions)
-        return steps if self.frames < 64 else {key: each.select(~each.done) for key, each in steps.items()}
+class Halved(Echo):
+    def pay(self, right):
+        return 0.5 * right
 
 
-def test_a_best_that_training_has_long_left_behind_is_not_shipped_after_a_resume_either(tmp_path, caplog):
+def test_the_model_in_the_game_stays_until_one_is_no_worse_or_the_game_has_changed(tmp_path, caplog):
     caplog.set_level(logging.INFO)
-    later = Lasting()
-    later.frames = 64
-    run, _ = run_inline(tmp_path, Lasting(), {"Echo": ECHO | {"max_steps": 6000}})
-    run_inline(tmp_path, later, {"Echo": ECHO | {"max_steps": 6100}}, resume=True)
-    assert (run / "Echo-best.onnx").exists()
-    assert re.findall(r"model to ship for Echo is (.*?)\. Drag", caplog.text) == [str(run / "Echo.onnx")] * 2
+    copy = tmp_path / "Assets/Echo.onnx"
+
+    def replaces(game, steps, run_id, **mode):
+        before, settings = copy.exists() and copy.read_bytes(), {"Echo": ECHO | {"max_steps": steps}}
+        caplog.clear()
+        run_inline(tmp_path, game, settings, seed=steps, run_id=run_id, copy_model_to=str(copy.parent), **mode)
+        if before and before != copy.read_bytes():
+            assert Path(re.search(r"was there is kept as (.*)\.\n", caplog.text)[1]).read_bytes() == before
+        return before != copy.read_bytes()
+
+    assert replaces(Echo(), 1500, "a")
+    assert not replaces(Echo(), 300, "a", force=True) and "stays as it is" in caplog.text
+    assert replaces(Echo(), 2500, "b")
+    assert replaces(Halved(), 1000, "c") and "has changed from 1 to 0.5" in caplog.text
+    shutil.rmtree(tmp_path / "results")  # The model still says what it has earned.
+    assert not replaces(Halved(), 300, "d")
 
 
-def test_a_resume_remembers_when_the_last_score_was_taken_although_it_was_not_the_best(tmp_path, caplog):
-    class Worsening(Lasting):
-        def step(self, actions):
-            steps = super().step(actions)
-            for each in steps.values():
-                each.reward -= self.frames
-            return steps
+def test_with_a_build_a_play_off_decides_whether_a_model_of_unknown_origin_stays(tmp_path):
+    def train(game, steps):
+        settings = {"behaviors": {"Echo": ECHO | {"max_steps": steps}}, "env_settings": {"env_path": "builtin:ball"}}
+        run_inline(tmp_path, game, load_options(None, settings), copy_model_to=str(tmp_path / "Assets"))
+        shutil.rmtree(tmp_path / "results")
 
-    caplog.set_level(logging.INFO)
-    later = Lasting()
-    later.frames = 64
-    run_inline(tmp_path, Worsening(), {"Echo": ECHO | {"max_steps": 6000}})
-    run_inline(tmp_path, later, {"Echo": ECHO | {"max_steps": 6100}}, resume=True)
-    best_step = int(re.findall(r"best model of Echo is .*, from step (\d+)", caplog.text)[-1])
-    before, after = map(int, re.findall(r"Nothing after step (\d+) was scored", caplog.text))
-    assert best_step < before == after
+    train(Echo(), 1000)
+    train(Reversed(), 5000)  # It earns less than the first did, but more than that does now.
+    assert earns(tmp_path / "Assets/Echo.onnx", Reversed) > 0.4
 
 
 def test_a_model_from_before_a_refused_export_is_never_shipped(tmp_path, caplog):
@@ -99,7 +98,7 @@ def test_a_model_from_before_a_refused_export_is_never_shipped(tmp_path, caplog)
     with mock.patch("trainers.export.check.check_model", side_effect=ExportError("Refused.")):
         run_inline(tmp_path, Echo(), settings, resume=True, copy_model_to=str(copy.parent))
     assert "no model to ship" in caplog.text and "model to ship for" not in caplog.text and not copy.exists()
-    assert "Echo-best.onnx is left from earlier" in caplog.text
+    assert not (run / "Echo-best.onnx").exists() and next(run.glob("*-earlier.onnx")).read_bytes() in outdated
     run_inline(tmp_path, Echo(), settings, resume=True, copy_model_to=str(copy.parent))
     assert outdated.isdisjoint([copy.read_bytes(), (run / "Echo-best.onnx").read_bytes()])
 
@@ -145,7 +144,7 @@ def test_difficulty_levels_are_spread_by_score_and_outlive_a_resume_but_not_forc
     assert min(np.diff(returns)) > 0.1 and returns[-1] > 0.9
     assert read_checkpoint(run / "Echo/levels/Echo-level1.pt")["step"] == first
     run_inline(tmp_path, Echo(), {"Echo": ECHO | {"max_steps": 20}}, force=True)
-    assert not list((run / "Echo/levels").iterdir())
+    assert not list(run.glob("Echo/levels/*"))
 
 
 def test_spread():

@@ -243,12 +243,12 @@ def test_our_additions_are_dumped_only_where_they_matter(load):
     plain = load(behavior("trainer_type: sac")).to_yaml()
     assert not re.search("checkpoint_minutes|connectors|prioritized|body|stats_writers|listen_host", plain)
     options = load(
-        behavior("checkpoint_minutes: 10", "connectors: []", "hyperparameters: {prioritized_replay: false}")
+        behavior("checkpoint_minutes: 0.5", "connectors: []", "hyperparameters: {prioritized_replay: false}")
         + "default_settings:\n  trainer_type: sac\n  checkpoint_minutes: 1\n  connectors: [Mine]\n"
         + "  hyperparameters: {prioritized_replay: true}\n"
     )
     own = load(options.to_yaml(), strict=True).behaviors["A"]
-    assert (own.checkpoint_minutes, own.connectors, own.hyperparameters.prioritized_replay) == (10, [], False)
+    assert (own.checkpoint_minutes, own.connectors, own.hyperparameters.prioritized_replay) == (0.5, [], False)
 
 
 def test_a_lesson_that_waits_on_an_unlisted_behavior_is_a_warning(load, caplog):

@@ -3,12 +3,12 @@
 import pytest
 
 from envs.unity.channels import StatsAggregationMethod
-from trainers.results.stats import ELO, GROUP_REWARD, HELD_OUT_LOSS, REWARD, StatsSummary
+from trainers.results.stats import BEST_SCORE, ELO, GROUP_REWARD, HELD_OUT_LOSS, REWARD, StatsSummary
 from trainers.settings import RunOptions, TrainerSettings
 from trainers.settings.sweep import Dimension, Range
 from trainers.sweep.scoring import Scorer, summarise_every_stage
 from trainers.sweep.search import Search
-from trainers.sweep.state import SweepState, Trial
+from trainers.sweep.state import Standing, SweepState, Trial
 
 DIMENSIONS = [
     Dimension("x", [], None, Range(min=1e-3, max=10, log=True)),
@@ -93,9 +93,17 @@ def test_the_score_is_the_mean_of_the_last_fifth(behaviors, metric, score):
     assert list(curve) == list(range(1, 11)) and Trial(number=0, values={}, curve=curve).score == pytest.approx(score)
 
 
+def test_a_trial_goes_by_its_best_model_and_a_harder_lesson_comes_first():
+    assert scorer_after({"A": {}}, {REWARD: 1, BEST_SCORE: 2}).curve[10] == 200
+    trials = [ended(number, 9 - number) for number in range(3)]
+    for trial, progress, score in zip(trials, (0, 1, 1), (5, 1, 2), strict=True):
+        trial.final = Standing(progress=progress, score=score)
+    assert SweepState(seed=1, repeatable=True, wanted=3, metric=None, minimize=False, trials=trials).best.number == 2
+
+
 def test_a_run_with_nothing_to_score_says_why():
     endless, mistyped = scorer_after({"A": {}}, {"Goals": 1}), scorer_after({"A": {}}, {"Goals": 1}, "Gaols")
-    assert not endless.curve and endless.why_empty().startswith("No episode ended")
+    assert not endless.curve and "raise max_steps" in endless.why_empty()
     assert not mistyped.curve and "one of 'Goals'" in mistyped.why_empty()
 
 

@@ -16,6 +16,7 @@ from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_g
 
 from tests.support.running import ROOT, Launch, learn, mean_rewards, write_config
 from trainers.errors import CheckpointError
+from trainers.results.best_model.stored import best_model
 from trainers.settings import load_options
 from trainers.sweep.folder import write_table
 from trainers.sweep.state import read_state
@@ -65,7 +66,8 @@ def test_a_sweep_from_a_bad_learning_rate_finds_a_file_that_learns(tmp_path):
         assert metrics["Sweep/Score"] == pytest.approx(float(row["score"]))
     rewards = mean_rewards(learn(tmp_path, "results/sweep/best.yaml", "--strict"))
     assert rewards[-1] > 0.9
-    assert sum(rewards[-2:]) / 2 == pytest.approx(max(float(row["score"]) for row in rows), abs=1e-3)
+    again = best_model(tmp_path / "results/sweep-best/Echo-v0").score
+    assert again.mean_return == pytest.approx(max(float(row["score"]) for row in rows), abs=1e-3)
     assert "already exists" in learn(tmp_path, "sweep", config, ECHO, code=1) and table(tmp_path) == rows
 
 
@@ -100,7 +102,8 @@ def test_a_stored_sweep_resumes_and_outlives_a_trial_that_dies(stored, tmp_path)
     before = trials(tmp_path)
     output = learn(tmp_path, "sweep", stored / "config.yaml", "--resume")
     after = trials(tmp_path)
-    assert after[:2] == before[:2] and after[2]["values"] == before[2]["values"]
+    assert all(old.items() <= new.items() for old, new in zip(before[:2], after, strict=False))
+    assert after[2]["values"] == before[2]["values"]
     assert [row["state"] for row in table(tmp_path)] == ["complete", "failed", "complete", "failed"]
     assert "process died" in after[3]["error"] and "No untried settings are left" in output
     best = load_options(tmp_path / "results/sweep/best.yaml", strict=True)
@@ -115,6 +118,7 @@ def test_a_sweep_whose_trials_all_fail_alike_stops_early(tmp_path):
     assert "All 3 trials so far failed for the same reason" in output
     assert ["no connection" in row["error"] for row in table(tmp_path)] == [True] * 3
     assert not (tmp_path / "results/sweep/trial-017").exists() and (tmp_path / "results/sweep/notes.txt").exists()
+    assert (tmp_path / "results/sweep/run_logs/replaced/1/trial-017").exists()
 
 
 def test_mistakes_are_told_before_anything_starts(tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ import numpy as np
 from trainers.errors import CheckpointError, ExportError
 from trainers.export.model import checked_model
 from trainers.policy.checkpoint import encode_checkpoint, policy_from_state, read_checkpoint
-from trainers.results.best_model.score import Score
+from trainers.results.best_model.rule import Candidate
+from trainers.results.best_model.score import Measure, Score
 from trainers.system.files import remove, write_atomically
 
 logger = logging.getLogger(__name__)
@@ -22,9 +24,9 @@ _CANDIDATES_PER_LEVEL = 4
 
 
 class _Level(NamedTuple):
-    value: float  # Its ELO or, without self-play, its mean return.
-    stage: int
-    score: Score
+    value: float  # What the levels are spread by.
+    stage: float
+    score: Score | None
     state: Mapping[str, Any]
 
 
@@ -42,13 +44,19 @@ class DifficultyLevels:
             with contextlib.suppress(CheckpointError):  # A missing or damaged level is replaced by a later one.
                 state = read_checkpoint(self._checkpoint(number))
                 if (stored := state.get("level", {})).get("conditions") == self._conditions:
-                    self.add(for_package(state, package), stored["value"], stored["stage"], Score(*stored["score"]))
+                    self.add(for_package(state, package), stored["stage"], stored["score"] and Score(*stored["score"]))
 
-    def add(self, state: Mapping[str, Any], value: float, stage: int, score: Score) -> None:
+    @property
+    def states(self) -> list[Mapping[str, Any]]:
+        return [each.state for each in self._candidates]
+
+    def add(self, state: Mapping[str, Any], stage: float, score: Score | None) -> None:
+        """A new score replaces the last one of the same weights. Without scores, it goes by the length of training."""
         if not self._count:
             return
-        # Of equal scores, the later model is kept.
-        kept = [each for each in self._candidates if each.stage == stage and each.value != value]
+        value = score.mean_return if score else math.sqrt(state["step"])  # Most is learned early.
+        kept = [each for each in self._candidates if each.stage == stage and bool(each.score) == bool(score)]
+        kept = [each for each in kept if each.value != value and each.state["step"] != state["step"]]
         kept = sorted([*kept, _Level(value, stage, score, state)], key=lambda each: each.value)
         if len(kept) > _CANDIDATES_PER_LEVEL * self._count:
             del kept[min(range(1, len(kept) - 1), key=lambda i: kept[i + 1].value - kept[i - 1].value)]
@@ -57,22 +65,27 @@ class DifficultyLevels:
     def start_over(self) -> None:
         self._candidates = []
 
-    def write(self) -> None:
+    def write(self, best: Candidate) -> None:
+        """The last level is the `best` model, even if another happens to have scored more."""
         if not self._candidates:
             return
-        chosen = [self._candidates[i] for i in spread([each.value for each in self._candidates], self._count)]
+        highest = self._candidates[-1]
+        value = best.score.mean_return if best.score and highest.score else highest.value
+        below = [each for each in self._candidates if each.value < value and each.state["step"] != best.state["step"]]
+        levels = [*below, _Level(value, highest.stage, best.score, best.state)]
+        chosen = [levels[i] for i in spread([each.value for each in levels], self._count)]
         for number, level in enumerate(chosen, 1):
             if self._written.get(number) is not level:
                 self._write(number, level)
         self._written = dict(enumerate(chosen, 1))
         self.remove_files(above=len(chosen))
 
-    def announce(self, is_by_elo: bool) -> None:
+    def announce(self, measure: Measure) -> None:
         for number, level in self._written.items():
             model = self._checkpoint(number).with_suffix(".onnx")
             shown = model if model.exists() else self._checkpoint(number)
-            score = f"an ELO of {level.value:.1f}" if is_by_elo else f"a {level.score}"
-            logger.info("Level %d is %s, from step %d, with %s.", number, shown, level.state["step"], score)
+            score = f", with a {measure.describe(level.score)}" if level.score else ""
+            logger.info("Level %d is %s, from step %d%s.", number, shown, level.state["step"], score)
 
     def remove_files(self, above: int = 0) -> None:
         for path in list(self._folder.glob("*-level*")):

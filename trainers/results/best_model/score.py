@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _CLEAR_DEVIATIONS = 2.3
+_ROUNDING = 1e-10
 
 
 class Played(NamedTuple):
@@ -23,12 +24,16 @@ class Played(NamedTuple):
 
 
 class Score(NamedTuple):
-    """`margin` is half the width of the 95% interval, and infinite if there is only one independent episode."""
+    """`margin` is half the width of the 95% interval, and infinite if there is only one independent episode.
+
+    It `is_partial` if many of its episodes still run, and count with what they have earned so far.
+    """
 
     episodes: int
     mean_return: float
     margin: float
     mean_length: float
+    is_partial: bool = False
 
     @classmethod
     def of(cls, episodes: Sequence[Played]) -> Score:
@@ -39,6 +44,13 @@ class Score(NamedTuple):
         freedom, squares = len(errors) - 1, sum(error**2 for error in errors.values())
         margin = t_quantile(freedom) * math.sqrt(squares * (1 + 1 / freedom)) / count if freedom else math.inf
         return cls(count, mean, margin, float(np.mean([episode.length for episode in episodes])))
+
+    @classmethod
+    def of_moments(cls, count: int, mean: float, mean_square: float, mean_length: float) -> Score:
+        # Rounding must not tell apart two sums of equal values.
+        variance = max(mean_square - mean**2, _ROUNDING * mean_square)
+        margin = t_quantile(count - 1) * math.sqrt(variance / (count - 1)) if count > 1 else math.inf
+        return cls(count, mean, margin, mean_length)
 
     @property
     def low(self) -> float:
@@ -51,7 +63,7 @@ class Score(NamedTuple):
     def beats(self, other: Score) -> bool:
         """Whether this is higher by more than chance explains."""
         gap, total = self.mean_return - other.mean_return, self.episodes + other.episodes
-        if not gap > math.hypot(self.margin, other.margin):
+        if other.is_partial or not gap > math.hypot(self.margin, other.margin):
             return False
         # A few episodes that happen to end alike have no margin. So the gap must also be unusual for two samples
         # that are drawn at random from the episodes of both.
@@ -74,12 +86,39 @@ class Score(NamedTuple):
         }
 
     def __str__(self) -> str:
-        interval = f" (95%: {self.low:.3f} to {self.high:.3f})" if math.isfinite(self.margin) else ""
-        noun = "episodes" if self.episodes > 1 else "episode"
-        return f"mean return {self.mean_return:.3f}{interval} over {self.episodes} {noun}"
+        return Measure().describe(self)
 
 
-@functools.lru_cache
+class Measure(NamedTuple):
+    """What a Score is the mean of: returns, or the game's statistic of `score_by`, which a minus sign negates.
+
+    `by_decision` is for episodes that do not end. Their parts are scored, and sums are divided by their length.
+    """
+
+    score_by: str = ""
+    by_decision: bool = False
+
+    @property
+    def statistic(self) -> str:
+        return self.score_by.removeprefix("-")
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.score_by.startswith("-") else 1
+
+    def describe(self, score: Score) -> str:
+        low, mean, high = sorted(self.sign * value for value in (score.low, score.mean_return, score.high))
+        interval = f" (95%: {low:.3f} to {high:.3f})" if math.isfinite(score.margin) else ""
+        if score.is_partial:
+            return f"{self} {mean:.3f} so far, over {score.episodes} episodes, many of which have not ended"
+        noun = "parts of episodes" if self.by_decision else "episodes" if score.episodes > 1 else "episode"
+        return f"{self} {mean:.3f}{interval} over {score.episodes} {noun}"
+
+    def __str__(self) -> str:
+        return f"mean {self.statistic or ('reward per decision' if self.by_decision else 'return')}"
+
+
+@functools.lru_cache(4096)
 def t_quantile(freedom: int) -> float:
     """Student's, at 97.5%. With t = sqrt(n) tan(a), the density of the angle a goes with cos(a) ** (n - 1)."""
     n = min(freedom, 10_000)

@@ -1,70 +1,359 @@
-"""Which scores a behavior's best model and early stop follow: those of training, or of the evaluation."""
+"""Applies the rule to one behavior of a run: which scores count, and which weights they speak for."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import json
+import logging
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from trainers.algorithms.base import Learner
-from trainers.results.best_model.candidates import CandidateScorer, State
-from trainers.results.best_model.files import BestModel, CurriculumStage
-from trainers.results.best_model.score import Played, Score
-from trainers.trajectory import Episode
+from trainers.errors import CheckpointError
+from trainers.policy.checkpoint import differences
+from trainers.results.best_model.early_stop import EarlyStop
+from trainers.results.best_model.evidence import Comparison, EvaluationEvidence, TrainingEvidence
+from trainers.results.best_model.files import BestModelFiles
+from trainers.results.best_model.levels import DifficultyLevels
+from trainers.results.best_model.matches import EarlierSelf, MatchEvidence
+from trainers.results.best_model.rule import NEWEST, Candidate, Stage, State, ranked, shown_better
+from trainers.results.best_model.score import Measure, Score
+from trainers.results.best_model.stored import BEST, BestModel, Record, best_model
+from trainers.results.run_folder import RunFolder
+from trainers.settings import RunOptions
+from trainers.workers.rollout_worker import Rollout
 
-_CANDIDATES_IN_A_RUN, _MOST_STEPS_BETWEEN = 50, 10_000
+logger = logging.getLogger(__name__)
+
+_UNSCORED_SHARE = 0.1  # A resume goes by the stored scores until it has its own, for this share of more steps at most.
+_SHARES_OF_THE_RUN = (0.9, 0.7, 0.5)  # Where the contestants of a play-off are taken from, if nothing has a score.
+_SMALL_DROP = 0.1
+_STEPS_TO_AWAIT_A_STATISTIC = 20_000
 
 
 class BestModelSelector:
-    """Offers scored weights to a BestModel. Self-play always goes by ELO, since a return depends on the opponent."""
+    """Chooses a behavior's best model. `state_of()` gives the newest weights.
 
-    def __init__(self, trainer: Learner, best: BestModel, state_of: Callable[[], State], is_evaluated: bool) -> None:
-        self.best, self._trainer, self._state_of = best, trainer, state_of
-        settings = trainer.settings
-        self._is_evaluated = is_evaluated
-        self._follows_training = not is_evaluated or bool(settings.self_play)
-        self._scorer = CandidateScorer(
-            settings.best_episodes, min(settings.max_steps // _CANDIDATES_IN_A_RUN, _MOST_STEPS_BETWEEN)
+    `others` are the selectors of the game's other behaviors. If it `has_opponents`, a return tells nothing by itself.
+    """
+
+    def __init__(
+        self, name: str, trainer: Learner, state_of: Callable[[], State], run: RunFolder, exports: bool
+    ) -> None:
+        self.name, self._trainer, self._state_of, self._run = name, trainer, state_of, run
+        settings, self._conditions = trainer.settings, _conditions(run.options)
+        self.measure, self.has_opponents = Measure(settings.score_by or ""), False
+        self.others: Sequence[BestModelSelector] = ()
+        self.training = TrainingEvidence(name, self.measure, settings.best_episodes, self._scores_of_others)
+        self._evaluation = EvaluationEvidence(self.measure) if run.options.evaluation else None
+        self._matches, self._stage = MatchEvidence(), Stage({})
+        self._statistics: set[str] | None = set()  # Those that the game has reported, until one is that of score_by.
+        self._origin = _origin(run.source_folder(name))
+        self.early_stop = EarlyStop(settings, trainer.step)
+        self.files = BestModelFiles(name, run, settings.game.model_package, exports)
+        levels_compare = self._conditions + self.measure.score_by
+        self.levels = DifficultyLevels(
+            run.behavior_folder(name), settings.difficulty_levels or 0, levels_compare, exports
         )
-        self._stage, self._resets = CurriculumStage(), 0
-        self._elo: float | None = None
-        self._has_played = False
+        self._first_step = trainer.step
+        self._settled: tuple[Candidate | None, Score | None, str] | None = None  # By a play-off.
+        self._mastered: tuple[Stage, Candidate] | None = None  # The hardest stage that was, and by which weights.
+        # The best model from before a resume, for as long as the game seems to be the same.
+        self._inherited = stored = self.files.inherited
+        self._challenger: Candidate | None = None  # The same, once its score is known to hold.
+        is_same = stored and (stored.record.conditions, stored.measure.score_by) == (
+            self._conditions,
+            self.measure.score_by,
+        )
+        if stored and is_same and not differences(trainer.policy, stored.state["policy"]):
+            self.levels.load(settings.game.model_package)
+        else:
+            self._inherited = None
 
-    def add_decisions(self, count: int) -> None:
-        self._has_played = True
-        self._scorer.add_decisions(count, self._trainer.policy.version)
+    def begin(self, stage: Stage) -> None:
+        """The stage in which this launch starts."""
+        self._stage = stage
+        if self._inherited and not self._evaluation:
+            record = self._inherited.record
+            if record.progress != stage.progress or record.parameters not in (None, stage.parameters):
+                self._inherited = None
 
-    def add_episode(self, episode: Episode) -> None:
-        if self._follows_training:
-            self._scorer.add_episode(Played(episode.reward + episode.group_reward, episode.length))
+    def start_over(self) -> None:
+        """The game is not the one from before the resume, so the best model and the levels of then no longer count."""
+        self._inherited = self._challenger = self._mastered = None
+        self.levels.start_over()
 
-    def advance(self, stage: CurriculumStage, resets: int, elo: float | None) -> None:
-        """`stage` and `resets` are those from now on. What has been played belongs to the ones before."""
-        self._elo = elo
-        is_new_stage = self._has_played and stage.number != self._stage.number
-        if not is_new_stage:
-            self._stage = stage
-        self._offer_scored(is_last=is_new_stage)
-        if resets != self._resets:
-            self._scorer.forget_running()
-        if is_new_stage:
-            self._scorer.start_over()
-            self.best.note_progress(self._trainer.step)
-        self._stage, self._resets = stage, resets
+    def add_rollout(self, worker: int, rollout: Rollout) -> None:
+        self.training.add_rollout(worker, rollout)
+        if self._statistics is not None:
+            self._statistics.update(rollout.game_stats)
+            if not self.measure.statistic or self.measure.statistic in self._statistics:
+                self._statistics = None
+            elif self._trainer.step - self._first_step > _STEPS_TO_AWAIT_A_STATISTIC:
+                self.warn_of_a_missing_statistic()
+
+    def warn_of_a_missing_statistic(self) -> None:
+        if self._statistics is not None and self.measure.statistic and self.training.agents:
+            logger.warning(
+                "The game has not reported %r, the score_by of %s. Until it does, the newest weights count as the "
+                "best.\nFix: give score_by a key that the game adds to its StatsRecorder. So far it has added %s.",
+                *(self.measure.statistic, self.name, ", ".join(map(repr, sorted(self._statistics)[:20])) or "none"),
+            )
+            self._statistics = None
+
+    def advance(self, stage: Stage) -> None:
+        """`stage` is that from now on. What has been played belongs to the one before."""
+        is_new_period = self.training.advance(self._trainer.policy.version, self._state_of, self._trainer.repeat_chance)
+        if is_new_period and not (self._evaluation and self._has_scores):
+            self._review(self._trainer.step)
+        if stage.parameters != self._stage.parameters:
+            self._note_what_was_mastered(stage)
+            self.training.start_over()
+            self._matches = MatchEvidence()
+            self.early_stop.start_over(self._trainer.step)
+            if not self._evaluation:  # Its game is the same in every lesson.
+                self._inherited = self._challenger = None
+        self._stage = stage
 
     def add_evaluation(self, state: State, score: Score) -> None:
+        assert self._evaluation
         if state["policy"]["version"]:  # An untrained policy is only the start of the curve.
-            if not self._follows_training:  # Its task is the same in every lesson.
-                self.best.offer(state, score, self._stage._replace(number=0), None)
-            self.best.compare_with_target(score)
+            self._evaluation.add(state, score)
+            self.early_stop.compare_with_target(score, self.measure)
+            if self._has_scores:
+                self.levels.add(state, 0, score)
+                self._review(state["step"])
 
-    def score_last(self) -> None:
-        self._offer_scored(is_last=True)
+    def add_match(self, team: int, opponent: EarlierSelf | None, result: int) -> None:
+        """One of self-play. `opponent` is None for a copy of the newest weights."""
+        if not self._has_scores:
+            self._matches.add(self._trainer.step, team, opponent, result)
+            if opponent:
+                self.early_stop.add_match(self._trainer.step, result, self._stage)
 
-    def conclude(self) -> None:
-        self.score_last()
-        self.best.conclude(self._has_played, min(self._trainer.step, self._trainer.settings.max_steps))
+    def latest(self) -> tuple[Score | None, Measure]:
+        """The score of the newest weights."""
+        score, measure = self._evidence.latest() if self._has_scores else (None, self.measure)
+        if score is None and (stored := self._stored_record()):
+            return stored.newest_score, stored.measure
+        return score, measure
 
-    def _offer_scored(self, is_last: bool) -> None:
-        for state, score in self._scorer.scored(self._trainer.policy.version, self._state_of, is_last):
-            self.best.offer(state, score, self._stage, self._elo)
-            if self._stage.is_last and not self._is_evaluated:
-                self.best.compare_with_target(score)
+    def score(self) -> Score | None:
+        """That of the weights that it would choose now."""
+        return self._choose()[1] if self._has_scores else None
+
+    def contestants(self) -> list[State]:
+        """The earlier weights that a play-off should compare with the newest. One that is ahead comes first."""
+        newest, trained = self.latest()[0], _trained(self._evidence.candidates() or self.training.candidates())
+        close = [each for each in ranked(trained) if each.score and not (newest and newest.beats(each.score))]
+        unscored = [each for each in trained if not (each.score and self._has_scores)]
+        found = [*filter(None, [self._choose()[0]]), *(close[:2] if self._has_scores else [])]
+        for share in _SHARES_OF_THE_RUN if unscored and not (newest and close) else ():
+            found.append(min(unscored, key=lambda each: abs(each.state["step"] - share * self._trainer.step)))
+        # The last snapshot, since the last updates have never played; and whatever a resume has found.
+        states = [each.state for each in [*found, *trained[-1:]]]
+        states += [self.files.inherited.state] if self.files.inherited else []
+        states += self.levels.states if not self._has_scores else []  # Between teams, only this scores them.
+        version = self._trainer.policy.version
+        states = [state for state in states if not differences(self._trainer.policy, state["policy"])]
+        return list({s["policy"]["version"]: s for s in states if s["policy"]["version"] != version}.values())
+
+    def settle(self, newest: Score, earlier: list[Candidate]) -> Score:
+        """Takes the scores of a play-off, and gives the winner's. In a close case, those that were ahead stay so."""
+        self._settled = None
+        ahead, score, _ = self._choose()
+        winner = shown_better(earlier, newest)
+        if not winner and ahead:
+            level = [each for each in earlier if each.score and each.score.mean_return > newest.mean_return]
+            winner = next((each for each in level if each.version == ahead.version), None)
+        own, measure = (winner.score if winner else None) or newest, self.latest()[1]
+        is_same = (winner and winner.version) == (ahead and ahead.version)
+        if not (is_same and score and score.margin < own.margin and not (score.beats(own) or own.beats(score))):
+            score = own
+        reason = NEWEST
+        if winner:
+            reason = (
+                f"In a play-off it had a {measure.describe(own)}, and the newest weights a {measure.describe(newest)}."
+            )
+        self._settled = winner, score if self._has_scores else None, reason
+        if not self._has_scores:
+            for each in earlier:
+                self.levels.add(each.state, self._stage.progress, each.score)
+        return own
+
+    def save(self, is_finished: bool) -> BestModel | None:
+        """Writes the best model and the levels. Gives None while the policy has had no update."""
+        if not (best := self.choose(is_finished)):
+            return None
+        best = self.files.write(best, is_same_game=self._inherited is self.files.inherited)
+        self.levels.write(Candidate(best.state, best.score))
+        self._run.status.set_best_model(self.name, best.model or best.checkpoint, best.step, best.summary, best.reason)
+        self._run.status.write()
+        return best
+
+    def contents(self) -> Iterator[tuple[Path, bytes]]:
+        """The best model's files, for when `save` has failed."""
+        if best := self.choose(is_finished=False):
+            yield from self.files.contents(best)
+
+    def choose(self, is_finished: bool) -> BestModel | None:
+        self._check_game()
+        try:
+            earlier, score, reason = self._choose()
+            state = earlier.state if earlier else self._state_of()
+        except CheckpointError:  # The newest weights are spoiled.
+            sound = _trained(self.training.candidates())
+            if not sound:
+                raise
+            (state, score), reason = (ranked(sound) or sound[-1:])[0], "The newest weights hold NaN or infinity."
+        if not state["policy"]["version"]:
+            return None
+        newest, measure = self.latest()
+        stage = self._lost_ground[0] if self._lost_ground else self._stage
+        stage = Stage({}) if self._evaluation and self._has_scores else stage
+        record = Record(
+            score=score if self._has_scores else None,
+            measure=measure,
+            has_opponents=self.has_opponents,
+            reason=reason,
+            conditions=self._conditions,
+            parameters=dict(stage.parameters),
+            progress=stage.progress,
+            newest_step=self._trainer.step,
+            newest_score=newest,
+            is_finished=is_finished,
+            **self._beginning(),
+        )
+        return BestModel(self.files.checkpoint, None, {**state, BEST: record.model_dump()}, record)
+
+    def _beginning(self) -> dict[str, Any]:
+        """The fields of a Record that are about the weights that the run began with."""
+        if resumed := self.files.inherited:
+            return resumed.record.model_dump(
+                include={"first_score", "began_exploring", "started_from", "earlier_steps"}
+            )
+        exploring = self.training.began_exploring and not self._evaluation
+        return {"first_score": self._evidence.first, "began_exploring": exploring, **self._origin}
+
+    @property
+    def _evidence(self) -> TrainingEvidence | EvaluationEvidence:
+        return self._evaluation or self.training
+
+    @property
+    def _has_scores(self) -> bool:
+        """Between teams, only a match between the two models is evidence, unless the user names a statistic."""
+        return bool(self.measure.statistic) or not self.has_opponents
+
+    @property
+    def _lost_ground(self) -> tuple[Stage, Candidate] | None:
+        """A ramp goes back when the agent fails. If that is where earlier weights did well, those are better."""
+        return self._mastered if self._mastered and self._stage.progress < self._mastered[0].progress else None
+
+    def _note_what_was_mastered(self, following: Stage) -> None:
+        if self._has_scores and not (self._evaluation or self._lost_ground) and self._trainer.policy.version:
+            earlier, score, _ = self._choose()
+            if earlier or following.progress > self._stage.progress:
+                self._mastered = self._stage, earlier or Candidate(self._state_of(), score)
+
+    def _choose(self) -> tuple[Candidate | None, Score | None, str]:
+        """(the earlier weights that are ahead, if any; the score of those or of the newest; the reason)"""
+        if lost_ground := self._lost_ground:
+            return lost_ground[1], lost_ground[1].score, "The newest weights have had to go back to an easier game."
+        if self._settled:
+            return self._settled
+        newest, main = self.latest()
+        if (stored := self._stored_record()) and stored.reason != NEWEST and not self._challenger:
+            assert self._inherited
+            return Candidate(self._inherited.state, stored.score), stored.score, stored.reason
+        for comparison in self._comparisons():
+            if found := shown_better(_trained(comparison.earlier), comparison.newest):
+                assert comparison.newest
+                is_main = comparison.measure == main
+                shown = newest if is_main and newest else comparison.newest
+                reason = f"The newest weights have only a {comparison.measure.describe(shown)}."
+                return found, found.score if is_main else newest, reason
+        if lost := self._matches.shown_better():
+            opponent, results = lost
+            reason = f"The newest weights lose to it, by {-results.mean_return:.0%} of {results.episodes} matches."
+            return Candidate(opponent.into(self._state_of()), None), None, reason
+        return None, newest, NEWEST
+
+    def _comparisons(self) -> list[Comparison]:
+        found = self._evidence.comparisons() if self._has_scores else []
+        if self._challenger and self._inherited:
+            measure, challenger = self._inherited.measure, self._challenger
+            return [
+                each._replace(earlier=[challenger, *each.earlier]) if each.measure == measure else each
+                for each in found
+            ]
+        return found
+
+    def _stored_record(self) -> Record | None:
+        """That of the resumed run, while the weights are still nearly the same."""
+        is_near = self._trainer.step <= (1 + _UNSCORED_SHARE) * self._first_step
+        return self._inherited.record if self._inherited and is_near else None
+
+    def _review(self, step: int) -> None:
+        self._check_game()
+        settings, stage = self._trainer.settings, self._stage
+        if settings.difficulty_levels and not (self._evaluation and self._has_scores):
+            for state, score in self.training.candidates():
+                if score or not self._has_scores:
+                    self.levels.add(state, stage.progress, score if self._has_scores else None)
+        if settings.stop_at_reward is None and not settings.stop_after_no_improvement:
+            return
+        score, measure = self._evidence.latest(settings.best_episodes)
+        if score and stage.is_last and not self._evaluation:
+            self.early_stop.compare_with_target(score, measure)
+        if score and self._has_scores:
+            self.early_stop.add_score(step, score, measure, stage)
+
+    def _check_game(self) -> None:
+        """The first score after a resume is of nearly the same weights as the last before it, so it tests the game."""
+        if not (stored := self._inherited):
+            return
+        has_other_rewards = not self.measure.statistic and self._run.diagnostics.rewards_have_changed(self.name)
+        change = "it gives other rewards" if has_other_rewards else ""
+        before, measure = stored.record.newest_score, stored.measure
+        first = None if self._challenger else self._evidence.first
+        if stored.score and before and first and not first.is_partial and measure == self._evidence.latest()[1]:
+            drop, lead = before.mean_return - first.mean_return, stored.score.mean_return - before.mean_return
+            if before.beats(first) and drop > _SMALL_DROP * lead:
+                change = f"it had a {measure.describe(before)}, and now has a {measure.describe(first)}"
+            # A change that is too small to show could still have lowered the old score by this much.
+            margin = math.hypot(stored.score.margin, before.margin, first.margin)
+            self._challenger = Candidate(stored.state, stored.score._replace(margin=margin))
+        if change:
+            logger.warning(
+                "The game of %s seems to have changed since the resume: %s. The model of step %d no longer counts as "
+                "the best.",
+                *(self.name, change, stored.step),
+            )
+            self.start_over()
+
+    def _scores_of_others(self) -> Mapping[str, Score]:
+        scores = {other.name: other.training.latest()[0] for other in self.others}
+        return {name: score for name, score in scores.items() if score}
+
+
+def _origin(source: Path | None) -> dict[str, Any]:
+    with contextlib.suppress(CheckpointError):
+        if source:
+            return {"started_from": source.parent.name, "earlier_steps": best_model(source).all_steps}
+    return {}
+
+
+def _trained(candidates: list[Candidate]) -> list[Candidate]:
+    return [each for each in candidates if each.version]
+
+
+def _conditions(options: RunOptions) -> str:
+    """The settings that must be the same for two scores to compare. Stored runs hold this text."""
+    parameters = options.environment_parameters
+    how: object = "training"
+    if own := options.evaluation:
+        parameters, how = parameters | own.environment_parameters, [own.deterministic, own.env_path, own.env_args]
+    values = {name: [str(lesson.value) for lesson in each.curriculum] for name, each in parameters.items()}
+    return json.dumps([how, values], sort_keys=True)

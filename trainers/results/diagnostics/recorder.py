@@ -96,6 +96,10 @@ class DiagnosticsRecorder(StatsWriter):
     def set_ramp(self, parameter: str, value: float, share: float) -> None:
         self._ramps[parameter] = value, share
 
+    def rewards_have_changed(self, name: str) -> bool:
+        """Whether the game surely gives other rewards than it did before this resume."""
+        return name in self._monitors and 0 < (data := self._monitors[name].data).first_step == data.rewards_changed_at
+
     def add_restart(self, game: int, error: Exception) -> None:
         steps = {name: monitor.data.step for name, monitor in self._monitors.items()}
         self._launch.restarts.append(journal.Restart(game, str(error).partition("\n")[0][:300], steps))
