@@ -52,18 +52,22 @@ def test_a_stored_run_resumes_whole(stored, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["format-1", "format-2", "sac-2"])
-def test_a_stored_run_learns_on_with_no_file(name, tmp_path, learn_here):
+@pytest.mark.parametrize(
+    ("name", "more"), [("format-1", 300), ("format-2", 300), ("sac-2", 300), ("auto-self-play-2", 1100)]
+)
+def test_a_stored_run_learns_on_with_no_file(name, more, tmp_path, learn_here):
     run = shutil.copytree(DATA / name, tmp_path / "results/ppo")
     ((behavior, settings),) = read_run_settings(run).behaviors.items()
-    before, steps = read_checkpoint(run / behavior / "checkpoint.pt"), settings.max_steps + 300
+    before, steps = read_checkpoint(run / behavior / "checkpoint.pt"), settings.max_steps + more
     with playing(game_class(behavior.lower())(1, 4)):
         output = learn_here("--resume", "--strict", f"--max-steps={steps}").out
     after = read_checkpoint(run / behavior / "checkpoint.pt")
     assert "Changed:" in output and output.count(", is now ") == 1
     assert read_run_settings(run).behaviors[behavior].model_dump() == settings.model_dump() | {"max_steps": steps}
     assert after["step"] >= steps and after["policy"]["version"] > before["policy"]["version"]
-    assert ("self_play" in after) == ("steps of experience from" in output) == (name == "sac-2")
+    assert ("steps of experience from" in output) == (name == "sac-2")
+    if settings.self_play:
+        np.testing.assert_equal(*(each["self_play"]["players"][0]["weights"] for each in (after, before)))
 
 
 def test_stored_journals_and_agent_views_open():

@@ -32,7 +32,7 @@ from trainers.results.training_status import TrainingStatus
 from trainers.results.writers import extension_writers
 from trainers.settings import RunOptions, TrainerSettings
 from trainers.settings.resuming import changes, earlier_run
-from trainers.settings.stored import CONFIGURATION, read_run_settings
+from trainers.settings.stored import CONFIGURATION, read_run_settings, read_stored
 from trainers.system.extensions import BODY, load_extension
 from trainers.system.interrupts import SignalGuard
 from trainers.system.memory import out_of_memory_explained
@@ -132,7 +132,7 @@ def _go_on_from_stored_settings(options: RunOptions) -> None:
     status = TrainingStatus(run)
     status.read(missing_ok=True)
     keep_stored_choices(options, stored, status)
-    changed = "".join(f"\n    {change}" for change in changes(stored, options))
+    changed = "".join(f"\n    {change}" for change in changes(stored, options, read_stored(run)))
     logger.info(
         "Going on with the settings in %s, in %s%s",
         *(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import unicodedata
 from collections.abc import Collection
 
 from trainers.errors import SettingsError
@@ -23,8 +24,10 @@ def check_names(options: RunOptions, new: Collection[str], connected: Collection
         if name not in awaited:
             suspects = [*suspects, *sorted(awaited - {*connected, *options.behaviors})]
         if mistyped := next((other for other in suspects if is_near_miss(other, name)), None):
+            look_alike = unicodedata.normalize("NFC", name) == unicodedata.normalize("NFC", mistyped)
+            show = ascii if look_alike else repr
             raise SettingsError(
-                f"The game has a behavior {name!r}, but the settings say {mistyped!r}.\n"
+                f"The game has a behavior {show(name)}, but the settings say {show(mistyped)}.\n"
                 f"Fix: write {name!r}, the Behavior Name in Unity. If the game has both, list both under 'behaviors'."
             )
         if name not in options.behaviors and unmatched and options.default_settings:

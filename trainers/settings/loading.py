@@ -155,16 +155,26 @@ def _over_the_run(written: Written, report: Report) -> Written:
     if not (run := earlier_run(mode)):
         return written
     if not (run / CONFIGURATION).is_file():
-        if any(run.glob("*/*.pt")) and not (
-            data.get("behaviors") or data.get("default_settings") or sources.each_behavior
+        if not (
+            data.get("behaviors") or data.get("default_settings") or "trainer_type" in (sources.each_behavior or {})
         ):
-            report.error(None, f"'{run}' has lost its {CONFIGURATION}.\nFix: give the file that it was trained with.")
+            _refuse_defaults_for(run, mode, report)
         return written
     tell = Report().note if path and path.samefile(run / CONFIGURATION) else report.note  # Nothing is said twice.
     stored = read_stored(run, data, tell) or Block()
     require_named_modules(stored, run / CONFIGURATION, sources.modules, tell)
     data = over_stored(for_launch(stored, data, run, mode.inference), data, complete, report)
     return Written(data, {*complete, *_names_in(stored)}, sources)
+
+
+def _refuse_defaults_for(run: Path, mode: CheckpointSettings, report: Report) -> None:
+    """The run has no stored settings, and the launch brings none."""
+    if any(run.glob("*/*.pt")):
+        report.error(None, f"'{run}' has lost its {CONFIGURATION}.\nFix: give the file that it was trained with.")
+    elif mode.resume and (run / "sweep.json").is_file():
+        report.error(None, f"'{run}' is a sweep.\nFix: go on with learn sweep --resume.")
+    elif mode.resume and run.is_dir():
+        report.error(None, f"'{run}' ended before its first step.\nFix: repeat its first command, without --resume.")
 
 
 def _read_file(path: Path, report: Report) -> tuple[Block, bool]:

@@ -66,9 +66,12 @@ def over_stored(stored: Block, written: Block, complete: Collection[str], report
     return merged
 
 
-def changes(before: RunOptions, after: RunOptions) -> list[str]:
-    """A line for each setting, or whole block, that differs."""
+def changes(before: RunOptions, after: RunOptions, stored: Block | None = None) -> list[str]:
+    """A line for each setting, or whole block, that differs.
+
+    `stored` is the file that `before` was read from, without the modules that know the keys of a user's own classes."""
     old, new = (each.model_dump(mode="json", context=WITH_ADDITIONS) for each in (before, after))
+    _add_own_keys(old, new, stored)
     for data, options in ((old, before), (new, after)):
         data["checkpoint_settings"] = {"max_time": options.checkpoint_settings.max_time}
         data["environment_parameters"] = {name: _brief(each) for name, each in options.environment_parameters.items()}
@@ -87,10 +90,16 @@ def _brief(parameter: Parameter) -> Any:
     return {lesson.name: lesson.model_dump(exclude={"name"}) | {"value": str(lesson.value)} for lesson in lessons}
 
 
+def _add_own_keys(old: Any, new: Any, stored: Any) -> None:
+    if all(isinstance(each, dict) for each in (old, new, stored)):
+        for key in new.keys() & stored.keys():
+            _add_own_keys(old.setdefault(key, plain_data(stored[key])), new[key], stored[key])
+
+
 def _differences(old: Any, new: Any, key: Key) -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for name in old | new:
-            # Another trainer has other hyperparameters, and those of a user's own are not known without its module.
+            # Another trainer has other hyperparameters.
             if key[-1:] != ("hyperparameters",) or (name in old and name in new):
                 yield from _differences(old.get(name), new.get(name), (*key, name))
     elif old != new:

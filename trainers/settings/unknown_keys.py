@@ -6,6 +6,7 @@ import difflib
 import functools
 import re
 import typing
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -51,7 +52,7 @@ def nearest(key: str, names: typing.Iterable[str], likeness: float = 0.6) -> str
 
 def is_near_miss(one: str, other: str) -> bool:
     """Whether two behaviors' names look like one, mistyped. `Team1` and `Team2`, or `TeamA` and `TeamB`, do not."""
-    one, other = (name.partition("?team=")[0][:200] for name in (one, other))
+    one, other = (unicodedata.normalize("NFKC", name.partition("?team=")[0][:200]) for name in (one, other))
     plain, other_plain = (re.sub(r"[\W_]", "", name).casefold() for name in (one, other))
     if plain == other_plain:
         return True

@@ -1,6 +1,8 @@
 """A run remembers what it is, and a launch that is refused changes nothing."""
 
 import json
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,13 +11,23 @@ import yaml
 from tests.support.inline import playing
 from tests.support.scenes import TINY, Part, Scene, saved
 from tests.support.training import changed
+from trainers.algorithms import RewardSignal
 from trainers.policy.checkpoint import encode_checkpoint
+from trainers.settings.rewards import RewardSignalSettings
 from trainers.settings.stored import read_run_settings
 
 SHORT = TINY | {"max_steps": 80}
 REPLAYING = changed(
     SHORT, trainer_type="sac", hyperparameters={"batch_size": 8, "steps_per_update": 20, "save_replay_buffer": True}
 )
+
+
+class Calm(RewardSignal):
+    class SETTINGS(RewardSignalSettings):
+        limit: float = 0.5
+
+    def rewards(self, batch):
+        return abs(batch["actions"]).max(axis=1) < self.settings.limit
 
 
 @pytest.fixture
@@ -55,6 +67,15 @@ def test_with_no_file_it_goes_on_as_it_was_and_says_what_to_raise_and_what_has_c
     output = learn("--resume", "--max-steps=160", "--time-scale=5")
     assert "A.max_steps: was 80, is now 160" in output and "time_scale: was 20.0, is now 5.0" in output
     assert saved(run, "A")["step"] >= 160 and read_run_settings(run).behaviors["A"].max_steps == 160
+
+
+def test_the_settings_of_a_users_own_class_are_kept_and_compared(learn, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mine", SimpleNamespace(Calm=Calm))
+    learn(behaviors={"A": SHORT | {"reward_signals": {"mine:Calm": {"limit": 0.25}}}})
+    assert "Changed" not in learn("--resume")
+    assert "limit: was 0.25, is now 2.0" in learn(
+        "--resume", behaviors={"A": {"reward_signals": {"mine:Calm": {"limit": 2}}}}
+    )
 
 
 def test_auto_does_not_take_over_a_run(learn, run):
@@ -115,6 +136,11 @@ def test_a_mistyped_section_stops_the_run_when_the_behavior_connects(learn, run,
 def test_so_does_a_mistyped_behavior_in_a_lesson(learn):
     output = learn(default_settings=SHORT, environment_parameters=curriculum("A"), game="a", code=1)
     assert "has a behavior 'a', but the settings say 'A'" in output
+
+
+def test_a_name_that_only_looks_the_same_is_spelled_out(learn):
+    output = learn(behaviors={"O\u0308l": SHORT}, default_settings=SHORT, game=["\u00d6l"], code=1)
+    assert r"'\xd6l', but the settings say 'O\u0308l'" in output
 
 
 def test_other_unmatched_sections_are_named_at_once(learn):

@@ -7,6 +7,7 @@ import yaml
 
 from trainers.errors import SettingsError
 from trainers.settings import RunOptions, load_options
+from trainers.settings.loading import Sources, load_sources
 from trainers.settings.resuming import changes
 from trainers.settings.stored import read_run_settings
 
@@ -130,6 +131,14 @@ def test_a_renamed_runs_own_file_resumes_that_run(run):
 def test_a_run_that_has_lost_its_settings_does_not_go_on_with_defaults(run):
     (run / "configuration.yaml").unlink()
     with pytest.raises(SettingsError, match="has lost its configuration"):
+        load_sources(
+            Sources(None, {"checkpoint_settings": {"resume": True}}, each_behavior={"max_steps": 9}, may_resume=True)
+        )
+    (run / "Frog/checkpoint.pt").unlink()
+    with pytest.raises(SettingsError, match="ended before its first step"):
+        resumed()
+    (run / "sweep.json").touch()
+    with pytest.raises(SettingsError, match="learn sweep --resume"):
         resumed()
 
 
