@@ -20,7 +20,7 @@ from envs.unity.demos import DemonstrationError
 from trainers.auto.choice import AUTO
 from trainers.auto.games import games_to_start
 from trainers.auto.resuming import keep_stored_choices, settings_by_auto
-from trainers.checking.names import check_names
+from trainers.checking.names import check_names, check_source
 from trainers.connectors.from_settings import check_connectors
 from trainers.demos.assignment import DemoAssigner, Recording
 from trainers.errors import SettingsError
@@ -226,7 +226,9 @@ def _controller(
 
     def add_behaviors(new: Mapping[str, Behavior]) -> list[BehaviorRecord]:
         """If one of those that connect together is refused, none has changed the run's folder."""
-        check_names(options, new, {*new, *(record.name for record in records)})
+        connected = {*new, *(record.name for record in records)}
+        check_names(options, new, connected)
+        check_source(options, new, connected)
         recordings = demos.assign(new)
         loaded = [load(name, behavior, recordings[name]) for name, behavior in new.items()]
         for record in loaded:

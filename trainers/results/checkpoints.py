@@ -103,7 +103,10 @@ class Checkpoints:
         if not exported:
             logger.info("Saved %s", checkpoint)
             if final and copy.exists():
-                logger.warning("%s is left from earlier, and is not the model of step %d.", copy, step)
+                earlier = self._folder / f"{self._folder.name}-earlier.onnx"
+                write_atomically(earlier, copy.read_bytes())
+                remove(copy)  # It would pass for the result.
+                logger.warning("There is no model of step %d. The one from before is now %s.", step, earlier)
         else:
             write_atomically(model, exported)
             logger.info("Exported %s", model)

@@ -116,8 +116,8 @@ def test_a_refused_export_neither_ends_a_run_nor_blocks_its_resume(tmp_path, cap
     with mock.patch.object(CountingConnector, "to_onnx", lambda self, graph, tensors: tensors):
         run_inline(tmp_path, Ball(), {"3DBall": settings | {"max_steps": 1500}}, resume=True)
     assert read_checkpoint(run / "3DBall/checkpoint.pt")["step"] >= 1500 and (run / "3DBall-best.pt").exists()
-    assert "differ from the policy's" in caplog.text and "3DBall.onnx is left from earlier" in caplog.text
-    assert (run / "3DBall.onnx").read_bytes() == earlier
+    assert "differ from the policy's" in caplog.text and not (run / "3DBall.onnx").exists()
+    assert (run / "3DBall/3DBall-earlier.onnx").read_bytes() == earlier
     run_inline(tmp_path, Ball(), {"3DBall": settings | {"max_steps": 1500}}, resume=True)
     assert (run / "3DBall.onnx").read_bytes() != earlier
 

@@ -1,6 +1,7 @@
 """A run remembers what it is, and a launch that is refused changes nothing."""
 
 import json
+import re
 import sys
 from types import SimpleNamespace
 
@@ -141,6 +142,15 @@ def test_so_does_a_mistyped_behavior_in_a_lesson(learn):
 def test_a_name_that_only_looks_the_same_is_spelled_out(learn):
     output = learn(behaviors={"O\u0308l": SHORT}, default_settings=SHORT, game=["\u00d6l"], code=1)
     assert r"'\xd6l', but the settings say 'O\u0308l'" in output
+
+
+@pytest.mark.parametrize("game", [["Toad"], ["frog", "Fly"]])
+def test_a_renamed_behavior_is_not_initialized_from_nothing(learn, run, game):
+    learn(default_settings=SHORT, game=["Frog", "Fly"] if "Fly" in game else ["Frog"])
+    flags = "--run-id=new", "--initialize-from=ppo"
+    path = re.search(r"init_path: (.*\.pt)", learn(*flags, default_settings=SHORT, game=game, code=1))[1]
+    output = learn(*flags, default_settings=SHORT, behaviors={game[0]: {"init_path": path}}, game=game)
+    assert f"Initializing {game[0]} from {run / 'Frog/checkpoint.pt'}" in output
 
 
 def test_other_unmatched_sections_are_named_at_once(learn):
