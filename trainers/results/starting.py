@@ -116,4 +116,9 @@ def _load_what_fits(trainer: Learner, state: Mapping[str, Any]) -> list[str]:
             normalizer.load_state_dict(state["filters"][name])
         else:
             fresh.append(f"the normalizer of {name}")
+    if fresh and not trainer.settings.max_steps:
+        raise CheckpointError(
+            f"A behavior with max_steps: 0 would play with untrained parts, as these do not fit its checkpoint: "
+            f"{', '.join(fresh)}.\nFix: give it the trainer_type and network_settings that it was trained with."
+        )
     return fresh

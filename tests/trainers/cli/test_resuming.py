@@ -169,3 +169,9 @@ def test_max_steps_of_0_freezes_a_trained_behavior_while_another_learns(learn, r
     before, after = (saved(folder, "A")["policy"] for folder in (run, run.with_name("new")))
     np.testing.assert_equal(after["weights"], before["weights"])
     assert saved(run.with_name("new"), "B")["step"] >= 80
+
+
+def test_a_frozen_behavior_does_not_play_with_untrained_parts(learn, run):
+    learn(behaviors={"A": SHORT})
+    wider = changed(SHORT, max_steps=0, network_settings__hidden_units=12)
+    assert "untrained parts" in learn("--run-id=new", "--initialize-from=ppo", behaviors={"A": wider}, code=1)
