@@ -30,6 +30,7 @@ _NEEDS_PEER = {
     "ramp": False,
     "playtest": False,
     "recording_cost": False,
+    "regret": False,
     "curves": True,
 }
 

@@ -27,7 +27,17 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks.regret_games import Boss, Contest, Corridor, Farm, Hunt, MovedCorridor, Tightrope, Treadmill
+from benchmarks.regret_games import (
+    Boss,
+    Contest,
+    Corridor,
+    Farm,
+    Hunt,
+    MovedCorridor,
+    Tightrope,
+    Treadmill,
+    UnmarkedHunt,
+)
 from envs.brain import behavior_name
 from envs.games.ball import Ball
 from envs.games.duel import Duel
@@ -219,6 +229,11 @@ def unequal_sides(runs: Trainings) -> Regret:
     return runs.regret(agents=2000)
 
 
+def rivals_without_team_ids(runs: Trainings) -> Regret:
+    runs.train(UnmarkedHunt, {"max_steps": 10_000})
+    return runs.regret(agents=2000)
+
+
 def self_play_collapse(runs: Trainings) -> Regret:
     self_play = {"save_steps": 1000, "team_change": 2000, "swap_steps": 100, "window": 4}
     runs.train(Contest, {"self_play": self_play, "max_steps": 10_000}, meddle=decay(8500, 8700, 0.9, runs.seed))
@@ -334,7 +349,14 @@ KINDS = {
     kind.__name__: kind
     for kind in (
         *(ball_with_100_agents, sweep, few_updates, boss_fight, unequal_sides, short_play, kill),
-        *(sweep_with_a_curriculum, self_play_collapse, zero_sum_without_self_play, changed_reward, misleading_reward),
+        *(
+            sweep_with_a_curriculum,
+            rivals_without_team_ids,
+            self_play_collapse,
+            zero_sum_without_self_play,
+            changed_reward,
+            misleading_reward,
+        ),
         *(
             endless,
             endless_collapse,
@@ -358,6 +380,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--base-port", help="Not needed, as the games run in this process")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     print("| Kind of run | In the Editor | With a build | CPU seconds |\n|---|---|---|---|")

@@ -171,3 +171,13 @@ class Contest(Hunt):
     """Two equal sides."""
 
     KEY, SIDES = _Side.KEY, (_Side, _Rival)
+
+
+class _UnmarkedPrey(_Prey):
+    KEY = "Prey?team=0"
+
+
+class UnmarkedHunt(Hunt):
+    """Its maker has left both Team Ids at 0."""
+
+    KEY, SIDES = _UnmarkedPrey.KEY, (_Hunter, _UnmarkedPrey)

@@ -21,6 +21,7 @@ from trainers.settings.key_paths import full_dump, value_at
 from trainers.settings.problems import Report
 from trainers.settings.sweep import Sweep, Values
 from trainers.sweep.folder import BEST, as_text, trial_name, write_best, write_hparams, write_state, write_table
+from trainers.sweep.scoring import final_standing
 from trainers.sweep.search import Search
 from trainers.sweep.state import STAGES, Standing, SweepState, Trial, finalists
 from trainers.sweep.trainer import LOG, TrialStatus, TrialTrainer
@@ -99,6 +100,9 @@ class SweepLoop:
 
     def _drop_stale_trials(self) -> None:
         """Forget the trials of an earlier launch that should be proposed again."""
+        for trial in self._state.trials:
+            if trial.state == "complete" and "final" not in trial.model_fields_set:  # Format 1 did not note its lesson.
+                trial.final = final_standing(self._folder / trial_name(trial.number), by_score=False)
         best = self._state.best
         for trial in list(self._state.trials):
             is_stale = trial.state == "unfinished" and not (

@@ -44,7 +44,7 @@ def final_standing(run: Path, by_score: bool = True) -> Standing:
     records = [best.record for best in best_models(run).values()]
     scores = [record.score.mean_return for record in records if record.score and by_score]
     return Standing(
-        progress=max(record.progress for record in records),
+        progress=max((record.progress for record in records), default=0),
         score=fmean(scores) if scores else None,
         has_episodes=not (by_score and any(record.measure.by_decision for record in records)),
         has_opponents=by_score and not scores and any(record.has_opponents for record in records),

@@ -178,7 +178,8 @@ class BehaviorRecord(Generic[L]):
             self.stats.summarise_rest(learning=not self._inference)
         if not self._inference:
             self._warn_if_untrained()
-            self.selector.warn_of_a_missing_statistic()
+            if statistic := self.selector.training.statistic:
+                statistic.warn_if_missing()
 
     def save_best(self) -> None:
         if not self._inference and (best := self._save_best()):

@@ -177,7 +177,7 @@ class Behaviors:
         for name, count in rollout.dropped_episodes.items():
             self.records[name].stats.add("Environment/Dropped Episodes", count, StatsAggregationMethod.SUM)
         for record in self.learning.values():
-            record.selector.add_rollout(worker, rollout)
+            record.selector.training.add_rollout(worker, rollout)
 
     def _add_trajectory(self, trajectory: Trajectory, is_rated: bool) -> None:
         record = self.records[behavior_name(trajectory.behavior_id)]

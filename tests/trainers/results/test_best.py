@@ -2,6 +2,7 @@
 
 import logging
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,8 +17,10 @@ from trainers.algorithms import PPOTrainer, SACTrainer
 from trainers.errors import SettingsError
 from trainers.policy import load_policies_from_checkpoint
 from trainers.policy.checkpoint import read_checkpoint
+from trainers.results.best_model.rule import Stage
 from trainers.results.best_model.stored import best_model
 from trainers.settings import load_options
+from trainers.training.lessons import Lessons
 
 SAC = {
     "trainer_type": "sac",
@@ -217,3 +220,16 @@ def test_what_cannot_work_is_refused():
             load_options(None, {"checkpoint_settings": {"max_time": text}})
     with pytest.raises(SettingsError, match="the Editor is only one"):
         load_options(None, {"evaluation": {"episodes": 5}}).for_evaluation()
+
+
+def test_when_a_ramp_goes_back_the_weights_that_mastered_a_harder_level_stay_the_best(tmp_path):
+    levels = iter([0] * 2 + [4] * 4 + [8] * 2)
+
+    def stage(lessons):
+        level = next(levels, 2)
+        return Stage({"gap": str(level)}, level)
+
+    with mock.patch.object(Lessons, "stage", property(stage)):
+        run, _ = run_inline(tmp_path, Echo(), {"Echo": ECHO | {"max_steps": 3000}})
+    best = best_model(run / "Echo")
+    assert best.record.progress == 4 and best.step < 2000 and "easier game" in best.reason

@@ -15,6 +15,7 @@ from tensorboard.plugins import base_plugin
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
 from tests.support.running import ROOT, Launch, learn, mean_rewards, write_config
+from tests.support.training import shipped
 from trainers.errors import CheckpointError
 from trainers.results.best_model.stored import best_model
 from trainers.settings import load_options
@@ -69,6 +70,16 @@ def test_a_sweep_from_a_bad_learning_rate_finds_a_file_that_learns(tmp_path):
     again = best_model(tmp_path / "results/sweep-best/Echo-v0").score
     assert again.mean_return == pytest.approx(max(float(row["score"]) for row in rows), abs=1e-3)
     assert "already exists" in learn(tmp_path, "sweep", config, ECHO, code=1) and table(tmp_path) == rows
+
+
+def test_between_teams_matches_name_the_best_trial(tmp_path):
+    settings = shipped(
+        "ppo/duel.yaml", max_steps=4800, hyperparameters__buffer_size=512, hyperparameters__batch_size=128
+    )
+    config = write_config(tmp_path, {"Duel": settings}, sweep={"learning_rate": [1e-9, 0.003]})
+    output = learn(tmp_path, "sweep", config, "--env=builtin:duel", "--trials=2", "--parallel=1", "--seed=1")
+    best = read_state(tmp_path / "results/sweep/sweep.json").best
+    assert best.values[RATE] == 0.003 and f"Trial {best.number} has won the matches" in output
 
 
 def test_trials_run_side_by_side_and_end_with_a_killed_sweep_which_resumes(tmp_path, free_port):

@@ -33,7 +33,8 @@ class EarlyStop:
     def add_score(self, step: int, score: Score, measure: Measure, stage: Stage) -> None:
         """A slow rise counts once it has added up to a clear one."""
         if self._reached is None or measure != self._reached[1] or score.beats(self._reached[0]):
-            self._reached, self._improved_at = (score, measure), step
+            # Episodes that go on earning are progress too.
+            self._reached, self._improved_at = (score._replace(is_partial=False), measure), step
         self._check_patience(step, stage)
 
     def add_match(self, step: int, result: int, stage: Stage) -> None:

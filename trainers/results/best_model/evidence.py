@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from envs.brain import behavior_name
-from envs.unity.channels import StatsAggregationMethod
 from trainers.buffers import AgentBuffer
 from trainers.results.best_model.rule import Candidate, State, ranked
 from trainers.results.best_model.score import Measure, Score
+from trainers.results.best_model.statistic import StatisticValues
 from trainers.results.best_model.timeline import FEWEST_FOR_THE_NEWEST, Episodes, Timeline
 from trainers.trajectory import Trajectory
 from trainers.workers.rollout_worker import Rollout
@@ -79,8 +79,7 @@ class TrainingEvidence:
         self._name, self._measure, self._fewest, self._others = name, measure, fewest, others
         self._episodes, self._parts = Timeline(0), Timeline(0)
         self._running: dict[tuple[int, str], Episodes] = {}  # By worker and behavior key.
-        self._statistic: list[tuple[float, StatsAggregationMethod]] = []  # Values that wait for an episode's end.
-        self._is_summed = False
+        self.statistic = StatisticValues(name, measure) if measure.statistic else None
         self._snapshots: list[Snapshot] = []
         self._period_began = self._looked_at = self._version_since = 0.0
         self._version, self._exploration, self._exploration_before = -1, 0.0, math.inf
@@ -106,11 +105,12 @@ class TrainingEvidence:
     def start_over(self) -> None:
         """The game has changed."""
         now = self._period_began = self._version_since = self._episodes.now
-        self._episodes, self._parts, self._snapshots, self._statistic = Timeline(now), Timeline(now), [], []
+        self._episodes, self._parts, self._snapshots = Timeline(now), Timeline(now), []
 
     def add_rollout(self, worker: int, rollout: Rollout) -> None:
         running = {key: each for key, each in rollout.running.items() if behavior_name(key) == self._name}
-        now = self._episodes.now + sum(rollout.decisions[key] for key in running)
+        decisions = sum(rollout.decisions[key] for key in running)
+        now = self._episodes.now + decisions
         self._running = {place: each for place, each in self._running.items() if place[0] != worker}
         games = len(self._running) + len(running)  # Each has a clock of its own, and they run about alike.
         for key, each in running.items():
@@ -118,8 +118,8 @@ class TrainingEvidence:
             self._running[worker, key] = Episodes(now - games * (each.decisions - each.began), each.length, so_far)
         self._episodes.now = self._parts.now = now
         self._episodes.running = Episodes.joined(list(self._running.values()))
-        if self._measure.statistic and running:
-            self._statistic += rollout.game_stats.get(self._measure.statistic, [])
+        if self.statistic and running:
+            self.statistic.add(rollout.game_stats, decisions)
         own = [trajectory for trajectory in rollout.trajectories if trajectory.behavior_id in running]
         if ended := [each for each in own if each.episode]:
             self._add_episodes(ended, {key: now - games * each.decisions for key, each in running.items()}, games)
@@ -229,22 +229,10 @@ class TrainingEvidence:
         columns = [each.columns for each in trajectories]
         values = self._values([(c[AgentBuffer.REWARDS] + c[AgentBuffer.GROUP_REWARDS]).sum() for c in columns])
         lengths = np.array([len(each) for each in trajectories])
-        if self._is_summed or not self._measure.statistic:
+        if not self.statistic or self.statistic.is_summed:
             values = values / lengths
         agents = max(len(self._episodes.running.began), 1)
         self._parts.add(Episodes(np.maximum(self._parts.now - agents * lengths / 2, 0), lengths, values))
 
     def _values(self, rewards: list[float]) -> np.ndarray:
-        """The game does not say whose a statistic is. Its values are shared out in order, which keeps their mean."""
-        if not self._measure.statistic:
-            return np.array(rewards, float)
-        count, values = len(rewards), np.array([value for value, _ in self._statistic if math.isfinite(value)])
-        self._is_summed |= any(method is StatsAggregationMethod.SUM for _, method in self._statistic)
-        self._statistic = []
-        if self._is_summed:
-            shares = np.bincount(np.arange(len(values)) * count // max(len(values), 1), values, count)
-        elif len(values) >= count:
-            shares = np.array([part.mean() for part in np.array_split(values, count)])
-        else:
-            shares = values[np.arange(count) * len(values) // count] if len(values) else np.full(count, np.nan)
-        return self._measure.sign * shares
+        return self.statistic.share_out(len(rewards)) if self.statistic else np.array(rewards, float)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import logging
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,19 +16,15 @@ from trainers.results.best_model.evidence import Comparison, EvaluationEvidence,
 from trainers.results.best_model.files import BestModelFiles
 from trainers.results.best_model.levels import DifficultyLevels
 from trainers.results.best_model.matches import EarlierSelf, MatchEvidence
+from trainers.results.best_model.resumed import ResumedBest, conditions_of
 from trainers.results.best_model.rule import NEWEST, Candidate, Stage, State, ranked, shown_better
 from trainers.results.best_model.score import Measure, Score
 from trainers.results.best_model.stored import BEST, BestModel, Record, best_model
 from trainers.results.run_folder import RunFolder
-from trainers.settings import RunOptions
-from trainers.workers.rollout_worker import Rollout
 
 logger = logging.getLogger(__name__)
 
-_UNSCORED_SHARE = 0.1  # A resume goes by the stored scores until it has its own, for this share of more steps at most.
 _SHARES_OF_THE_RUN = (0.9, 0.7, 0.5)  # Where the contestants of a play-off are taken from, if nothing has a score.
-_SMALL_DROP = 0.1
-_STEPS_TO_AWAIT_A_STATISTIC = 20_000
 
 
 class BestModelSelector:
@@ -43,65 +37,36 @@ class BestModelSelector:
         self, name: str, trainer: Learner, state_of: Callable[[], State], run: RunFolder, exports: bool
     ) -> None:
         self.name, self._trainer, self._state_of, self._run = name, trainer, state_of, run
-        settings, self._conditions = trainer.settings, _conditions(run.options)
+        settings, self._conditions = trainer.settings, conditions_of(run.options)
         self.measure, self.has_opponents = Measure(settings.score_by or ""), False
         self.others: Sequence[BestModelSelector] = ()
         self.training = TrainingEvidence(name, self.measure, settings.best_episodes, self._scores_of_others)
         self._evaluation = EvaluationEvidence(self.measure) if run.options.evaluation else None
         self._matches, self._stage = MatchEvidence(), Stage({})
-        self._statistics: set[str] | None = set()  # Those that the game has reported, until one is that of score_by.
         self._origin = _origin(run.source_folder(name))
         self.early_stop = EarlyStop(settings, trainer.step)
         self.files = BestModelFiles(name, run, settings.game.model_package, exports)
-        levels_compare = self._conditions + self.measure.score_by
-        self.levels = DifficultyLevels(
-            run.behavior_folder(name), settings.difficulty_levels or 0, levels_compare, exports
-        )
-        self._first_step = trainer.step
+        scored_how = self._conditions + self.measure.score_by
+        self.levels = DifficultyLevels(run.behavior_folder(name), settings.difficulty_levels or 0, scored_how, exports)
         self._settled: tuple[Candidate | None, Score | None, str] | None = None  # By a play-off.
         self._mastered: tuple[Stage, Candidate] | None = None  # The hardest stage that was, and by which weights.
-        # The best model from before a resume, for as long as the game seems to be the same.
-        self._inherited = stored = self.files.inherited
-        self._challenger: Candidate | None = None  # The same, once its score is known to hold.
-        is_same = stored and (stored.record.conditions, stored.measure.score_by) == (
-            self._conditions,
-            self.measure.score_by,
-        )
+        self._resumed: ResumedBest | None = None
+        stored = self.files.inherited
+        is_same = stored and stored.record.conditions + stored.measure.score_by == scored_how
         if stored and is_same and not differences(trainer.policy, stored.state["policy"]):
+            self._resumed = ResumedBest(stored, trainer.step)
             self.levels.load(settings.game.model_package)
-        else:
-            self._inherited = None
 
     def begin(self, stage: Stage) -> None:
         """The stage in which this launch starts."""
         self._stage = stage
-        if self._inherited and not self._evaluation:
-            record = self._inherited.record
-            if record.progress != stage.progress or record.parameters not in (None, stage.parameters):
-                self._inherited = None
+        if self._resumed and not (self._evaluation or self._resumed.is_of(stage)):
+            self._resumed = None
 
     def start_over(self) -> None:
         """The game is not the one from before the resume, so the best model and the levels of then no longer count."""
-        self._inherited = self._challenger = self._mastered = None
+        self._resumed = self._mastered = None
         self.levels.start_over()
-
-    def add_rollout(self, worker: int, rollout: Rollout) -> None:
-        self.training.add_rollout(worker, rollout)
-        if self._statistics is not None:
-            self._statistics.update(rollout.game_stats)
-            if not self.measure.statistic or self.measure.statistic in self._statistics:
-                self._statistics = None
-            elif self._trainer.step - self._first_step > _STEPS_TO_AWAIT_A_STATISTIC:
-                self.warn_of_a_missing_statistic()
-
-    def warn_of_a_missing_statistic(self) -> None:
-        if self._statistics is not None and self.measure.statistic and self.training.agents:
-            logger.warning(
-                "The game has not reported %r, the score_by of %s. Until it does, the newest weights count as the "
-                "best.\nFix: give score_by a key that the game adds to its StatsRecorder. So far it has added %s.",
-                *(self.measure.statistic, self.name, ", ".join(map(repr, sorted(self._statistics)[:20])) or "none"),
-            )
-            self._statistics = None
 
     def advance(self, stage: Stage) -> None:
         """`stage` is that from now on. What has been played belongs to the one before."""
@@ -114,7 +79,7 @@ class BestModelSelector:
             self._matches = MatchEvidence()
             self.early_stop.start_over(self._trainer.step)
             if not self._evaluation:  # Its game is the same in every lesson.
-                self._inherited = self._challenger = None
+                self._resumed = None
         self._stage = stage
 
     def add_evaluation(self, state: State, score: Score) -> None:
@@ -136,8 +101,8 @@ class BestModelSelector:
     def latest(self) -> tuple[Score | None, Measure]:
         """The score of the newest weights."""
         score, measure = self._evidence.latest() if self._has_scores else (None, self.measure)
-        if score is None and (stored := self._stored_record()):
-            return stored.newest_score, stored.measure
+        if score is None and (stored := self._stored()):
+            return stored.record.newest_score, stored.measure
         return score, measure
 
     def score(self) -> Score | None:
@@ -187,7 +152,7 @@ class BestModelSelector:
         """Writes the best model and the levels. Gives None while the policy has had no update."""
         if not (best := self.choose(is_finished)):
             return None
-        best = self.files.write(best, is_same_game=self._inherited is self.files.inherited)
+        best = self.files.write(best, is_same_game=bool(self._resumed))
         self.levels.write(Candidate(best.state, best.score))
         self._run.status.set_best_model(self.name, best.model or best.checkpoint, best.step, best.summary, best.reason)
         self._run.status.write()
@@ -264,12 +229,13 @@ class BestModelSelector:
         if self._settled:
             return self._settled
         newest, main = self.latest()
-        if (stored := self._stored_record()) and stored.reason != NEWEST and not self._challenger:
-            assert self._inherited
-            return Candidate(self._inherited.state, stored.score), stored.score, stored.reason
+        if (stored := self._stored()) and stored.reason != NEWEST:
+            return Candidate(stored.state, stored.score), stored.score, stored.reason
         for comparison in self._comparisons():
             if found := shown_better(_trained(comparison.earlier), comparison.newest):
                 assert comparison.newest
+                if self._resumed and found is self._resumed.challenger:
+                    found = found._replace(score=self._resumed.best.score)  # With its own margin.
                 is_main = comparison.measure == main
                 shown = newest if is_main and newest else comparison.newest
                 reason = f"The newest weights have only a {comparison.measure.describe(shown)}."
@@ -280,20 +246,17 @@ class BestModelSelector:
             return Candidate(opponent.into(self._state_of()), None), None, reason
         return None, newest, NEWEST
 
-    def _comparisons(self) -> list[Comparison]:
-        found = self._evidence.comparisons() if self._has_scores else []
-        if self._challenger and self._inherited:
-            measure, challenger = self._inherited.measure, self._challenger
-            return [
-                each._replace(earlier=[challenger, *each.earlier]) if each.measure == measure else each
-                for each in found
-            ]
-        return found
+    def _comparisons(self) -> Iterator[Comparison]:
+        resumed = self._resumed
+        for each in self._evidence.comparisons() if self._has_scores else ():
+            if resumed and resumed.challenger and each.measure == resumed.best.measure:
+                each = each._replace(earlier=[resumed.challenger, *each.earlier])
+            yield each
 
-    def _stored_record(self) -> Record | None:
-        """That of the resumed run, while the weights are still nearly the same."""
-        is_near = self._trainer.step <= (1 + _UNSCORED_SHARE) * self._first_step
-        return self._inherited.record if self._inherited and is_near else None
+    def _stored(self) -> BestModel | None:
+        """The best model of the resumed run, until this launch has scores of its own."""
+        resumed = self._resumed
+        return resumed.best if resumed and not resumed.challenger and resumed.is_current(self._trainer.step) else None
 
     def _review(self, step: int) -> None:
         self._check_game()
@@ -311,25 +274,17 @@ class BestModelSelector:
             self.early_stop.add_score(step, score, measure, stage)
 
     def _check_game(self) -> None:
-        """The first score after a resume is of nearly the same weights as the last before it, so it tests the game."""
-        if not (stored := self._inherited):
+        if not (resumed := self._resumed):
             return
         has_other_rewards = not self.measure.statistic and self._run.diagnostics.rewards_have_changed(self.name)
         change = "it gives other rewards" if has_other_rewards else ""
-        before, measure = stored.record.newest_score, stored.measure
-        first = None if self._challenger else self._evidence.first
-        if stored.score and before and first and not first.is_partial and measure == self._evidence.latest()[1]:
-            drop, lead = before.mean_return - first.mean_return, stored.score.mean_return - before.mean_return
-            if before.beats(first) and drop > _SMALL_DROP * lead:
-                change = f"it had a {measure.describe(before)}, and now has a {measure.describe(first)}"
-            # A change that is too small to show could still have lowered the old score by this much.
-            margin = math.hypot(stored.score.margin, before.margin, first.margin)
-            self._challenger = Candidate(stored.state, stored.score._replace(margin=margin))
+        if not (change or resumed.challenger):
+            change = resumed.test_game(self._evidence.first, self._evidence.latest()[1])
         if change:
             logger.warning(
                 "The game of %s seems to have changed since the resume: %s. The model of step %d no longer counts as "
                 "the best.",
-                *(self.name, change, stored.step),
+                *(self.name, change, resumed.best.step),
             )
             self.start_over()
 
@@ -347,13 +302,3 @@ def _origin(source: Path | None) -> dict[str, Any]:
 
 def _trained(candidates: list[Candidate]) -> list[Candidate]:
     return [each for each in candidates if each.version]
-
-
-def _conditions(options: RunOptions) -> str:
-    """The settings that must be the same for two scores to compare. Stored runs hold this text."""
-    parameters = options.environment_parameters
-    how: object = "training"
-    if own := options.evaluation:
-        parameters, how = parameters | own.environment_parameters, [own.deterministic, own.env_path, own.env_args]
-    values = {name: [str(lesson.value) for lesson in each.curriculum] for name, each in parameters.items()}
-    return json.dumps([how, values], sort_keys=True)
