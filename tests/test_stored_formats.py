@@ -14,10 +14,12 @@ from tests.support.running import ROOT, learn
 from tests.support.training import new_trainer
 from trainers.policy import load_policies_from_checkpoint
 from trainers.policy.checkpoint import read_checkpoint
+from trainers.results.best_model.stored import best_model
 from trainers.results.diagnostics.advice import advise
 from trainers.results.diagnostics.agent_view.format import read_agent_view
 from trainers.results.diagnostics.journal import read_journal
 from trainers.settings.stored import read_run_settings
+from trainers.sweep.state import read_state
 from trainers.testing import simulate_trajectory
 
 DATA = ROOT / "tests/data"
@@ -68,6 +70,13 @@ def test_a_stored_run_learns_on_with_no_file(name, more, tmp_path, learn_here):
     assert ("steps of experience from" in output) == (name == "sac-2")
     if settings.self_play:
         np.testing.assert_equal(*(each["self_play"]["players"][0]["weights"] for each in (after, before)))
+
+
+def test_stored_best_models_and_sweeps_open():
+    best = best_model(DATA / "best-2/Echo")
+    assert best.step < best.record.newest_step and best.score.beats(best.record.newest_score)
+    assert best_model(DATA / "sac-2/Duel").checkpoint.name == "checkpoint.pt"  # That run had gone by its ELO.
+    assert read_state(DATA / "teams-sweep-2.json").best.number == 1
 
 
 def test_stored_journals_and_agent_views_open():

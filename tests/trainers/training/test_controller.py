@@ -2,8 +2,10 @@
 
 import gc
 import json
+import re
 import sys
 import types
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -73,6 +75,23 @@ def test_a_damaged_checkpoint_never_takes_the_place_of_the_sound_one_before_it(t
         == sound
         < read_checkpoint(folder / "checkpoint.pt")["step"]
     )
+
+
+def test_a_replay_buffer_that_is_slow_to_write_lags_behind_the_checkpoint_and_still_loads(tmp_path, caplog):
+    caplog.set_level("INFO", "trainers")
+    settings = changed(SAC, hyperparameters__save_replay_buffer=True, checkpoint_minutes=1e-9)
+    run, _ = run_inline(tmp_path, Ball(), {"3DBall": settings | {"max_steps": 100}})
+    with (
+        mock.patch("trainers.training.shutdown.save_all"),
+        mock.patch("trainers.results.checkpoints._SHARE_OF_TIME_FOR_BUFFERS", 1e-15),
+        mock.patch("trainers.algorithms.off_policy.write_store") as write,
+    ):
+        run_inline(tmp_path, Ball(), {"3DBall": settings | {"max_steps": 300}}, resume=True)
+    killed = read_checkpoint(run / "3DBall/checkpoint.pt")
+    run_inline(tmp_path, Ball(), {"3DBall": settings | {"max_steps": 400}}, resume=True)
+    first, second = re.findall(r"Loaded (\d+) steps of experience", caplog.text)
+    assert write.call_count == 1 and killed["step"] > 200 and first == second
+    assert read_checkpoint(run / "3DBall/checkpoint.pt")["policy"]["version"] > killed["policy"]["version"]
 
 
 def test_returns_from_an_earlier_lesson_do_not_end_a_later_one(tmp_path):
