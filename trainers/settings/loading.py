@@ -122,12 +122,17 @@ def _gather(sources: Sources, report: Report) -> Written:
         _add_parameters(data, read_curricula(Path(sources.curriculum), report), report)
     if sources.sampler:
         _add_parameters(data, read_samplers(Path(sources.sampler), report), report)
-    for name, typed in (overrides.get("environment_parameters") or {}).items():
-        if isinstance(typed, Mapping) and "ramp" in typed and isinstance(data.get("environment_parameters"), Mapping):
-            data.child("environment_parameters", None).pop(name, None)  # It does not merge with lessons or a sampler.
+    _make_way_for_ramps(data, overrides.get("environment_parameters"))
     data = overlay(data, overrides)
     written = Written(data, _names_in(data) if is_flat else set(), sources)
     return _over_the_run(written, report) if sources.may_resume else written
+
+
+def _make_way_for_ramps(data: Block, typed: Any) -> None:
+    """A ramp replaces what the file says of its parameter, where other overrides merge with it."""
+    if isinstance(typed, Mapping) and isinstance(data.get("environment_parameters"), Mapping):
+        for name in [name for name, value in typed.items() if isinstance(value, Mapping) and "ramp" in value]:
+            data.child("environment_parameters", None).pop(name, None)
 
 
 def _names_in(data: Block) -> set[str]:

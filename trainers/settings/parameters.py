@@ -144,9 +144,9 @@ class Parameter(Section):
 
     @model_validator(mode="after")
     def _lessons_can_end(self) -> Self:
-        if self.ramp:
-            values = map(self.ramp.value_at, range(RAMP_LEVELS + 1))
-            self.curriculum = [Lesson.model_validate({"name": repr(value), "value": value}) for value in values]
+        if ramp := self.ramp:
+            levels = range(RAMP_LEVELS + 1)
+            self.curriculum = [Lesson(name=ramp.name_of(each), value=_as_sampler(ramp.value_at(each))) for each in levels]
             return self
         for lesson in self.curriculum[:-1]:
             if not lesson.completion_criteria:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -36,9 +37,14 @@ class RampSettings(Section):
         # Rounded, since a game that casts 2.9999999 to a whole number gets 2.
         return float(f"{self.easy + (self.hard - self.easy) * level / RAMP_LEVELS:.6g}")
 
-    def level_of(self, value: float) -> int:
-        """The nearest one."""
-        return round(RAMP_LEVELS * min(max((value - self.easy) / (self.hard - self.easy), 0), 1))
+    def name_of(self, level: int) -> str:
+        return f"{self.value_at(level):.9g}, on a ramp {self}"
+
+    def level_of(self, name: str) -> int:
+        """The nearest to a level of any ramp, as its ends may have been edited. 0 for the name of another lesson."""
+        if not (match := re.match(r"(-?\d+(\.\d+)?(e[+-]\d+)?), on a ramp ", name)):
+            return 0
+        return round(RAMP_LEVELS * min(max((float(match[1]) - self.easy) / (self.hard - self.easy), 0), 1))
 
     def __str__(self) -> str:
         return f"from {self.easy:g} to {self.hard:g}"

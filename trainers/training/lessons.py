@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import math
 from collections import Counter
@@ -207,12 +206,9 @@ class Lessons:
 
 
 def _number(parameter: Parameter, reached: list[str]) -> int:
-    """A ramp goes on from the value that it had, although its ends may have been edited."""
-    if not parameter.ramp:
-        return lesson_number(parameter.curriculum, reached)
-    with contextlib.suppress(ValueError):  # It was no ramp before.
-        return parameter.ramp.level_of(float(reached[-1].partition(" ")[0]))
-    return 0
+    if parameter.ramp and reached:
+        return parameter.ramp.level_of(reached[-1])
+    return lesson_number(parameter.curriculum, reached)
 
 
 def _ramps(parameters: Mapping[str, Parameter], levels: Mapping[str, int], seed: int) -> list[RampedParameters]:
