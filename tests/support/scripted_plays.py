@@ -49,12 +49,12 @@ def rising(first, last, steps=12_000):
     return lambda step: np.interp(step, [1000, steps], [first, last])
 
 
-def record(data, game, skill, steps, seed=0, teams=1, size=2):
-    """Adds a launch of this many steps to `data`."""
+def record(data, game, skill, steps, seed=0, teams=1, size=2, score_by=""):
+    """Adds a launch of this many steps to `data`. The statistic of `score_by` is the skill, with noise."""
     rng, first_step = np.random.default_rng(seed), data.step
     monitor = BehaviorMonitor(data, SimpleNamespace(continuous=0, branches=(2,)))
     data.first_step, data.game_sensors = first_step, [SensorSpec("Vector", [size])]
-    running = []
+    data.score_by, running = score_by, []
 
     def start(agent, now):
         rewards, interrupted = game(rng, skill(now))
@@ -76,6 +76,9 @@ def record(data, game, skill, steps, seed=0, teams=1, size=2):
         frames = [rng.random((count + 1, size), np.float32)]
         trajectory = Trajectory.from_columns(frames, columns, str(agent), f"A?team={agent % teams}")
         trajectory.episode = Episode(float(rewards.sum()), 0, 0, count)
+        if score_by:
+            value = (skill(now) + rng.normal(0, 0.3)) * (-1 if score_by[0] == "-" else 1)
+            trajectory.episode = trajectory.episode._replace(statistic=value)
         monitor.episodes.seconds = now / 900
         monitor.add(trajectory)
         start(agent, now)

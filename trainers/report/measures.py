@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from trainers.report.curves import Curve
 from trainers.report.runs import Run
-from trainers.results.stats import ELO, HELD_OUT_LOSS
+from trainers.results.best_model.score import Measure as Scoring
+from trainers.results.stats import ELO, HELD_OUT_LOSS, MATCHES
 
 LENGTH_TAG = "Environment/Episode Length"
 
@@ -33,6 +34,18 @@ def number(value: float) -> str:
 
 
 def main_measure(run: Run, behavior: str) -> Measure | None:
+    return statistic(run, behavior) or default_measure(run, behavior)
+
+
+def statistic(run: Run, behavior: str) -> Measure | None:
+    """The one that `score_by` names."""
+    curve, score_by = run.statistic(behavior), Scoring(run.recorded(behavior).score_by)
+    return curve and Measure(
+        f"mean {score_by.statistic}", curve._replace(values=score_by.sign * curve.values), score_by.sign
+    )
+
+
+def default_measure(run: Run, behavior: str) -> Measure | None:
     if loss := run.curves[behavior].get(HELD_OUT_LOSS):
         return Measure("held-out loss", loss, -1)
     return rating(run, behavior) or returns(run, behavior)
@@ -60,6 +73,12 @@ def wins(run: Run, behavior: str) -> Measure | None:
 
 def decided(run: Run, behavior: str) -> Measure | None:
     return ending_share(run, behavior, "share of matches with a winner", "gain", "loss")
+
+
+def match_results(run: Run, behavior: str) -> list[Measure]:
+    """The shares of wins, draws and losses, or nothing."""
+    curves, names = run.curves[behavior], (f"share of matches {end}" for end in ("won", "drawn", "lost"))
+    return [Measure(name, curves[tag]) for name, tag in zip(names, MATCHES, strict=True) if tag in curves]
 
 
 def ending_share(run: Run, behavior: str, name: str, *endings: str) -> Measure | None:

@@ -21,9 +21,9 @@ from trainers.report.ray_chart import rays_of
 from trainers.report.runs import PARTS, Run
 from trainers.report.verdict import is_better, is_learning, side_by_side
 from trainers.results.diagnostics.agent_view.format import ENDINGS
-from trainers.results.stats import EVALUATED, GROUP_REWARD, REWARD
+from trainers.results.stats import EVALUATED, GROUP_REWARD, MATCHES, REWARD
 
-_FIRST_TAGS = (GROUP_REWARD, EVALUATED[0], LENGTH_TAG, "Policy/Entropy")
+_FIRST_TAGS = (*MATCHES, GROUP_REWARD, EVALUATED[0], LENGTH_TAG, "Policy/Entropy")
 _MOST_EVENTS, _MOST_COMPARISONS = 50, 20
 
 
@@ -135,6 +135,7 @@ def _behavior(name: str, runs: Sequence[Run], groups: Sequence[Group]) -> dict[s
         "learning": is_learning(run, runs, name),
         "comparisons": [_comparison(run, each, runs, name) for each in earlier],
         "measured": measured,
+        "model": run.models.get(name),
         "main": curve_figure(main_series, marks, legend=len(groups) > 1) if main_series else None,
         "has_bands": any(len(group.runs) > 1 for group in groups),
         "game_stats": run.game_stats(name),

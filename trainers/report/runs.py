@@ -8,7 +8,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,11 +19,13 @@ import numpy as np
 from trainers.errors import PlayCoachError
 from trainers.report.curves import EVENT_FILES, Curve, CurveReader
 from trainers.report.settings import SEED, Settings, resolve
+from trainers.results import training_status
 from trainers.results.diagnostics.advice import advise
 from trainers.results.diagnostics.agent_view import format as agent_view
 from trainers.results.diagnostics.journal import FILE_NAME, Advice, BehaviorData, CurvePoint, Journal, read_journal
 from trainers.results.stats import ELO, GROUP_REWARD, REWARD
 from trainers.results.timers import walk
+from trainers.results.training_status import TrainingStatus
 from trainers.settings.fields import plain_data
 from trainers.settings.yaml.reader import read_yaml
 
@@ -58,6 +60,7 @@ class Run:
     journal: Journal
     agent: agent_view.AgentView
     seconds: dict[str, float]  # By part. A worker's is the mean over the games.
+    models: dict[str, dict[str, Any]] = field(default_factory=dict)  # By behavior: the status file's `best_model`.
 
     @property
     def seed(self) -> str:
@@ -93,6 +96,11 @@ class Run:
     def per_episode(self, behavior: str, total_of: Callable[[CurvePoint], float]) -> Curve | None:
         """The mean of something that only newer journals record."""
         return _curve_of([point for point in self.recorded(behavior).curve if point.length], total_of)
+
+    def statistic(self, behavior: str) -> Curve | None:
+        """That of `score_by`, negated if lower is better."""
+        points = [replace(point, episodes=point.scored) for point in self.recorded(behavior).curve if point.scored]
+        return _curve_of(points, lambda point: point.statistic)
 
     def stage(self, behavior: str, step: float = math.inf) -> dict[str, float]:
         """The lesson of each parameter that had left its first by this step."""
@@ -177,7 +185,8 @@ class RunReader:
         folder, logs = self._folder, self._folder / "run_logs"
         events = sorted(folder.glob(f"*/{EVENT_FILES}"))
         files = configuration, journal_file, agent_file = folder / _CONFIGURATION, logs / FILE_NAME, logs / _AGENT_FILE
-        stamps = [_stamp(file) for file in (*files, *events)]
+        status_file = logs / training_status.FILE_NAME
+        stamps = [_stamp(file) for file in (*files, status_file, *events)]
         if self._last and self._last[0] == stamps:
             return self._last[1]
         self._curves = {file.parent: self._curves.get(file.parent) or CurveReader(file.parent) for file in events}
@@ -185,6 +194,7 @@ class RunReader:
         stored = self._load(configuration, _read_configuration, "settings are", warn)
         journal = self._load(journal_file, read_journal, "advice and restarts are", warn) or Journal()
         agent = self._load(agent_file, agent_view.read_agent_view, "view of the agent is", warn)
+        status = self._load(status_file, lambda _: TrainingStatus(folder).load(), "model to ship is", warn)
         run = Run(
             name=self._name,
             started=max((reader.started for reader in self._curves.values()), default=0),
@@ -193,6 +203,7 @@ class RunReader:
             journal=journal,
             agent=agent or agent_view.AgentView(),
             seconds=_seconds(folder, journal),
+            models={name: status.best_model(name) for name in curves} if status else {},
         )
         self._last = stamps, run
         return run

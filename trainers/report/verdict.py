@@ -13,6 +13,7 @@ from trainers.report.measures import Measure, main_measure
 from trainers.report.runs import Run
 from trainers.report.settings import INITIALIZE_FROM
 from trainers.report.trend import NO_DIFFERENCE, NOT_SO_FAR, TOO_EARLY, Answer, at_end, compare, trend
+from trainers.results.stats import MATCHES
 
 MeasureOf = Callable[[Run, str], Measure | None]
 
@@ -24,20 +25,33 @@ _PRIZE = 3  # A prize is that many times what a step brings.
 
 def is_learning(run: Run, runs: Sequence[Run], behavior: str) -> Answer:
     """`runs` are in the order in which they started, and hold `run`."""
+    return _with_matches(_learning(run, runs, behavior), run, behavior)
+
+
+def _with_matches(answer: Answer, run: Run, behavior: str) -> Answer:
+    shares = [at_end(each).shown for each in measures.match_results(run, behavior)]
+    if len(shares) < len(MATCHES):
+        return answer
+    return answer.before("Of its latest matches, {} were wins, {} draws and {} losses.".format(*shares))
+
+
+def _learning(run: Run, runs: Sequence[Run], behavior: str) -> Answer:
     measure = main_measure(run, behavior)
     if measure is None:
         return Answer("neutral", TOO_EARLY, "No episode has been recorded yet.")
     if ramps.share(run, behavior):
         return _learning_on_a_ramp(run, behavior, measure)
-    if turns := [event for event in run.events(behavior) if event.kind in ("lesson", "reward")]:
+    by_statistic = measures.statistic(run, behavior) is not None
+    turning = ("lesson",) if by_statistic else ("lesson", "reward")
+    if turns := [event for event in run.events(behavior) if event.kind in turning]:
         # A harder lesson lowers the return, and one that comes by the step count proves nothing.
         said, since = f"By step {turns[-1].step:,}, {turns[-1].text}.", measure.between(turns[-1].step)
         if since and not run.has_teams and (answer := trend(since)).mood != "neutral":
             return answer.after(f"{said} Since then:")
         headline = "It has reached a new lesson" if turns[-1].kind == "lesson" else "Not since the rewards changed"
         return Answer("neutral", headline, f"{said} Returns from before and after that do not compare.")
-    line = history.lineage(run, runs, behavior)
-    answer = _learning_in_teams(line, behavior, measure) if run.has_teams else trend(measure)
+    line, by_matches = history.lineage(run, runs, behavior), run.has_teams and not by_statistic
+    answer = _learning_in_teams(line, behavior, measure) if by_matches else trend(measure)
     if answer.headline == NOT_SO_FAR and INITIALIZE_FROM in run.settings:  # It may have been good from the start.
         return answer._replace(headline="It is as good as when it started")
     return answer
@@ -89,7 +103,9 @@ def is_better(run: Run, earlier: Run, runs: Sequence[Run], behavior: str) -> Ans
         if main_measure(each, behavior) is None:
             return Answer("neutral", TOO_EARLY, f"{each.name} has recorded no episode.")
     answer = _Pair(run, earlier, runs, behavior).verdict()
-    for each in (run, earlier):
+    for each, other in ((run, earlier), (earlier, run)):
+        if (own := measures.statistic(each, behavior)) and not measures.statistic(other, behavior):
+            answer = answer.before(f"{other.name} has no score_by, so the {own.name} was not compared.")
         if source := each.settings.get(INITIALIZE_FROM):
             answer = answer.before(f"{each.name} had a head start, from the weights of {source}.")
     return answer
@@ -114,15 +130,16 @@ class _Pair(NamedTuple):
             return self._undecided("the two runs are at different difficulties")
         if run.has_teams != earlier.has_teams:
             return self._undecided("only one of the two games has several teams")
+        by_statistic = self._by(measures.statistic)
         if run.has_teams:
-            return self._by_matches()
-        answer = self._by(main_measure)
+            return by_statistic or self._by_matches()
+        answer = by_statistic or self._by(measures.default_measure)
         if answer is None:
             return self._undecided("the two runs were trained in different ways")
         if answer.headline == TOO_EARLY:
             return answer
         if change := history.changed_rewards(*self) or history.doubtful_rewards(*self):
-            return self._by_endings(change)
+            return by_statistic or self._by_endings(change)
         return self._undecided(change) if (change := history.other_game(*self)) else answer
 
     def _by_endings(self, change: str) -> Answer:
@@ -151,7 +168,7 @@ class _Pair(NamedTuple):
 
     def _by(self, measure_of: MeasureOf, sign: int = 1) -> Answer | None:
         ours, theirs = (self._current(measure_of, each, sign) for each in self[:2])
-        if ours is None or theirs is None or ours.name != theirs.name:
+        if ours is None or theirs is None or (ours.name, ours.sign) != (theirs.name, theirs.sign):
             return None
         return compare(ours, theirs, self.run.name, self.earlier.name, history.have_same_start(*self[:2]))
 
@@ -178,6 +195,8 @@ def side_by_side(run: Run, earlier: Run, behavior: str) -> list[tuple[str, str, 
         ours, theirs = measure_of(run, behavior), measure_of(earlier, behavior)
         if ours and theirs and (ours.curve.values.any() or theirs.curve.values.any()):
             rows.append((ours.name, at_end(ours).shown, at_end(theirs).shown))
+    for ours, theirs in zip(*(measures.match_results(each, behavior) for each in (run, earlier)), strict=False):
+        rows.append((ours.name, at_end(ours).shown, at_end(theirs).shown))
     new, old = run.game_stats(behavior), earlier.game_stats(behavior)
     return rows + [(tag, measures.number(new[tag]), measures.number(old[tag])) for tag in new if tag in old]
 

@@ -4,13 +4,14 @@ import importlib.metadata
 import json
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from trainers.results.timers import VERSIONS
 from trainers.system.files import write_atomically
 
 logger = logging.getLogger(__name__)
 
+FILE_NAME = "training_status.json"
 CheckpointEntry = dict[str, Any]
 
 
@@ -18,17 +19,24 @@ class TrainingStatus:
     """The one reader and writer of that file. Behaviors, parameters and "metadata" share its top-level keys."""
 
     def __init__(self, run: Path) -> None:
-        self._run, self._path = run, run / "run_logs" / "training_status.json"
+        self._run, self._path = run, run / "run_logs" / FILE_NAME
         self._entries: dict[str, dict[str, Any]] = {}
 
     def read(self, missing_ok: bool = False) -> None:
         if missing_ok and not self._path.exists():
             return
         try:
-            stored = json.loads(self._path.read_text(encoding="utf-8-sig"))
-            self._entries = {name: entry for name, entry in stored.items() if isinstance(entry, dict)}
-        except (OSError, ValueError, AttributeError):
+            self.load()
+        except (OSError, ValueError):
             logger.warning("%s is missing or damaged, and is written anew.", self._path)
+
+    def load(self) -> Self:
+        """Raises OSError or ValueError."""
+        stored = json.loads(self._path.read_text(encoding="utf-8-sig"))
+        if not isinstance(stored, dict):
+            raise ValueError("it holds no object")
+        self._entries = {name: entry for name, entry in stored.items() if isinstance(entry, dict)}
+        return self
 
     def write(self) -> None:
         versions = {"stats_format_version": "0.3.0", "torch_version": importlib.metadata.version("torch"), **VERSIONS}

@@ -146,7 +146,9 @@ class Parameter(Section):
     def _lessons_can_end(self) -> Self:
         if ramp := self.ramp:
             levels = range(RAMP_LEVELS + 1)
-            self.curriculum = [Lesson(name=ramp.name_of(each), value=_as_sampler(ramp.value_at(each))) for each in levels]
+            self.curriculum = [
+                Lesson(name=ramp.name_of(each), value=_as_sampler(ramp.value_at(each))) for each in levels
+            ]
             return self
         for lesson in self.curriculum[:-1]:
             if not lesson.completion_criteria:

@@ -25,6 +25,7 @@ class RampedParameters:
         self.settings, self.behavior, self.ramp = settings, behavior, Ramp(level, seed)
         self._unended_steps, self._most_decisions = 0, float(_LONG_EPISODE)
         self._has_ended_episodes = False
+        self._by_statistic: bool | None = None  # Known once the behavior learns.
         self._highest, self._has_told_of_a_retreat, self._has_told_of_mastery = level, False, False
 
     @property
@@ -34,7 +35,7 @@ class RampedParameters:
 
     def add_trajectory(self, trajectory: Trajectory, level: int, next_level: int) -> None:
         """If it ends an episode, that began at `level`, and the agent's next one at `next_level`."""
-        if behavior_name(trajectory.behavior_id) != self.behavior:
+        if behavior_name(trajectory.behavior_id) != self.behavior or self._by_statistic is None:
             return
         self.ramp.add_steps(len(trajectory))
         self._unended_steps += len(trajectory)
@@ -44,8 +45,9 @@ class RampedParameters:
         self._unended_steps, self._has_ended_episodes = self._unended_steps - episode.length, True
         self._most_decisions = math.inf if timed_out else max(self._most_decisions, _OVERDUE * episode.length)
         # An agent that leaves before its group has ended misses the rest of the group's return.
-        if not trajectory.columns[AgentBuffer.GROUP_GOES_ON][-1]:
-            self.ramp.add_episode(level, Outcome(episode.reward + episode.group_reward, timed_out), next_level)
+        result = episode.statistic if self._by_statistic else episode.reward + episode.group_reward
+        if result is not None and not trajectory.columns[AgentBuffer.GROUP_GOES_ON][-1]:
+            self.ramp.add_episode(level, Outcome(result, timed_out), next_level)
 
     def advance(self, learning: Mapping[str, BehaviorRecord], agents: Mapping[str, int]) -> bool:
         """Gives whether the games must be reset: with no Max Step, an episode that is too hard would never end."""
@@ -56,6 +58,7 @@ class RampedParameters:
         if self.behavior not in learning:
             self.ramp.playing = self.ramp.level
             return False
+        self._by_statistic = bool(learning[self.behavior].trainer.settings.score_by)
         count, before = agents[self.behavior], self.ramp.level
         is_trapped = self._has_ended_episodes and self._unended_steps > count * self._most_decisions
         if is_trapped:

@@ -17,6 +17,7 @@ from trainers.report.live_view import LiveView
 from trainers.report.page import page
 from trainers.report.runs import read_runs
 from trainers.report.server import serving
+from trainers.results.best_model.stored import best_models
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 LABELS = {
@@ -87,6 +88,11 @@ def test_other_rewards_are_named_and_any_earlier_run_can_be_chosen(saved):
 def test_the_terminals_warnings_are_shown_with_their_run(saved):
     assert WARNING in saved.locator(".warnings:visible").inner_text()
     assert saved.locator("main").text_content().count(WARNING) == 1
+
+
+def test_the_model_to_ship_is_the_one_that_the_run_named(saved, plays):
+    best = best_models(plays.runs[2])["Car"]
+    assert f"{best.model.name}, {best.summary}" in saved.locator(".model").inner_text()
 
 
 def test_rays_are_shown_as_rays(saved):

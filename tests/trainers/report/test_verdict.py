@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from tests.support.scripted_plays import balance, duel, goal, record, rising, scripted_play, sprint
+from trainers.report.curves import Curve
 from trainers.report.history import earlier_runs
 from trainers.report.verdict import is_better, is_learning
+from trainers.results.stats import MATCHES
 
 SEEDS = range(2)
 YES, SAME, NO, UNKNOWN = "Yes", "About the same", "No, it is behind", "Cannot tell"
@@ -53,6 +55,26 @@ def test_other_rewards_are_named_and_only_endings_are_compared(game, changed, an
         second = play("a-2", changed, 0.6 * carried, skill, 0, source="a-1" if carried else None)
         answer = verdict(play("a-1", game, 0, 0.6, 0), second)
         assert answer.headline == expected and "changed" in answer.detail and "The return is" not in answer.detail
+
+
+@pytest.mark.parametrize("game", [partial(sprint, scale=10), duel])
+def test_score_by_decides_whatever_the_rewards(game):
+    def pair(skill, key):
+        return play("a-1", duel if game is duel else sprint, 0, 0.6, 0, score_by=key), play(
+            "a-2", game, 0, skill, 0, score_by=key
+        )
+
+    assert [verdict(*pair(skill, "Speed")).headline for skill in (0.1, 0.6, 1)] == [NO, SAME, YES]
+    runs = pair(1, "-Risk")
+    assert verdict(*runs).headline == NO and "The mean Risk is 1" in verdict(*runs).detail.replace("0.9", "1")
+    assert is_learning(runs[1], runs, "A").mood == "bad"
+
+
+def test_two_teams_are_shown_their_wins_draws_and_losses():
+    run, steps = scripted_play("a", duel, rising(0, 1), teams=2), np.arange(1.0, 21)
+    for tag, first, last in zip(MATCHES, (0.1, 0.8, 0.1), (0.7, 0.1, 0.2), strict=True):
+        run.curves["A"][tag] = Curve(1000 * steps, steps, np.where(steps < 10, first, last))
+    assert "70% were wins, 10% draws and 20% losses" in is_learning(run, [run], "A").detail
 
 
 def test_a_first_win_is_no_change_of_the_rewards():

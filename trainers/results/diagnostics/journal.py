@@ -57,6 +57,8 @@ class CurvePoint:
     squares: float = 0.0
     length: int = 0  # The sum of their lengths. Before format 3 it was not recorded, and nor were the endings.
     endings: dict[str, int] = field(default_factory=dict)
+    scored: int = 0  # Those with a value of `score_by`, and the sum of these, negated if lower is better.
+    statistic: float = 0.0
 
     @classmethod
     def merged(cls, points: Sequence[CurvePoint]) -> CurvePoint:
@@ -67,6 +69,8 @@ class CurvePoint:
             whole.total += point.total
             whole.squares += point.squares
             whole.length += point.length
+            whole.scored += point.scored
+            whole.statistic += point.statistic
             whole.endings = dict(Counter(whole.endings) + Counter(point.endings))
         return whole
 
@@ -139,6 +143,7 @@ class BehaviorData:
 
     trainer_type: str = ""
     max_steps: int = 0
+    score_by: str = ""
     normalized: bool = False
     learns_from_reward: bool = True
     explores: bool = False  # It has a reward signal that leads it on until the game pays.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -76,6 +77,9 @@ class DiagnosticsRecorder(StatsWriter):
         behavior = self._journal.behaviors.setdefault(name, journal.BehaviorData())
         extrinsic = settings.reward_signals.get("extrinsic")
         behavior.trainer_type, behavior.max_steps = settings.trainer_type, settings.max_steps
+        if behavior.score_by != (settings.score_by or ""):
+            behavior.score_by = settings.score_by or ""
+            behavior.curve = [replace(point, scored=0, statistic=0) for point in behavior.curve]
         behavior.normalized = policy.normalizer is not None
         behavior.learns_from_reward = bool(extrinsic and extrinsic.strength)
         behavior.gamma, behavior.reward_strength = (extrinsic.gamma, extrinsic.strength) if extrinsic else (0, 0)

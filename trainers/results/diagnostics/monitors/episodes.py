@@ -56,7 +56,7 @@ class EpisodeMonitor:
             self._add_outcome(outcome)
             # An agent that ends before its group never sees what the group earns.
             if not columns[AgentBuffer.GROUP_GOES_ON].item(-1):
-                self._add_to_curve(outcome)
+                self._add_to_curve(outcome, episode.statistic)
             self._watch_length(trajectory.agent_id, outcome)
         self.sample.add(trajectory, steps, outcome)
         self._rewards.add(rewards, trajectory.starts_episode, bool(outcome and not outcome.interrupted))
@@ -93,7 +93,7 @@ class EpisodeMonitor:
         if outcome.ending(data.usual_reward) == "gain":
             self._gains.append(outcome)
 
-    def _add_to_curve(self, outcome: Outcome) -> None:
+    def _add_to_curve(self, outcome: Outcome, statistic: float | None) -> None:
         data, curve = self.data, self.data.curve
         if not curve or (data.step - 1) // data.curve_width > (curve[-1].step - 1) // data.curve_width:
             if len(curve) >= _MOST_CURVE_POINTS:
@@ -106,6 +106,8 @@ class EpisodeMonitor:
         point.total += outcome.total_reward
         point.squares += outcome.total_reward * outcome.total_reward
         point.length += outcome.length
+        point.scored += statistic is not None
+        point.statistic += statistic or 0
         ending = outcome.ending(data.usual_reward)
         point.endings[ending] = point.endings.get(ending, 0) + 1
 
