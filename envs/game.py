@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from mlagents_envs.base_env import ActionTuple, BehaviorSpec
+from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
 
 from envs.brain import BatchedStepResult, behavior_name
 from envs.spaces import BehaviorSpaces, require_choices
@@ -48,9 +48,17 @@ def spaces_of(game: Game, key: str) -> BehaviorSpaces:
 
 
 def idle_actions(game: Game, steps: Steps) -> dict[str, ActionTuple]:
-    """Zeros for every agent that waits for an action."""
-    waiting = {key: len(step) - int(step.done.sum()) for key, step in steps.items()}
-    return {key: game.behavior_specs[key].action_spec.empty_action(count) for key, count in waiting.items() if count}
+    """For every agent that waits for an action."""
+    specs = game.behavior_specs
+    return {key: idle_action(step, specs[key].action_spec) for key, step in steps.items() if not step.done.all()}
+
+
+def idle_action(step: BatchedStepResult, spec: ActionSpec) -> ActionTuple:
+    """Continuous actions of zero, and in each branch the first choice that is allowed."""
+    actions = spec.empty_action(int((~step.done).sum()))
+    for branch, forbidden in enumerate(step.action_mask or ()):
+        actions.discrete[:, branch] = forbidden[~step.done].argmin(axis=1)
+    return actions
 
 
 class Behavior(NamedTuple):
@@ -78,7 +86,7 @@ def first_sight(game: Game, name: str, steps: Steps) -> Behavior:
 def survey(
     game: Game, has_expected: Callable[[Collection[str]], bool] = lambda names: True, repeatable: bool = False
 ) -> dict[str, Behavior]:
-    """The behaviors, by name, that appear while the game is played for a moment with actions of zero.
+    """The behaviors, by name, that appear while the game is played for a moment with idle actions.
 
     It looks for longer while `has_expected` is false of the names so far.
     With `repeatable` it has no time limit, so the state in which it leaves the game does not depend on the clock.

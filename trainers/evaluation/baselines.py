@@ -6,6 +6,7 @@ import numpy as np
 from mlagents_envs.base_env import ActionSpec, ActionTuple
 
 from envs.brain import BatchedStepResult
+from envs.game import idle_action
 from envs.spaces import BehaviorSpaces, is_continuous, leaf_spaces
 
 
@@ -29,10 +30,8 @@ class IdlePlayer:
         pass
 
     def act(self, step: BatchedStepResult, spec: ActionSpec) -> ActionTuple:
-        actions = spec.empty_action(int((~step.done).sum()))
+        actions = idle_action(step, spec)
         actions.continuous[:] = self._still
-        for branch, forbidden in enumerate(step.action_mask or ()):
-            actions.discrete[:, branch] = forbidden[~step.done].argmin(axis=1)
         return actions
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
 
 from envs.brain import BatchedStepResult, behavior_name, observation_spec
-from envs.game import Behavior, Game, spaces_of
+from envs.game import Behavior, Game, idle_action, spaces_of
 from envs.unity.demos import encode_demonstration
 from trainers.errors import PlayCoachError
 from trainers.system.files import write_atomically
@@ -86,7 +86,7 @@ def record(
 ) -> None:
     """Play until the recorder has its episodes or `stop()`, and save however that ends.
 
-    Behaviors that have no actor get zeros.
+    Behaviors that have no actor stay idle.
     """
     steps = game.reset()
     recorded_key = None
@@ -96,7 +96,7 @@ def record(
             for key, step in steps.items():
                 spec = game.behavior_specs[key].action_spec
                 name = behavior_name(key)
-                actions[key] = actors[name](step, spec) if name in actors else spec.empty_action((~step.done).sum())
+                actions[key] = actors.get(name, idle_action)(step, spec)
                 if name == behavior:
                     recorded_key = key
                     recorder.add(key, step, actions[key])

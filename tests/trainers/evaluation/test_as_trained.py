@@ -93,6 +93,19 @@ def test_swapped_branches_are_refused(learn_here, monkeypatch, tmp_path):
     assert "sizes [2, 3], and the game's [3, 2]" in learn_here("eval", "A.onnx", code=1).err
 
 
+def test_the_first_look_at_a_game_obeys_its_masks(run, learn_here, monkeypatch):
+    class Strict(Echo):
+        def forbidden(self, agents):
+            return [np.tile([True, False], (len(agents), 1))]
+
+        def advance(self, actions):
+            assert actions.discrete.all()
+            return super().advance(actions)
+
+    play_here(monkeypatch, Strict)
+    assert "over 100 episodes" in learn_here("eval", run).out
+
+
 class LateTwin(Noise):
     def __init__(self, late):
         super().__init__(dict.fromkeys(["Player", "Player-2"], sensing("Eyes")))

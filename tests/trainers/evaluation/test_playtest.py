@@ -128,6 +128,16 @@ def test_an_endless_episode_and_an_observation_out_of_range_are_found(playtest):
     assert found.kinds == {"endless", "range"} and "and in training -" in found.err
 
 
+def test_to_outlast_the_others_is_no_bug_where_an_ending_is_a_failure(playtest):
+    class Balancing(Roller):
+        def advance(self, actions):
+            falls = (self.age == 3) & (self.rng.random(self.count) < 0.5)
+            return np.where(falls, -1, 0.1), falls
+
+    found = playtest("--max-episode-steps=20", "--episodes=20", game=Balancing)
+    assert not found.flags and "Episodes of model were cut" in found.err
+
+
 def test_nan_from_the_game_is_a_bug_in_it(playtest):
     class Dividing(Roller):
         def observe(self, agents):

@@ -53,7 +53,7 @@ class Flag(NamedTuple):
 def find_flags(trials: Sequence[Trial], trained: ModelMetadata) -> list[Flag]:
     """`trials` are all those of one behavior."""
     winners = _winners(trials)
-    model_ends = any(not e.played.was_cut for trial in select(trials, player=MODEL) for e in trial.episodes)
+    never_end = endless([episode for trial in select(trials, player=MODEL) for episode in trial.episodes])
     flags = []
     for trial in trials:
         beside = select(trials, level=trial.level)
@@ -62,7 +62,7 @@ def find_flags(trials: Sequence[Trial], trained: ModelMetadata) -> list[Flag]:
             flags += _traps(trial, trials)
         if trial.player == MODEL:
             for episode in trial.episodes:
-                if episode.played.was_cut and model_ends:
+                if episode in never_end:
                     flags.append(Flag("endless", trial, episode, f"it went on after {episode.length:,} decisions"))
                 if reason := out_of_range(episode, trained):
                     flags.append(Flag("range", trial, episode, reason))
@@ -71,6 +71,16 @@ def find_flags(trials: Sequence[Trial], trained: ModelMetadata) -> list[Flag]:
 
 def by_kind(flags: Sequence[Flag]) -> dict[str, list[Flag]]:
     return {kind: own for kind in KINDS if (own := [flag for flag in flags if flag.kind == kind])}
+
+
+def endless(episodes: Sequence[Episode]) -> set[Episode]:
+    """Those that were cut long after the others end. Where an ending is a failure, to last is only to play well."""
+    if not (ended := [episode for episode in episodes if not episode.played.was_cut]):
+        return set()
+    length, total = _median(ended, lambda e: e.length), _median(ended, lambda e: e.total)
+    ends_are_meant = 2 * sum(episode.ending in ("gain", "max_step") for episode in ended) >= len(ended)
+    overdue = [episode for episode in episodes if episode.played.was_cut and episode.length > _FAR * length]
+    return {episode for episode in overdue if ends_are_meant or episode.total <= total}
 
 
 def out_of_range(episode: Episode, trained: ModelMetadata) -> str | None:

@@ -14,7 +14,7 @@ import numpy as np
 from trainers.evaluation.baselines import BASELINES
 from trainers.evaluation.non_finite import ZeroingGame
 from trainers.evaluation.playtest.episodes import Episode, Tape
-from trainers.evaluation.playtest.flags import out_of_range, stills
+from trainers.evaluation.playtest.flags import endless, out_of_range, stills
 from trainers.evaluation.playtest.levels import Level, level_name
 from trainers.evaluation.playtest.stillness import NudgedPlayer
 from trainers.evaluation.playtest.trials import MODEL, RANDOM, Trial, models_own, pooled, select
@@ -68,8 +68,8 @@ class Playtester:
             by_behavior = self._play(self._own(player), opponent, level, rules.episodes, most_episode_steps=most)
             trials = [Trial(level, name, player, opponent, own) for name, own in by_behavior.items() if own]
             if player == MODEL:
-                ended = [e.length for trial in trials for e in trial.episodes if not e.played.was_cut]
-                most_for_others = min(max(3 * max(ended, default=most), _LEAST_WAIT_FOR_A_BASELINE), most)
+                sound = [e.length for trial in trials for e in set(trial.episodes) - endless(trial.episodes)]
+                most_for_others = min(max(3 * max(sound, default=most), _LEAST_WAIT_FOR_A_BASELINE), most)
                 self._nudge(trials, most_for_others)
             for trial in trials:
                 self._keep_to_the_disk_budget(trial)

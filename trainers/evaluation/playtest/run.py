@@ -76,7 +76,7 @@ class Playtest:
 
     def how_to_repeat(self, trial: Trial) -> str:
         parameters = [f"{name}={value}" for name, value in self.parameters_at(trial.level).items()]
-        return ", ".join([f"the player {trial.label}", f"--seed={self.seed}", *parameters])
+        return ", ".join([f"{trial.label} playing", f"--seed={self.seed}", *parameters])
 
 
 def playtest(
@@ -174,12 +174,12 @@ def _findings(trials: list[Trial], levels: Sequence[Level], behavior: Behavior, 
     stuck = {flag.episode for flag in flags if flag.kind == "stuck"}
     if still := sum(episode not in stuck for trial in models_own(trials) for episode in stills(trial.episodes)):
         notes.append(
-            f"In {still} episodes the model stands still until the time is up, though no trap was found there."
+            f"In {still} of its episodes the model stands still until the time is up, though no trap was found there."
         )
     for player in dict.fromkeys(trial.player for trial in trials):
         if cut := [e.length for e in pooled(select(trials, player=player)).episodes if e.played.was_cut]:
             notes.append(
-                f"{len(cut)} episodes of {player} were cut after {max(cut):,} decisions, and count as they stood."
+                f"Episodes of {player} were cut after {max(cut):,} decisions ({len(cut)}), and count as they stood."
             )
     if {trial.opponent for trial in trials} <= set(BASELINES):
         notes.append("No earlier model was found to play against. To add some, name them after this one.")
