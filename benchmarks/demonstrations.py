@@ -3,8 +3,8 @@
     python benchmarks/demonstrations.py [--games vault] [--trainers auto ppo] [--seeds 1 2 3] [--alone]
 
 The teacher is the game's script, with lapses in which it holds random keys. Its first ten episodes are recorded, won or
-lost. With --alone there is no --demo, and twice the steps. It counts steps, so the machine's load does not matter. It
-exits with 1 if auto scores under 0.8 with them, or over that alone.
+lost. With --alone there is no --demo, and twice the steps. A run ends once training scores 0.9. It counts steps, so
+the machine's load does not matter. It exits with 1 unless auto scores 0.8 with them, and only with them.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ from __future__ import annotations
 import argparse
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +23,14 @@ from suite.scoring import Actor, game_for_scoring, mean_return, model_return, ra
 
 from envs.brain import BatchedStepResult, behavior_name
 from trainers.evaluation.recording import Recorder, record
+from trainers.policy.checkpoint import LATEST, read_checkpoint
 from trainers.results.best_model.stored import best_models
 from trainers.settings import RunOptions
 
 sys.path.insert(0, str(ROOT))
 from tests.support.inline import run_inline
 
-_EPISODES, _STEPS, _SOLVED = 10, 100_000, 0.8
+_EPISODES, _STEPS, _SOLVED, _ENOUGH = 10, 100_000, 0.8, 0.9
 _LAPSE_STEPS = 4  # On average.
 
 
@@ -74,19 +74,21 @@ def teacher(game: Any, lapses: float, seed: int) -> Actor:
 def measure(entry: Entry, lapses: float, trainer: str, seed: int, args: argparse.Namespace) -> float:
     name, steps = behavior_name(entry.game.KEY), args.steps or _STEPS * (1 + args.alone)
     settings: dict[str, Any] = {"trainer_type": trainer, "max_steps": steps, "summary_freq": steps // 10}
+    settings["stop_at_reward"] = entry.zero + _ENOUGH * (entry.one - entry.zero)
     if trainer == "auto":
         settings["hyperparameters"] = {"updates_per_step": args.updates_per_step}
     elif trainer == "sac":
         settings["hyperparameters"] = {"steps_per_update": 20}
     with tempfile.TemporaryDirectory() as folder:
-        demo, started = Path(folder, "teacher.demo"), time.monotonic()
+        demo = Path(folder, "teacher.demo")
         actors = {name: teacher(entry.game, lapses, seed)}
         record(entry.game(1000 + seed), actors, name, Recorder(_EPISODES), demo, lambda: False)
         options = RunOptions.model_validate({"behaviors": {name: settings}, "demos": [] if args.alone else [str(demo)]})
         run, logged = run_inline(Path(folder), entry.game(seed), options, seed=seed)
         score = entry.scaled(model_return(entry, best_models(run)[name].model))
     curve = " ".join(f"{entry.scaled(each):.2f}" for each in logged[name, "Environment/Cumulative Reward"])
-    print(f"    seed {seed}: {score:.2f}; while training: {curve} ({time.monotonic() - started:.0f} s)", flush=True)
+    step = read_checkpoint(run / name / LATEST)["step"]
+    print(f"    seed {seed}: {score:.2f} after {step:,} steps; while training: {curve}", flush=True)
     return score
 
 

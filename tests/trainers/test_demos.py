@@ -81,6 +81,19 @@ def test_a_clumsy_teacher_shows_the_way_through_the_maze(tmp_path, trainer):
     assert run_inline(tmp_path, Maze(), options)[1]["Maze", REWARD][-1] > 0.25  # Alone, none ever arrives.
 
 
+@pytest.mark.slow
+def test_auto_follows_the_teacher_of_an_earlier_game_in_states_that_it_never_showed(folder):
+    class Unrewarded(ChangedArchery):
+        def _records(self, agents, done):
+            earned.extend(self._owed[agents][self._shots[agents] > 0])
+            self._owed[agents] = 0
+            return super()._records(agents, done)
+
+    earned, settings = [], {"trainer_type": "auto", "hyperparameters": {"updates_per_step": 0.5}, "max_steps": 2200}
+    run_inline(folder, Unrewarded(), RunOptions(default_settings=settings, demos=[str(folder)]))
+    assert np.mean(earned[:500]) < 0.06 < 0.09 < np.mean(earned[-300:])  # The teacher earns 0.2 a shot.
+
+
 def test_a_resume_in_a_changed_folder_keeps_the_flag_and_a_push_does_not_show_it(folder, monkeypatch, caplog):
     def learn(*flags):
         with playing(ChangedArchery()):

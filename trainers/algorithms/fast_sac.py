@@ -103,7 +103,8 @@ class FastSACTrainer(OffPolicyTrainer):
         gamma = self.signals.gammas[self.signals.main_column]
         self.returns = ReturnStatistics(gamma, self.hyperparameters.adaptive_gamma)
         self.exploration, self._novelty = ExplorationSchedule(), Novelty()
-        self.recall, self.demonstrations = Recall(self), ReplayedDemonstrations(self, self._demonstrated_columns)
+        self.recall = Recall(self)
+        self.demonstrations = ReplayedDemonstrations(self, self._demonstrated_columns, self._minibatch)
         self.gradient_steps = 0
 
     @property
@@ -114,7 +115,8 @@ class FastSACTrainer(OffPolicyTrainer):
 
     @property
     def exploring(self) -> float:
-        return self.hyperparameters.exploration * self.exploration.weight
+        """A teacher shows the way, which a search for what is new would only lead away from."""
+        return 0.0 if self.demonstrations.teacher_weight else self.hyperparameters.exploration * self.exploration.weight
 
     @property
     def repeat_chance(self) -> float:
@@ -218,6 +220,7 @@ class FastSACTrainer(OffPolicyTrainer):
         alpha, discrete_alpha = self.critic.log_alpha.exp()
         policy, log_std = self._policy(perception, batch.forbidden)
         terms, excess = [], torch.zeros_like(self.critic.log_alpha)
+        advice = self.demonstrations.advice(batch, perception.parts)
         if (actions := policy.continuous) is not None:
             copies = actions.detach().expand(_CRITICS, -1, -1).requires_grad_()  # Each critic's slope is needed.
             outputs = self.critic.q(perception.parts, copies, batch.recalled)
@@ -226,19 +229,18 @@ class FastSACTrainer(OffPolicyTrainer):
                 losses.continuous_loss(actions, slopes, self.gradient_steps),
                 -alpha * policy.entropies[:, 0].mean(),
             ]
+            if advice:
+                terms.append(advice.weight * losses.following_loss(actions, advice.continuous))
             # A Gaussian of the deviation that a sample has after the tanh would have this entropy, less a constant.
             log_deviation = log_std.detach() + (1 + 1e-6 - actions.detach().square()).log()
             excess[0] = 2 * (log_deviation.mean() - math.log(settings.target_deviation))
         if spec.branches:
-            advantages = outputs.detach()[:, :, 1:].mean(0)
+            advantages = outputs.detach()[:, :, 1:].mean(0) + (advice.weight * advice.log_probs if advice else 0)
             terms.append(losses.discrete_loss(policy, advantages, discrete_alpha, spec, batch.forbidden))
             share = policy.entropies.detach()[:, 1:].sum(1).mean() / (sum(map(math.log, spec.branches)) or 1)
             # Without this, the first safe choice wins before any better one is found, such as standing still.
             early = _EARLY_ENTROPY_SHARE * self._fading(_EARLY_DISCRETE_STEPS)
             excess[1] = 5 * (share - settings.target_entropy_share - early)
-        if weight := self.demonstrations.cloning_weight:
-            rows = self.demonstrations.rows_in_a_batch
-            terms.append(weight * losses.cloning_loss(policy, batch.continuous, batch.choices, rows))
         return sum(terms[1:], terms[0]), excess
 
     @torch.no_grad()

@@ -10,7 +10,7 @@ from torch import Tensor
 from trainers.networks.distributions import SoftPolicy, branch_log_probs
 from trainers.networks.spec import NetworkSpec
 
-_CROSS_ENTROPY_WEIGHT, _LEAST_LOG_PROB = 0.0005, -50
+_CROSS_ENTROPY_WEIGHT, _TEACHERS_DEVIATION = 0.0005, 0.4
 # Two critics' gradients differ by 0 if they are equal, and by 1 if they are unrelated.
 _DISAGREEMENT_RANGE, _ACTION_PENALTY, _ACTION_PENALTY_STEPS = (0.75, 0.95), 8.0, 30_000
 
@@ -62,12 +62,6 @@ def discrete_loss(
     return (costs - policy.probabilities * advantages).sum() / len(advantages)
 
 
-def cloning_loss(policy: SoftPolicy, continuous: Tensor | None, choices: Tensor | None, rows: int) -> Tensor:
-    """How far the policy is from the actions in the first `rows`: squared error, plus cross-entropy."""
-    terms = []
-    if policy.continuous is not None and continuous is not None:
-        terms.append((policy.continuous[:rows] - continuous[:rows]).square().sum())
-    if policy.log_probs is not None and choices is not None:
-        # A person at the keyboard can take a masked action, which has no gradient here.
-        terms.append(-(policy.log_probs[:rows].clamp(min=_LEAST_LOG_PROB) * choices[:rows]).sum())
-    return sum(terms[1:], terms[0]) / max(rows, 1)
+def following_loss(actions: Tensor, advised: Tensor) -> Tensor:
+    """Minus the log-probability, less a constant, of actions [N, continuous] under a Gaussian around `advised`."""
+    return (actions - advised).square().sum() / (2 * _TEACHERS_DEVIATION**2 * len(actions))
