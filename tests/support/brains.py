@@ -33,7 +33,7 @@ KINDS = {
     ),
     **{
         kind: (behavior([37, 40, 2], [1], continuous=1), network(vis_encode_type=kind, normalize=True))
-        for kind in ("simple", "nature_cnn", "resnet", "match3", "grid", "fully_connected")
+        for kind in ("simple", "nature_cnn", "resnet", "match3", "fully_connected")
     },
 }
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,8 @@ from trainers.trajectory import Trajectory
 NOVELTY = "novelty"  # A column of the store.
 _MOST_ELEMENTS, _MOST_FRAMES, _MOST_AGENTS = 512, 256, 512
 _STEPS_TO_AVERAGE, _MOST_NOVELTY = 5000, 4.0
-_GAINS_TO_FADE, _STEPS_TO_FADE, _FADING_STEPS = 150, 80_000, 30_000
-_FIRST_REST, _STEPS_FOR_A_RARE_GAIN = 30_000, 10_000
-_LAG = 1
+_LEAST_GAIN, _LONGEST_WAIT, _STEPS_TO_JUDGE, _IDLE_SHARES = 0.1, 250, 2000, (0.3, 0.7)
+_FIRST_SPELL, _LATER_SPELL, _FADING_STEPS, _FIRST_REST = 80_000, 40_000, 30_000, 40_000
 
 
 class Novelty:
@@ -70,43 +68,62 @@ def _thinned(sensor: np.ndarray) -> np.ndarray:
     return flat[:, np.random.default_rng(0).choice(flat.shape[1], _MOST_ELEMENTS, replace=False)]
 
 
-@dataclass
 class ExplorationSchedule:
-    """Spells of exploring and of rest. A spell ends when the game's reward is found, or else after a while.
+    """How much to explore: as much as the agents idle, in spells with ever longer rests between them.
 
-    A gain is a reward above zero, or above the usual one, so a game with dense rewards ends the first spell before
-    learning starts. A new spell follows a rest that had almost no gain, and that earned no more than the time before.
+    A gain is a step that takes an episode's return to a new high, not counting a steady cost of time. The steps that
+    lead to one are useful. Those that lead to a time-out, or to nothing for long, are idle. So a game with dense
+    rewards stops exploring before learning starts, and an agent that settles on standing still starts again.
     """
 
-    is_resting: bool = False
-    steps: int = 0  # These three are of the current spell or rest.
-    gains: int = 0
-    rewards: float = 0.0
-    earlier_rate: float = 0.0
-    rest_steps: int = _FIRST_REST
+    def __init__(self) -> None:
+        self._idle, self._useful = 1.0, 0.0  # Fading counts of steps.
+        self._recent_need = 0.0
+        self._spell_left, self._rest_left, self._next_rest = float(_FIRST_SPELL), 0, _FIRST_REST
+        self._waiting: PerAgent[tuple[int, float]] = PerAgent()  # The steps since a gain, and the return since then.
 
     @property
     def weight(self) -> float:
         """From 1, for all of the exploration, to 0."""
-        by_time = min((_STEPS_TO_FADE - self.steps) / _FADING_STEPS, 1)
-        return 0.0 if self.is_resting else max(by_time, 0) * max(1 - self.gains / _GAINS_TO_FADE, 0)
+        return max(self._need, self._recent_need) * min(max(self._spell_left / _FADING_STEPS, 0), 1)
 
-    def add(self, rewards: np.ndarray) -> None:
-        """Those of one trajectory."""
-        self.steps += len(rewards)
-        self.gains += int(np.count_nonzero(rewards > min(np.sort(rewards)[len(rewards) // 2], 0) + 1e-6))
-        self.rewards += float(rewards.sum())
-        if self.steps < self.rest_steps if self.is_resting else self.weight > 0:
-            return
-        rate = self.rewards / self.steps
-        is_poor = self.gains * _STEPS_FOR_A_RARE_GAIN <= self.steps and rate <= self.earlier_rate + 0.05 * abs(rate)
-        if self.is_resting and is_poor:
-            self.rest_steps *= 2  # A game may have nothing more to find.
-        self.is_resting = not (self.is_resting and is_poor)
-        self.steps, self.gains, self.rewards, self.earlier_rate = 0, 0, 0.0, rate
+    @property
+    def _need(self) -> float:
+        low, high = _IDLE_SHARES
+        return min(max((self._idle / (self._idle + self._useful) - low) / (high - low), 0), 1)
+
+    def add(self, trajectory: Trajectory, rewards: np.ndarray, scale: float) -> None:
+        """`scale` is that of the returns."""
+        waited, total = self._waiting.pop(trajectory.agent_id, (0, 0.0))
+        waited, total = (0, 0.0) if trajectory.starts_episode else (waited, total)
+        cost, useful, idle = min(float(np.sort(rewards)[len(rewards) // 2]), 0), 0, 0
+        for reward in rewards.tolist():
+            waited, total = waited + 1, total + reward - cost
+            if total > _LEAST_GAIN * scale:
+                useful, waited, total = useful + waited, 0, 0.0
+        if trajectory.max_step_reached or waited > _LONGEST_WAIT:
+            idle, waited = waited, 0
+        if not (trajectory.max_step_reached or trajectory.done_reached):
+            self._waiting[trajectory.agent_id] = waited, total
+        kept = math.exp(-(idle + useful) / _STEPS_TO_JUDGE)
+        self._idle, self._useful = kept * self._idle + idle, kept * self._useful + useful
+        # Exploring cures idling at once, and the habit only slowly.
+        self._recent_need = max(self._recent_need - len(rewards) / _FADING_STEPS, self._need if idle else 0)
+        self._advance(len(rewards))
+
+    def _advance(self, steps: int) -> None:
+        if self._spell_left > 0:
+            self._spell_left -= steps * (self.weight > 0)
+            self._rest_left = self._next_rest
+        elif (left := self._rest_left - steps) > 0:
+            self._rest_left = left
+        else:
+            self._spell_left, self._next_rest = _LATER_SPELL, 2 * self._next_rest  # A game may have no more to find.
 
     def state_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        names = ("idle", "useful", "recent_need", "spell_left", "rest_left", "next_rest")
+        return {name: getattr(self, f"_{name}") for name in names}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(state)
+        for name in self.state_dict().keys() & state.keys():
+            setattr(self, f"_{name}", state[name])

@@ -45,7 +45,7 @@ _EARLY_ALPHA, _EARLY_STEPS = 0.3, 1000
 _EARLY_DISCRETE_ALPHA, _EARLY_ENTROPY_SHARE, _EARLY_DISCRETE_STEPS = 0.1, 0.7, 3000
 _STEPS_AS_A_GRADIENT_STEP = 8
 _STEPS_TO_SLOW_DOWN, _LEAST_RATE_SHARE = 30_000, 0.2
-_BONUS, _REPEAT_CHANCE = 3.0, 0.1
+_BONUS, _REPEAT_CHANCE = 3.0, 0.03
 FURTHER_REWARDS = "further_rewards"  # A column of the store: the other reward signals, as they were at the time.
 
 
@@ -136,7 +136,7 @@ class FastSACTrainer(OffPolicyTrainer):
     def columns_to_store(self, trajectory: Trajectory, signal_rewards: np.ndarray) -> dict[str, np.ndarray]:
         sensors = self.policy.standardise(trajectory.frames)
         columns = self._columns(trajectory, sensors)
-        self.exploration.add(rewards := columns[AgentBuffer.REWARDS])
+        self.exploration.add(trajectory, rewards := columns[AgentBuffer.REWARDS], self.returns.scale)
         columns[NOVELTY] = self._novelty.of(trajectory, sensors) if self.exploring else np.zeros_like(rewards)
         if self.signals.models:
             further = np.delete(signal_rewards, self.signals.main_column, axis=1).sum(axis=1)
@@ -254,6 +254,8 @@ class FastSACTrainer(OffPolicyTrainer):
     def statistics(self) -> Stats:
         continuous, discrete = self.critic.log_alpha.exp().tolist()
         stats = self.returns.statistics()
+        if self.hyperparameters.exploration:
+            stats["Policy/Exploration"] = self.exploring
         if self.actor.spec.continuous:
             stats["Policy/Continuous Entropy Coeff"] = continuous
         if self.actor.spec.branches:

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 RECALLED = "recalled"  # A column of the store: History's differences, in the game's units, so that they stay true.
 _FIRST_TEST, _GROWTH_BETWEEN_TESTS, _TESTED_STEPS, _LEAST_DIFFERENCE = 3000, 1.6, 4096, 0.02
 _WIDTH, _STEPS, _BATCH_SIZE, _LEARNING_RATE, _STEPS_BETWEEN_TESTS = 48, 240, 128, 0.004, 40
-_LEAST_SHARE, _LEAST_STANDARD_ERRORS = 0.15, 4
+_LEAST_SHARE, _LEAST_STANDARD_ERRORS = 0.3, 4
 
 # Gives (what a critic sees, its errors [N]) for these rows of the store.
 Errors = Callable[[np.ndarray], tuple[list[Tensor], Tensor]]

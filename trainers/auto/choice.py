@@ -160,8 +160,8 @@ def _off_policy(behavior: Behavior, given: TrainerSettings) -> dict[str, tuple[A
     if len(given.reward_signals) > 1:
         chosen["hyperparameters.reward_signal_steps_per_update"] = 32, ""
     if not behavior.spec.action_spec.continuous_size:
-        chosen["hyperparameters.n_step"] = 8, "one choice changes little, so its effect takes more steps to show"
-        chosen["hyperparameters.n_step_without_ends"] = 8, ""
+        chosen["hyperparameters.n_step"] = 4, "one choice changes little, so its effect takes more steps to show"
+        chosen["hyperparameters.n_step_without_ends"] = 4, ""
     if fixed := getattr(given.hyperparameters, "updates_per_step", None):
         return chosen | {"hyperparameters.steps_per_update": (1 / fixed, "from updates_per_step")}
     return chosen | {

@@ -23,10 +23,9 @@ CONVOLUTIONS = {
     "simple": ((16, 8, 4), (32, 4, 2)),
     "nature_cnn": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
     "match3": ((35, 3, 1), (144, 3, 1)),
-    "grid": ((16, 3, 1),),
     "fully_connected": (),
 }
-_SMALLEST_SIDE = {"fully_connected": 1, "grid": 3, "match3": 5, "resnet": 15, "simple": 20, "nature_cnn": 36}
+_SMALLEST_SIDE = {"fully_connected": 1, "match3": 5, "resnet": 15, "simple": 20, "nature_cnn": 36}
 _COPIES_IN_TRAINING = 4  # The weights, their gradients, and Adam's two averages.
 _BYTES_PER_LAYER = 2000  # Of the Python objects, however narrow it is.
 _LARGEST_ONNX_FILE = 2**31  # Protobuf's limit. Workers act through ONNX too.

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from trainers.settings.fields import AnyCase, Count, Natural, Section, Text, is_stored, setting
 from trainers.system.extensions import BODY, load_extension
 
-Encoder = Annotated[Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected", "grid"], AnyCase]
+Encoder = Annotated[Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"], AnyCase]
 EntityEncoder = Annotated[Literal["attention", "pooling"], AnyCase]
 Conditioning = Annotated[Literal["hyper", "none"], AnyCase]
 
