@@ -29,6 +29,7 @@ _NEEDS_PEER = {
     "features": False,
     "ramp": False,
     "playtest": False,
+    "feel": False,
     "recording_cost": False,
     "regret": False,
     "curves": True,

@@ -60,6 +60,11 @@ def test_each_trainer(tmp_path, trainer_type):
     assert logged(run) == listed(["Any game", "A score", trainer_type])
 
 
+def test_a_cost_for_changing_actions(tmp_path):
+    run, _ = run_inline(tmp_path, Noise({"A?team=0": BRAIN}), {"A": short("ppo") | {"action_change_cost": 1}})
+    assert logged(run) == listed(["Any game", "A score", "ppo", "action_change_cost"])
+
+
 def test_cloning(tmp_path, demo):
     settings = {"A": short("bc") | {"behavioral_cloning": {"demo_path": demo}}}
     config = write_config(tmp_path, settings, checkpoint_settings={"results_dir": str(tmp_path)})

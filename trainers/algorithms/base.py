@@ -24,6 +24,7 @@ from trainers.trajectory import Trajectory
 
 if TYPE_CHECKING:
     from trainers.algorithms.bc.regularizer import BCRegularizer
+    from trainers.algorithms.change_cost import ChangeCost
     from trainers.algorithms.signals.combined import RewardSignals
 
 FINAL_LEARNING_RATE = 1e-10
@@ -133,6 +134,7 @@ class Trainer(Learner, ABC):
     critic: Any
     optimizers: dict[str, FlatAdam]
     signals: RewardSignals
+    change_cost: ChangeCost
     demonstrator: BCRegularizer
 
     @classmethod

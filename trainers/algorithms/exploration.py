@@ -48,7 +48,7 @@ class Novelty:
         points = (frames - frames[-1]) * self._weights()
         squares, new = np.square(points).sum(axis=1), np.arange(len(frames) - len(changes), len(frames))
         gaps = squares[new, None] + squares - 2 * points[new] @ points.T
-        gaps[np.maximum(new - _LAG, 0)[:, None] < np.arange(len(frames))] = np.inf
+        gaps[new[:, None] <= np.arange(len(frames))] = np.inf
         distances = np.sqrt(gaps.min(axis=1).clip(0))
         distances = distances.clip(0, _MOST_NOVELTY * self._mean_distance or None)
         self._mean_distance += rate * (distances.mean() - self._mean_distance)

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from trainers.algorithms.base import Stats, Terms
+from trainers.algorithms.change_cost import EXCESS_CHANGES
 from trainers.algorithms.exploration import NOVELTY, ExplorationSchedule, Novelty
 from trainers.algorithms.losses import fast_sac as losses
 from trainers.algorithms.losses.common import action_features
@@ -56,6 +57,7 @@ class Minibatch(NamedTuple):
     continuous: Tensor | None  # [N, continuous], after the tanh.
     choices: Tensor | None  # [N, sum of branches], 1 for each that was made.
     targets: Tensor  # [N]
+    savings: Tensor | None = None  # [N, sum of branches]: the cost of a change that each choice avoids.
 
     def chunks(self, count: int) -> list[Minibatch]:
         sensors = zip(*(sensor.chunk(count) for sensor in self.obs), strict=True)
@@ -202,6 +204,8 @@ class FastSACTrainer(OffPolicyTrainer):
         if FURTHER_REWARDS in columns:  # Less their mean, they give no reason to put off the end of an episode.
             further = columns[FURTHER_REWARDS][steps]
             rewards += self.returns.scaled(further - further[:, 0].mean())
+        if EXCESS_CHANGES in columns:
+            rewards -= self.returns.scaled(self.change_cost.per_change * columns[EXCESS_CHANGES][steps])
         sums, discounts = windows.discounted(rewards, columns[AgentBuffer.DONES], self.returns.gamma)
         next_obs, next_recalled, next_forbidden = self._states(store, windows.rows[:, -1])
         perception = self.actor.body.perceive(next_obs)._replace(recalled=next_recalled)
@@ -209,7 +213,20 @@ class FastSACTrainer(OffPolicyTrainer):
         outputs = self.critic.target(perception.parts, policy.continuous, next_recalled)
         targets = losses.td_target(to_tensor(sums, self.device), to_tensor(discounts, self.device), outputs, policy)
         actions = self._actions(columns[AgentBuffer.ACTIONS_PRE][steps[:, 0]])
-        return Minibatch(*self._states(store, steps[:, 0]), *actions, targets)
+        savings, next_savings = (self._savings(store, windows.rows[:, place]) for place in (0, -1))
+        if savings is not None and next_savings is not None:
+            later = (next_savings * policy.probabilities).sum(1) * to_tensor(discounts, self.device)
+            targets += later - (savings * actions[1]).sum(1)
+        return Minibatch(*self._states(store, steps[:, 0]), *actions, targets, savings)
+
+    def _savings(self, store: ExperienceStore, rows: np.ndarray) -> Tensor | None:
+        """This part of Q is known, also for choices that are never made, so the critics learn only the rest."""
+        spec = self.actor.spec
+        if not (self.change_cost.weight and spec.branches):
+            return None
+        own_actions = store.ring.columns[AgentBuffer.obs_key(len(spec.sensors) - 1)]
+        last_choices = own_actions[rows, spec.continuous : spec.continuous + sum(spec.branches)]
+        return to_tensor(self.returns.scaled(self.change_cost.per_change * last_choices), self.device)
 
     def actor_loss(self, batch: Minibatch, perception: Perception, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """(the loss, how far the policy's two entropies are above their targets).
@@ -235,7 +252,9 @@ class FastSACTrainer(OffPolicyTrainer):
             log_deviation = log_std.detach() + (1 + 1e-6 - actions.detach().square()).log()
             excess[0] = 2 * (log_deviation.mean() - math.log(settings.target_deviation))
         if spec.branches:
-            advantages = outputs.detach()[:, :, 1:].mean(0) + (advice.weight * advice.log_probs if advice else 0)
+            advantages = outputs.detach()[:, :, 1:].mean(0) + (0 if batch.savings is None else batch.savings)
+            if advice:
+                advantages = advantages + advice.weight * advice.log_probs
             terms.append(losses.discrete_loss(policy, advantages, discrete_alpha, spec, batch.forbidden))
             share = policy.entropies.detach()[:, 1:].sum(1).mean() / (sum(map(math.log, spec.branches)) or 1)
             # Without this, the first safe choice wins before any better one is found, such as standing still.

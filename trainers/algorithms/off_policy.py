@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from trainers.algorithms.base import Stats, Terms, Trainer, merged
+from trainers.algorithms.change_cost import EXCESS_CHANGES
 from trainers.algorithms.losses.common import mean_of_each
 from trainers.algorithms.optimizer import paired_weights, undone_if_not_finite
 from trainers.algorithms.parts import build_parts, load_parts, parts_state
@@ -91,6 +92,9 @@ class OffPolicyTrainer(Trainer):
         def column(name: str) -> Any:
             return to_tensor(batch[name], self.device) if name in batch else None
 
+        if EXCESS_CHANGES in batch:
+            costs = self.change_cost.per_change * batch[EXCESS_CHANGES]
+            batch = AgentBuffer({**batch, AgentBuffer.REWARDS: batch[AgentBuffer.REWARDS] - costs})
         has_future = ~(column(AgentBuffer.DONES)[:, None] & self._end_with_episode)
         return Transitions(
             obs=self.network_inputs(batch.obs),
@@ -105,7 +109,10 @@ class OffPolicyTrainer(Trainer):
         )
 
     def process_trajectory(self, trajectory: Trajectory) -> None:
-        columns = self.columns_to_store(trajectory, self.signals.of_new_experience(TrajectoryBatch.of([trajectory])))
+        batch = TrajectoryBatch.of([trajectory])
+        columns = self.columns_to_store(trajectory, self.signals.of_new_experience(batch))
+        if self.change_cost.weight:  # Old steps are charged at today's cost.
+            columns[EXCESS_CHANGES] = self.change_cost.excess_changes(batch)
         self._size_buffer([*trajectory.frames, *columns.values()])
         self.buffer.add(trajectory.to_agentbuffer(), columns)
         self.step += len(trajectory)
@@ -159,7 +166,8 @@ class OffPolicyTrainer(Trainer):
                 history += terms
                 self.count_updates(count)
             yield cloning
-        yield {"Policy/Learning Rate": rate} | mean_of_each(history) | self.statistics() | self._train_signals()
+        stats = {"Policy/Learning Rate": rate} | mean_of_each(history) | self.change_cost.statistics()
+        yield stats | self.statistics() | self._train_signals()
 
     def take_steps(self, count: int, learning_rate: float) -> tuple[list[Terms], Stats]:
         """Gives the terms of each gradient step, and the statistics of cloning."""

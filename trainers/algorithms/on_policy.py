@@ -15,6 +15,7 @@ from trainers.algorithms.base import Stats, Terms, Trainer, merged
 from trainers.algorithms.losses.common import mean_of_each
 from trainers.algorithms.optimizer import undone_if_not_finite
 from trainers.algorithms.parts import build_parts, load_parts, parts_state
+from trainers.algorithms.signals.combined import EXTRINSIC
 from trainers.buffers import AgentBuffer, FifoReplayBuffer
 from trainers.networks.weights import to_tensor
 from trainers.settings.hyperparameters import OnPolicyHyperparameters
@@ -111,7 +112,7 @@ class OnPolicyTrainer(Trainer):
         trajectories = self._with_rewards(waiting)
         del waiting  # The batch is a copy.
         stages = self.learn(trajectories)
-        stats = next(stages) | self.demonstrator.update()
+        stats = next(stages) | self.demonstrator.update() | self.change_cost.statistics()
         self.count_updates()
         yield stats
         yield from stages
@@ -141,7 +142,10 @@ class OnPolicyTrainer(Trainer):
 
     def _with_rewards(self, buffers: Sequence[AgentBuffer]) -> TrajectoryBatch:
         trajectories = TrajectoryBatch.of_buffers(buffers)
-        trajectories.columns[SIGNAL_REWARDS] = self.signals.of_new_experience(trajectories)
+        trajectories.columns[SIGNAL_REWARDS] = rewards = self.signals.of_new_experience(trajectories)
+        if self.change_cost.weight:
+            costs = self.change_cost.excess_changes(trajectories) * self.change_cost.per_change
+            rewards[:, self.signals.main_column] -= self.settings.reward_signals[EXTRINSIC].strength * costs
         return trajectories
 
     def _signal_minibatches(self, trajectories: TrajectoryBatch) -> Iterator[AgentBuffer]:

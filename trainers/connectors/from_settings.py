@@ -18,6 +18,7 @@ from trainers.connectors.actions import (
 )
 from trainers.connectors.agent import ClipRewardAgentConnector, FloatImagesAgentConnector, ObsPreprocessorConnector
 from trainers.connectors.base import ActionConnector, AgentConnector, Connector, ConnectorContext
+from trainers.connectors.feel import FeelAgentConnector
 from trainers.connectors.network_input import MeanStdFilterAgentConnector, NetworkInputAgentConnector
 from trainers.connectors.pipeline import ActionConnectorPipeline, AgentConnectorPipeline
 from trainers.connectors.registry import connector_class, get_connector, register_connector, registered_name
@@ -28,6 +29,9 @@ from trainers.settings.hyperparameters import samples_with_tanh
 from trainers.system.imports import import_module, import_object, is_import_path
 
 Config = TrainerSettings | Mapping[str, Any] | None
+# Much of a continuous action's change is the noise that it explores with, which no cost in the reward removes. So it
+# is also smoothed: it minimises (action - wanted)² + this * action_change_cost * (action - last)².
+_INERTIA = 4
 _KEEP_BYTES = (
     ClipRewardAgentConnector,
     FrameStackAgentConnector,
@@ -54,7 +58,7 @@ def _listed(ctx: ConnectorContext, settings: TrainerSettings, kind: type[Connect
 def get_agent_connectors_from_config(
     ctx: ConnectorContext, config: Config, *, entities: Sequence[int] = (), preprocess: bool | None = None
 ) -> AgentConnectorPipeline:
-    """The preprocessor, the listed connectors, the network's input, and the filter of `normalize`.
+    """The preprocessor, the listed connectors, the network's input, the human feel, and the filter of `normalize`.
 
     The preprocessor is there if `preprocess` is set, or by default if the space is more than float Boxes.
     `entities` are the sensors that are entity buffers.
@@ -78,6 +82,9 @@ def get_agent_connectors_from_config(
         first.append(FloatImagesAgentConnector(ctx))
     connectors = [*first, *connectors]
     connectors.append(NetworkInputAgentConnector(ctx, entities))
+    if settings.has_feel:
+        inertia = _INERTIA * settings.action_change_cost
+        connectors.append(FeelAgentConnector(ctx, settings.reaction_time, inertia / (1 + inertia)))
     if filters or settings.network_settings.normalize:
         buffers = entities if settings.network_settings.normalize_entities else ()
         connectors.append(filters[0] if filters else MeanStdFilterAgentConnector(ctx, entities=buffers))
@@ -111,6 +118,8 @@ def check_connectors(settings: TrainerSettings) -> None:
             cls = connector_class(own_name)
             if cls in (UnbatchActionsConnector, AgentConnectorPipeline, ActionConnectorPipeline):
                 raise ConnectorError(f"{name} has no use in training, which works on batches.\nFix: remove it.")
+            if cls is FeelAgentConnector:
+                raise ConnectorError(f"{name} cannot be listed.\nFix: set reaction_time or action_change_cost instead.")
             if cls.__module__.startswith(f"{__package__}."):
                 get_connector(ConnectorContext(settings, box, box), own_name, params)
 

@@ -20,6 +20,7 @@ from trainers.results.best_model.score import Measure, Score
 from trainers.results.best_model.stored import BEST, best_checkpoints
 
 Facts = dict[str, str]
+_FEEL = ("reaction_time", "action_change_cost")
 
 
 def describe(path: Path) -> list[Facts]:
@@ -56,6 +57,7 @@ def _checkpoint(state: Mapping[str, Any]) -> Facts:
     facts |= {
         "trainer": policy["settings"]["trainer_type"],
         "sensors": _shapes(spec.sensors),
+        "feel": ", ".join(f"{key} {value}" for key in _FEEL if (value := policy["settings"].get(key))),
         "actions": _actions(spec.continuous, spec.branches),
         "network": f"{', '.join(network)}; {sum(w.size for w in policy['weights'].values()):,} weights",
     }

@@ -16,11 +16,11 @@ _TOLERANCE = 1e-3
 
 
 def check_model(exported: UnityModel, live: Policy, blank: list[np.ndarray], agents: int = 8) -> None:
-    """Two steps of random observations and masks, so that memory is carried once. `blank` shapes the inputs."""
+    """Some steps of random observations and masks, enough to pass through the memory. `blank` shapes the inputs."""
     spec = live.network.spec
     rng = np.random.default_rng(0)
     ids, zeros = np.arange(agents), np.zeros(agents, bool)
-    for _ in range(2):
+    for _ in range(live.feel.reaction_time + 4 if live.feel else 2):
         obs = [_likely_values(live, index, (agents, *sensor.shape[1:]), rng) for index, sensor in enumerate(blank)]
         forbidden = rng.random((agents, sum(spec.branches))) < 0.3
         for branch in spec.branch_slices:
@@ -37,7 +37,7 @@ def check_model(exported: UnityModel, live: Policy, blank: list[np.ndarray], age
         if (found.discrete != expected.discrete).any(axis=1).sum() > 1:
             raise ExportError("The exported model picks other discrete actions than the policy, so it is not written.")
         if spec.state_size:
-            _require_close("memory", np.concatenate(list(exported.memories.values())), states[0])
+            _require_close("memory", np.concatenate(list(exported.memories.values()))[:, : spec.state_size], states[0])
 
 
 def _likely_values(live: Policy, index: int, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -16,6 +16,7 @@ from trainers.buffers import SampleBatch
 from trainers.connectors import ObsPreprocessorConnector
 from trainers.connectors.actions import SquashActionsConnector, TanhActionsConnector
 from trainers.errors import ExportError, PlayCoachError, UnsupportedPartError
+from trainers.export.feel import FeelGraph
 from trainers.export.legacy import add_legacy_inputs, add_legacy_outputs
 from trainers.export.metadata import METADATA_KEY, ModelMetadata
 from trainers.export.mistakes import Errors, Mistakes
@@ -156,6 +157,12 @@ def _build(
 ) -> bytes:
     actor: Any = policy.network
     graph, spec, legacy = Graph(actor.named_parameters()), actor.spec, LEGACY.include(package)
+    if legacy and policy.feel:
+        raise UnsupportedPartError(
+            "A model with reaction_time or action_change_cost keeps them in its memory, which the packages 1.x cannot "
+            "give it, so no .onnx file is written.\nFix: upgrade the game to package 2.0 or later and export with "
+            "--unity-package, or train without those settings."
+        )
     if legacy and mistakes:
         raise UnsupportedPartError(
             "A model with --skill keeps its mistakes in its memory, which the packages 1.x cannot give it.\n"
@@ -168,30 +175,34 @@ def _build(
     if BARRACUDA.include(package):
         sensors = [_unscrambled(graph, s) if len(s.shape) == 2 and min(s.shape) else s for s in sensors]
     masks = graph.input("action_masks", [sum(spec.branches)]) if spec.branches else None
-    memory_size = spec.state_size
+    sampled = not policy.config.network_settings.deterministic
+    feel = FeelGraph(graph, policy, sampled) if policy.feel else None
+    memory_size = feel.memory_size if feel else spec.state_size
     if errors := Errors(graph, spec, memory_size) if mistakes else None:
         memory, memory_size = errors.own_memory, errors.memory_size
     else:
         memory = graph.input("recurrent_in", [1, memory_size]) if memory_size else None
     forbidden = None if masks is None else masks * -1 + 1
-    heads = actor.to_onnx(graph, policy.agent_connectors.to_onnx(graph, sensors), memory)
+    if feel and memory:
+        heads = feel.run(sensors, memory)
+    else:
+        heads = [actor.to_onnx(graph, policy.agent_connectors.to_onnx(graph, sensors), memory)]
     if mistakes and errors:
-        heads = mistakes.added_to(heads, errors.values, spec, forbidden)
+        heads = [mistakes.added_to(each, errors.values, spec, forbidden) for each in heads]
     graph.constant_output("version_number", [2 if legacy else 3])  # Of the format, for Unity.
     graph.constant_output("memory_size", [memory_size])
-    sampled = not policy.config.network_settings.deterministic
-    continuous = _add_continuous_outputs(graph, policy, heads, weights, sampled) if spec.continuous else None
-    if continuous is None:
+    continuous = _add_continuous_outputs(graph, policy, heads, weights, sampled, feel) if spec.continuous else []
+    if not continuous:
         # A connector that changes discrete actions cannot be exported either, so each is asked all the same.
         scratch = Graph()
         policy.action_connectors.to_onnx(scratch, scratch.input("none", [0]))
-    logits = None if masks is None else mask_logits(heads.logits, forbidden)
+    logits = [] if masks is None else [mask_logits(each.logits, forbidden) for each in heads]
+    discrete = _add_discrete_outputs(graph, policy, logits, sampled) if logits and not legacy else []
     if legacy:
-        add_legacy_outputs(graph, spec, continuous, logits)
-    elif logits is not None:
-        _add_discrete_outputs(graph, policy, logits, sampled)
+        add_legacy_outputs(graph, spec, continuous[-1] if continuous else None, logits[0] if logits else None)
     if memory_size:
-        graph.output("recurrent_out", errors.memory_after(heads.memory) if errors else heads.memory)
+        after = feel.memory_after(heads, continuous, discrete) if feel else heads[0].memory
+        graph.output("recurrent_out", errors.memory_after(after) if errors else after)
     return graph.to_bytes(weights)
 
 
@@ -208,12 +219,21 @@ def _unscrambled(graph: Graph, rows: Value) -> Value:
     return graph.reshape(graph.transpose(rows, 2, 1), rows.shape)
 
 
-def _add_continuous_outputs(graph: Graph, policy: Policy, heads: Heads, weights: Weights, sampled: bool) -> Value:
-    best = policy.action_connectors.to_onnx(graph, heads.mean)
+def _add_continuous_outputs(
+    graph: Graph, policy: Policy, heads: list[Heads], weights: Weights, sampled: bool, feel: FeelGraph | None
+) -> list[Value]:
+    """Gives the deterministic actions, of the first heads, and the sampled ones, of the last."""
+
+    def for_the_game(samples: Value, run: int) -> Value:
+        actions: Value = policy.action_connectors.to_onnx(graph, samples)
+        return feel.smoothed(actions, run) if feel else actions
+
+    best = for_the_game(heads[0].mean, 0)
     if sampled:
-        std = graph.op("Exp", heads.log_std) if heads.log_std else np.exp(weights["log_std"])
-        drawn = heads.mean + graph.op("RandomNormalLike", heads.mean, dtype=1) * std
-        actions = policy.action_connectors.to_onnx(graph, drawn)
+        mean, log_std, *_ = heads[-1]
+        std = graph.op("Exp", log_std) if log_std else np.exp(weights["log_std"])
+        drawn = mean + graph.op("RandomNormalLike", mean, dtype=1) * std
+        actions = for_the_game(drawn, -1)
     else:
         # This changes nothing, but Sentis 2.1.0 refuses equal outputs. Only the limit 1 has been seen to work there.
         limit = 1 if _acts_within_one(policy) else np.inf
@@ -221,7 +241,7 @@ def _add_continuous_outputs(graph: Graph, policy: Policy, heads: Heads, weights:
     graph.output("continuous_actions", actions)
     graph.constant_output("continuous_action_output_shape", [policy.network.spec.continuous])
     graph.output("deterministic_continuous_actions", best)
-    return actions
+    return [best, actions]
 
 
 def _acts_within_one(policy: Policy) -> bool:
@@ -232,18 +252,21 @@ def _acts_within_one(policy: Policy) -> bool:
     return is_squashed_last and all(np.all(box.low == -1) and np.all(box.high == 1) for box in boxes)
 
 
-def _add_discrete_outputs(graph: Graph, policy: Policy, logits: Value, sampled: bool) -> None:
+def _add_discrete_outputs(graph: Graph, policy: Policy, logits: list[Value], sampled: bool) -> list[Value]:
+    """Gives the deterministic actions, of the first logits, and the sampled ones, of the last."""
     spec = policy.network.spec
     best, drawn = [], []
     for branch in spec.branch_slices:
-        own_logits = graph.slice(logits, branch.start, branch.stop)
-        probabilities = graph.op("Softmax", own_logits, axis=1)
-        best.append(graph.op("ArgMax", probabilities, axis=1, keepdims=1, shape=[1]))
+        own_logits = [graph.slice(each, branch.start, branch.stop) for each in logits]
+        probabilities = [graph.op("Softmax", each, axis=1) for each in own_logits]
+        best.append(graph.op("ArgMax", probabilities[0], axis=1, keepdims=1, shape=[1]))
         if sampled:
-            log_p = graph.op("Log", probabilities)
+            log_p = graph.op("Log", probabilities[-1])
             drawn.append(graph.op("Multinomial", log_p, dtype=INT64, sample_size=1, shape=[1]))
         else:  # The same choice by another way, since Sentis 2.1.0 refuses equal outputs.
-            drawn.append(graph.op("ArgMax", own_logits, axis=1, keepdims=1, shape=[1]))
-    graph.output("discrete_actions", graph.concat(drawn), INT64)
+            drawn.append(graph.op("ArgMax", own_logits[0], axis=1, keepdims=1, shape=[1]))
+    actions = [graph.concat(best), graph.concat(drawn)]
+    graph.output("discrete_actions", actions[1], INT64)
     graph.constant_output("discrete_action_output_shape", [spec.branches])
-    graph.output("deterministic_discrete_actions", graph.concat(best), INT64)
+    graph.output("deterministic_discrete_actions", actions[0], INT64)
+    return actions

@@ -28,6 +28,7 @@ from trainers.connectors import (
     get_connector,
 )
 from trainers.connectors.base import agent_keys, batch_shape, forget
+from trainers.connectors.feel import FeelAgentConnector
 from trainers.errors import ConnectorError
 from trainers.filters import MeanStdFilter
 from trainers.networks.sampling import Sample, sample_actions
@@ -115,6 +116,15 @@ class Policy:
         return next((each for each in connectors if isinstance(each, MeanStdFilterAgentConnector)), None)
 
     @property
+    def feel(self) -> FeelAgentConnector | None:
+        return next((each for each in self.agent_connectors.connectors if isinstance(each, FeelAgentConnector)), None)
+
+    @property
+    def observed_sensors(self) -> int:
+        """How many of the network's sensors come from the game. With `feel`, the agent's own actions follow them."""
+        return len(self.network.spec.sensors) - bool(self.feel)
+
+    @property
     def filters(self) -> dict[str, MeanStdFilter]:
         return normalizer.filters if (normalizer := self.normalizer) else {}
 
@@ -148,6 +158,8 @@ class Policy:
         if ended is not None:
             last_columns = self.observe(env_id, ended.agent_id, self.columns_of(ended)).for_training
             self.reset(env_id, ended.agent_id)
+            if feel := self.feel:  # Unity runs a model on the last record of an agent that starts again later.
+                feel.skip_first_record(env_id, np.setdiff1d(ended.agent_id, step.agent_id[~step.done]))
         if deciding is None:
             return PolicyStep(action_spec_of(self.action_space).empty_action(0), ended, last_columns, None, None)
         forbidden = np.concatenate(deciding.action_mask, axis=1) if deciding.action_mask else None
@@ -184,6 +196,8 @@ class Policy:
         states = [heads.memory[rows]] if keys else []
         fetches = {AgentBuffer.ACTION_PROBS: sample.log_probs[rows], AgentBuffer.ENTROPY: sample.entropy[rows]}
         chosen = self.action_connectors(ActionConnectorDataType(env_id, agent_id, (actions, states, fetches)))
+        if feel := self.feel:
+            chosen = feel.smoothed(chosen)
         self.agent_connectors.on_policy_output(chosen)
         return Decision(chosen.output, seen.for_training, sample, forbidden, memory if spec.memory_size else None)
 

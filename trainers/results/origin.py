@@ -20,19 +20,19 @@ _RECENT_SHARE = 0.1  # Of the steps so far. Older episodes were played by anothe
 class OriginRecorder:
     """`stored` is the `state_dict` that a resume goes on from.
 
-    Without `notes_ranges`, the observations are not the game's own, as connectors have changed them.
+    It notes the ranges of the first `sensors`, which are the game's own.
     """
 
-    def __init__(self, run: RunFolder, stored: Mapping[str, Any], notes_ranges: bool) -> None:
-        self._run, self._notes_ranges = run, notes_ranges
+    def __init__(self, run: RunFolder, stored: Mapping[str, Any], sensors: int) -> None:
+        self._run, self._sensors = run, sensors
         self._ranges = [(np.array(each["low"]), np.array(each["high"])) for each in stored.get("ranges", ())]
         self._returns: deque[tuple[int, float]] = deque(maxlen=_MOST_EPISODES)  # With the step at which each ended.
 
     def add(self, trajectory: Trajectory, step: int) -> None:
         if episode := trajectory.episode:
             self._returns.append((step, episode.reward + episode.group_reward))
-        if self._notes_ranges:
-            seen = list(map(value_range, trajectory.frames))
+        if self._sensors:
+            seen = list(map(value_range, trajectory.frames[: self._sensors]))
             if [len(low) for low, _ in seen] == [len(low) for low, _ in self._ranges]:
                 pairs = zip(seen, self._ranges, strict=True)
                 seen = [(np.minimum(new[0], old[0]), np.maximum(new[1], old[1])) for new, old in pairs]

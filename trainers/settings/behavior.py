@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from envs.mapping.demos import DemoTarget
 
 MAX_BEHAVIORS, MAX_EXTENSIONS = 1000, 100
+_LONGEST_REACTION, _HIGHEST_CHANGE_COST = 30, 10
 BASELINE_NAMES = ("idle", "random")
 
 
@@ -223,6 +224,12 @@ class TrainerSettings(Section):
     difficulty_levels: Annotated[Int, Field(ge=2, le=20)] | None = setting(
         None, "Keep this many models, spread evenly from the worst score to the best", added=True
     )
+    reaction_time: Annotated[Natural, Field(le=_LONGEST_REACTION)] = setting(
+        0, "Decisions by which all that the agent sees is late", added=True
+    )
+    action_change_cost: Annotated[NonNegative, Field(le=_HIGHEST_CHANGE_COST)] = setting(
+        0.0, "How much the agent avoids changing an action, whatever the size of the rewards; try 1", added=True
+    )
     time_horizon: Count = setting(64, "The most steps in a trajectory")
     summary_freq: Count = setting(50_000, "Steps between summaries")
     threaded: bool = setting(False, "Let the games play on during updates")
@@ -235,6 +242,11 @@ class TrainerSettings(Section):
     def game(self) -> GameFormats:
         """Set by `RunOptions.with_game`, not by the behavior's block."""
         return self._game
+
+    @property
+    def has_feel(self) -> bool:
+        """Whether the agent sees, and its model remembers, its own last actions."""
+        return bool(self.reaction_time or self.action_change_cost)
 
     @classmethod
     def of(cls, config: TrainerSettings | Mapping[str, Any] | None) -> TrainerSettings:
@@ -325,6 +337,11 @@ class TrainerSettings(Section):
             raise ValueError(f"sequence_length ({length}) must not exceed batch_size ({batch})")
         if self.trainer_type == "bc" and not self.behavioral_cloning:
             raise ValueError("trainer_type bc needs behavioral_cloning.demo_path")
+        if self.action_change_cost and (self.trainer_type == "bc" or "extrinsic" not in self.reward_signals):
+            raise ValueError(
+                "action_change_cost is measured in the game's reward, so it needs the reward signal extrinsic, and "
+                "another trainer_type than bc"
+            )
         if isinstance(self.hyperparameters, POCAHyperparameters) and (width := self.network_settings.hidden_units) % 4:
             raise ValueError(f"POCA's attention has four heads, so hidden_units ({width}) must be a multiple of 4")
         if isinstance(self.hyperparameters, FastSACHyperparameters):

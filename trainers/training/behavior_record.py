@@ -51,7 +51,8 @@ class BehaviorRecord(Generic[L]):
         self._first_step = trainer.step
         # The policy's version at step 0, from which this run's updates count. None if that is not known.
         self._first_version = self.resumed.get(FIRST_VERSION, 0) if self.resumed else trainer.policy.version
-        self._origin = OriginRecorder(run, self.resumed.get(ORIGIN, {}), not trainer.settings.connectors)
+        as_sent = 0 if trainer.settings.connectors else trainer.policy.observed_sensors
+        self._origin = OriginRecorder(run, self.resumed.get(ORIGIN, {}), as_sent)
         self.checkpoints = Checkpoints(name, trainer, run)
         self.checkpoints.extra_state |= {
             ORIGIN: lambda: self._origin.state_dict(trainer.step),

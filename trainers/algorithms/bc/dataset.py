@@ -182,7 +182,7 @@ def _replay(
     """(observations, rewards) after the agent connectors. Each run of `lengths` is an agent; all advance together."""
     replay, size = policy.with_network(policy.network), policy.network.spec.continuous
     # With no connector listed, nothing looks back, and every row can go through at once.
-    lengths = lengths if policy.config.connectors else np.ones(len(steps), int)
+    lengths = lengths if policy.config.connectors or policy.feel else np.ones(len(steps), int)
     starts, sensors, rewards = lengths.cumsum() - lengths, list[np.ndarray](), np.empty(len(steps), np.float32)
     for time in range(lengths.max()):
         agents = np.flatnonzero(lengths > time)

@@ -10,7 +10,7 @@ from torch import Tensor
 from trainers.networks.distributions import SoftPolicy, branch_log_probs
 from trainers.networks.spec import NetworkSpec
 
-_CROSS_ENTROPY_WEIGHT, _TEACHERS_DEVIATION = 0.0005, 0.4
+_CROSS_ENTROPY_WEIGHT, _TEACHERS_DEVIATION = 0.2, 0.4
 # Two critics' gradients differ by 0 if they are equal, and by 1 if they are unrelated.
 _DISAGREEMENT_RANGE, _ACTION_PENALTY, _ACTION_PENALTY_STEPS = (0.75, 0.95), 8.0, 30_000
 
@@ -21,8 +21,13 @@ def q_of(outputs: Tensor, choices: Tensor | None) -> Tensor:
 
 
 def td_target(rewards: Tensor, discounts: Tensor, next_outputs: Tensor, next_policy: SoftPolicy) -> Tensor:
-    """[N]. `next_outputs` are for the policy's continuous sample. The lower critic counts, and entropy does not."""
-    return torch.addcmul(rewards, discounts, q_of(next_outputs, next_policy.probabilities).amin(0))
+    """[N]. `next_outputs` are for the policy's continuous sample. Entropy does not count.
+
+    A continuous action can seek out a critic's errors, so the lower critic counts. Among a few choices, that would
+    only slow the spread of a rare reward.
+    """
+    q = q_of(next_outputs, next_policy.probabilities)
+    return torch.addcmul(rewards, discounts, q.mean(0) if next_policy.continuous is None else q.amin(0))
 
 
 def critic_loss(q: Tensor, targets: Tensor) -> Tensor:
@@ -54,7 +59,8 @@ def discrete_loss(
 ) -> Tensor:
     """Minus the expected advantage [N, sum of branches], and `alpha` times the entropy.
 
-    That has no gradient once the policy is sure, so a little of the cross-entropy to softmax(Q / alpha) is added.
+    That has no gradient once the policy is sure, so the cross-entropy to softmax(Q / alpha) is added. Without it, the
+    policy lags behind its critics, and one that is frozen for export walks in circles.
     """
     assert policy.probabilities is not None and policy.log_probs is not None
     best = torch.cat(branch_log_probs(advantages / alpha, spec, forbidden), 1).exp()

@@ -87,7 +87,7 @@ class DiagnosticsRecorder(StatsWriter):
         has_lessons = any(len(parameter.curriculum) > 1 for parameter in options.environment_parameters.values())
         if has_lessons or settings.self_play or settings.init_path or options.checkpoint_settings.initialize_from:
             behavior.returns_compare = False
-        self._monitors[name] = monitor = BehaviorMonitor(behavior, policy.network.spec)
+        self._monitors[name] = monitor = BehaviorMonitor(behavior, policy.network.spec, policy.observed_sensors)
         self._next_checks[name] = behavior.steps_seen + _LEAST_STEPS_BETWEEN_CHECKS
         if behavior.game_sensors and self._may_write:
             self._agent_view.add_behavior(name, trainer, monitor.episodes)

@@ -13,6 +13,7 @@ from envs.brain import as_float_observation
 from envs.spaces import is_continuous, leaf_spaces
 from envs.unity.rays import ray_layout, ray_places
 from trainers.buffers import AgentBuffer
+from trainers.connectors.feel import OWN_ACTIONS
 from trainers.policy import Policy
 from trainers.results.diagnostics.agent_view.format import (
     BehaviorView,
@@ -63,7 +64,7 @@ def _add_sensors(view: BehaviorView, policy: Policy, data: BehaviorData, batch: 
     rows = np.random.default_rng(0).permutation(len(batch))[: _PROBED_STEPS if is_small else _PROBED_LARGE_STEPS]
     probed = [frames[batch.row_frames[rows]] for frames in batch.frames]
     for index, frames in enumerate(batch.frames):
-        name = data.sensor_name(index, len(batch.frames))
+        name = data.sensor_name(index, policy.observed_sensors) if index < policy.observed_sensors else OWN_ACTIONS
         view.sensors.append(_sensor(name, probed[index] if frames.ndim == 4 else frames))
 
     inputs = policy.standardise(probed)

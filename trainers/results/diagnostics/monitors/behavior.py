@@ -58,8 +58,9 @@ class SensorMonitor:
 class BehaviorMonitor:
     """The monitor of one behavior. It adds to `data`, which is up to date only after `flush()`."""
 
-    def __init__(self, data: BehaviorData, spec: NetworkSpec) -> None:
-        self.data, self._spec = data, spec
+    def __init__(self, data: BehaviorData, spec: NetworkSpec, sensors: int | None = None) -> None:
+        """It watches the first `sensors`, or all."""
+        self.data, self._spec, self._watched = data, spec, slice(sensors)
         self.episodes = EpisodeMonitor(data)
         self._sensors: list[SensorMonitor] = []
         self._unended: Counter[str] = Counter()
@@ -77,12 +78,13 @@ class BehaviorMonitor:
             data.longest_unended = max(data.longest_unended, length)
         if (team := team_of(trajectory.behavior_id)) not in data.teams:
             data.teams.append(team)
-        self._sensors = self._sensors or self._sensor_monitors(trajectory.frames)
-        for sensor, frames in zip(self._sensors, trajectory.frames, strict=True):
+        watched = trajectory.frames[self._watched]
+        self._sensors = self._sensors or self._sensor_monitors(watched)
+        for sensor, frames in zip(self._sensors, watched, strict=True):
             sensor.check_for_change(frames)
         if data.steps_seen >= self._next_sample:
             self._samples, self._next_sample = self._samples + 1, data.steps_seen + _STEPS_BETWEEN_SAMPLES
-            for sensor, frames in zip(self._sensors, trajectory.frames, strict=True):
+            for sensor, frames in zip(self._sensors, watched, strict=True):
                 sensor.sample(frames[self._samples % len(frames)])
             self._sample_policy(columns)
 
