@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from envs.game import Behavior
 from envs.mapping.demos import DemoTarget
 from envs.unity.demos import DemonstrationError
-from trainers.auto.choice import AUTO
+from trainers.auto.choice import AUTO, fitting_encoder
 from trainers.auto.games import games_to_start
 from trainers.auto.resuming import keep_stored_choices, settings_by_auto
 from trainers.checking.names import check_names, check_source
@@ -220,8 +220,8 @@ def _controller(
             trainer = make(spaces, settings, [options.env_settings.seed, zlib.crc32(name.encode())], device)
         except (SettingsError, DemonstrationError) as error:
             raise type(error)(f"Behavior {name!r}: {error}") from error
-        record = BehaviorRecord(name, trainer, run)
-        record.checkpoints.extra_state |= start_cloning(trainer, record.resumed)
+        record = BehaviorRecord(name, trainer, run, behavior.obs)
+        record.checkpoints.extra_state |= start_cloning(trainer, record.inherited)
         return record
 
     def add_behaviors(new: Mapping[str, Behavior]) -> list[BehaviorRecord]:
@@ -244,6 +244,10 @@ def _settings_for(name: str, behavior: Behavior, run: RunFolder) -> TrainerSetti
     settings = options.settings_for(name)
     if settings.trainer_type == AUTO:
         return settings_by_auto(name, behavior, settings, run)
+    if run.status.is_by_auto(name):  # Since that choice, the game may have got a new sensor.
+        settings = settings.model_copy(deep=True)
+        network = settings.network_settings
+        network.vis_encode_type = fitting_encoder(behavior, network.vis_encode_type)
     if not options.behaviors and not options.default_settings:
         logger.warning(
             "There are no settings for %r, so it gets the PPO defaults. Most games learn far sooner with --auto.", name

@@ -140,7 +140,8 @@ def _place_branches(old: Sequence[int], new: Sequence[int]) -> tuple[int, ...]:
     shorter, longer = sorted([old, new], key=len)
     rest = iter(enumerate(longer))
     found = [next((index for index, other in rest if other == size), GONE) for size in shorter]
-    if GONE in found:
+    has_only_grown = len(old) < len(new) and all(was <= now for was, now in zip(old, new, strict=False))
+    if GONE in found or has_only_grown:
         found = list(range(len(shorter)))
     if len(old) <= len(new):
         return tuple(found)

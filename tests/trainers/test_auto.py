@@ -273,16 +273,16 @@ def test_a_run_goes_on_with_its_first_choices_whatever_the_game_or_the_command_s
 
 
 @pytest.mark.parametrize("task", [{}, {"network_settings": {"memory": {"sequence_length": 1, "memory_size": 4}}}])
-def test_another_task_gets_the_weights_but_not_the_scale_of_the_rewards_or_the_learning_rate(task, tmp_path):
+def test_another_task_gets_the_weights_but_not_the_scale_of_the_rewards(task, tmp_path):
     def run(name, prize, steps, **mode):
         game = Untidy(0)
         game.prize = prize
         folder, _ = run_inline(tmp_path, game, {"Echo": auto(0.02, max_steps=steps, **task)}, run_id=name, **mode)
         return read_checkpoint(folder / "Echo/checkpoint.pt")
 
-    old, new = run("a", 1e6, 1200), run("b", 1, 200, initialize_from="a")
+    old, new = run("a", 1e6, 1200), run("b", 1, 700, initialize_from="a")
     assert old["returns"]["largest"] == 1e6 and new["returns"]["largest"] == 1
-    assert new.get("gradient_steps", 0) == 0 and new["policy"]["version"] >= old["policy"]["version"] > 0
+    assert new["policy"]["version"] >= old["policy"]["version"] > 0
 
 
 def test_the_starter_file_keeps_a_behavior_that_comes_late(tmp_path):

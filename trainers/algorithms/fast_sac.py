@@ -108,6 +108,7 @@ class FastSACTrainer(OffPolicyTrainer):
         self.recall = Recall(self)
         self.demonstrations = ReplayedDemonstrations(self, self._demonstrated_columns, self._minibatch)
         self.gradient_steps = 0
+        self._steps_before = 0  # Those that the weights had had at step 0.
 
     @property
     def learning_rate(self) -> float:
@@ -283,13 +284,15 @@ class FastSACTrainer(OffPolicyTrainer):
 
     def state_dict(self) -> dict[str, Any]:
         parts = {"returns": self.returns.state_dict(), "exploration": self.exploration.state_dict()}
-        return super().state_dict() | parts | {"gradient_steps": self.gradient_steps}
+        return (
+            super().state_dict() | parts | {"gradient_steps": self.gradient_steps, "steps_before": self._steps_before}
+        )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         self.returns.load_state_dict(state.get("returns", {}))
         self.exploration.load_state_dict(state.get("exploration", {}))
-        self.gradient_steps = state.get("gradient_steps", 0)
+        self.gradient_steps, self._steps_before = state.get("gradient_steps", 0), state.get("steps_before", 0)
 
     def _states(self, store: ExperienceStore, rows: np.ndarray) -> tuple[list[Tensor], Tensor | None, Tensor | None]:
         """(the observations, what is recalled, the action masks) in these rows of the store."""
@@ -312,7 +315,7 @@ class FastSACTrainer(OffPolicyTrainer):
 
     def _fading(self, period: int) -> float:
         """From 1 towards 0, with the gradient steps. A fast game gets few of those, so its own steps count too."""
-        played = (self.step - self.hyperparameters.buffer_init_steps) / _STEPS_AS_A_GRADIENT_STEP
+        played = (self._steps_before + self.step - self.hyperparameters.buffer_init_steps) / _STEPS_AS_A_GRADIENT_STEP
         return math.exp(-max(self.gradient_steps, played) / period)
 
     def _log_alpha_range(self) -> Tensor:

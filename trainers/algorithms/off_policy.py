@@ -57,6 +57,7 @@ class OffPolicyTrainer(Trainer):
     def _build(self) -> None:
         build_parts(self)
         self.policy.often_updated = True
+        self.earlier_steps = 0  # Those of another run, for which the store needs room too.
         self.buffer = self.make_buffer()
         self.pace = ReplayPace(self.hyperparameters, self.settings.threaded)
         self._targets = [paired_weights(target, source) for target, source in self.target_networks()]
@@ -71,8 +72,9 @@ class OffPolicyTrainer(Trainer):
 
     def make_buffer(self) -> ExperienceStore:
         settings = self.hyperparameters
+        steps = self.settings.max_steps + self.earlier_steps
         # A step takes two rows at most: its own, and that of the observation that its episode ends on.
-        capacity = max(min(settings.buffer_size, 2 * self.settings.max_steps), self.sequence_length + 1)
+        capacity = max(min(settings.buffer_size, 2 * steps), self.sequence_length + 1)
         reserve_memory(self, capacity, 8)  # The priorities are allocated before a row's size is known.
         ring = ReplayBuffer(capacity)
         if settings.prioritized_replay:
@@ -242,7 +244,7 @@ class OffPolicyTrainer(Trainer):
             row = sum(column[0].nbytes for column in columns) + BYTES_OF_BOOKKEEPING
             if megabytes := self.hyperparameters.buffer_megabytes:
                 ring.capacity = max(min(ring.capacity, int(megabytes * 2**20 // row)), self.sequence_length + 1)
-            reserve_memory(self, min(ring.capacity, self.settings.max_steps), row)
+            reserve_memory(self, min(ring.capacity, self.settings.max_steps + self.earlier_steps), row)
 
     def _train_signals(self) -> Stats:
         if not self.signals.models:

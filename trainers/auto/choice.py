@@ -12,9 +12,11 @@ from envs.description import describe_behavior
 from envs.game import Behavior
 from envs.spaces import leaf_spaces
 from trainers.connectors.agent import image_axes
+from trainers.networks.spec import SMALLEST_SIDE
 from trainers.settings import TrainerSettings
 from trainers.settings.fields import WITH_ADDITIONS
 from trainers.settings.hyperparameters import AutoHyperparameters, FastPPOHyperparameters
+from trainers.settings.network import Encoder
 
 AUTO = "auto"
 # How to learn, which auto decides. All other settings describe the task or the run, and are kept.
@@ -46,10 +48,13 @@ class Choice(NamedTuple):
     ignored: list[str]
 
 
-def choose(behavior: Behavior, given: TrainerSettings) -> Choice:
-    """The same game and file always give the same choice, on any machine, so that a run can be resumed anywhere."""
+def choose(behavior: Behavior, given: TrainerSettings, earlier: TrainerSettings | None = None) -> Choice:
+    """The same game and file always give the same choice, on any machine, so that a run can be resumed anywhere.
+
+    `earlier` are the settings of weights that it is to start from. It keeps their network, as their skill needs it.
+    """
     assert isinstance(given.hyperparameters, AutoHyperparameters)
-    trainer_type, why = _trainer_for(behavior, given)
+    trainer_type, why = _trainer_for(behavior, given, earlier)
     chosen: dict[str, tuple[Any, str]] = {
         "trainer_type": (trainer_type, why),
         "network_settings.normalize": (True, "observations of any size are standardised"),
@@ -67,6 +72,14 @@ def choose(behavior: Behavior, given: TrainerSettings) -> Choice:
     if given.summary_freq == TrainerSettings().summary_freq:
         chosen["summary_freq"] = _SUMMARY_FREQ, ""
     chosen |= _off_policy(behavior, given) if trainer_type == "fast_sac" else _on_policy(behavior, given, trainer_type)
+    if earlier:
+        network = earlier.network_settings.model_dump(context=WITH_ADDITIONS)
+        network["vis_encode_type"] = fitting_encoder(behavior, earlier.network_settings.vis_encode_type)
+        if trainer_type == "fast_sac" or given.network_settings.memory:
+            del network["memory"]
+        chosen |= {key: (each, "") for name, each in network.items() if is_ignored(key := f"network_settings.{name}")}
+        if trainer_type != "fast_sac":
+            chosen["network_settings.history"] = 0, ""
     if given.hyperparameters.updates_per_step:
         chosen["threaded"] = False, "updates_per_step is fixed, so the game waits for updates and a seed repeats"
     else:
@@ -112,12 +125,18 @@ def _shape_of(space: Any) -> tuple[int, ...]:
     return (flatdim(space),)
 
 
-def _trainer_for(behavior: Behavior, given: TrainerSettings) -> tuple[str, str]:
+def _trainer_for(behavior: Behavior, given: TrainerSettings, earlier: TrainerSettings | None) -> tuple[str, str]:
     if behavior.in_groups:
         return "fast_poca", "its agents are in groups, and this one credits each for what the group earns"
     network = given.network_settings
     if network.body:
         return "fast_ppo", "it has a network of your own, which this one can train"
+    if earlier and "extrinsic" in given.reward_signals:
+        replays = earlier.trainer_type in ("sac", "fast_sac") and not earlier.network_settings.memory
+        return (
+            "fast_sac" if replays else "fast_ppo",
+            f"it starts from weights of {earlier.trainer_type}, and keeps their network",
+        )
     if sum(math.prod(shape) for shape in _shapes(behavior) if len(shape) == 3) > _LARGEST_REPLAYED_IMAGE:
         return "fast_ppo", "its images are large, so that there is no time to replay them often"
     if network.memory and not _history(behavior):
@@ -133,7 +152,13 @@ def _history(behavior: Behavior) -> int:
     return 0 if not 0 < numbers <= _MOST_NUMBERS_TO_REMEMBER else 3 if numbers <= _FEW_NUMBERS else 1
 
 
-def _image_encoder(behavior: Behavior) -> tuple[str, str]:
+def fitting_encoder(behavior: Behavior, encoder: Encoder) -> Encoder:
+    """This one, unless the game has got an image that is too small for it."""
+    fits = all(min(shape[:2]) >= SMALLEST_SIDE[encoder] for shape in _shapes(behavior) if len(shape) == 3)
+    return encoder if fits else _image_encoder(behavior)[0]
+
+
+def _image_encoder(behavior: Behavior) -> tuple[Encoder, str]:
     sides = [min(shape[:2]) for shape in _shapes(behavior) if len(shape) == 3]
     largest = max(map(math.prod, _shapes(behavior)), default=0)
     if sides and (min(sides) < 20 or (min(sides) < 36 and largest <= 8192)):

@@ -9,6 +9,7 @@ from typing import Any
 from envs.game import Behavior
 from trainers.auto.choice import AUTO, choose, explain, is_ignored
 from trainers.errors import SettingsError
+from trainers.policy.checkpoint import read_checkpoint
 from trainers.results.run_folder import RunFolder
 from trainers.results.training_status import TrainingStatus
 from trainers.settings import RunOptions, TrainerSettings
@@ -18,6 +19,8 @@ from trainers.settings.resuming import earlier_run
 from trainers.system.files import behavior_folder_in
 
 logger = logging.getLogger(__name__)
+
+_GOES_ON_FROM = ("ppo", "sac", "poca", "fast_ppo", "fast_sac", "fast_poca")
 
 
 def keep_stored_choices(options: RunOptions, stored: RunOptions, status: TrainingStatus) -> None:
@@ -32,11 +35,15 @@ def keep_stored_choices(options: RunOptions, stored: RunOptions, status: Trainin
 def settings_by_auto(name: str, behavior: Behavior, settings: TrainerSettings, run: RunFolder) -> TrainerSettings:
     """For a behavior that is left to auto, and that the run's configuration.yaml has no choice for."""
     from trainers.results.checkpoints import newest_sound  # It loads torch.
+    from trainers.results.starting import place_to_start_from
 
     earlier = earlier_run(run.options.checkpoint_settings)
     if earlier and (found := newest_sound(run, behavior_folder_in(earlier, name))) and "policy" in found[1]:
         return _with_trainer_of(TrainerSettings.from_stored(found[1]["policy"]["settings"]), settings, name)
-    choice = choose(behavior, settings)
+    place = place_to_start_from(name, settings, run)
+    policy = read_checkpoint(place.checkpoint).get("policy") if place else None
+    before = TrainerSettings.from_stored(policy["settings"]) if policy else None
+    choice = choose(behavior, settings, before if before and before.trainer_type in _GOES_ON_FROM else None)
     logger.info("%s", explain(name, behavior, choice))
     run.status.set_auto(name, choice.settings.trainer_type)
     return choice.settings

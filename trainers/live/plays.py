@@ -23,6 +23,7 @@ from trainers.report.verdict import is_better, is_learning
 from trainers.results.stats import HarmlessWriter, StatsSummary, StatsWriter
 from trainers.run import train_on
 from trainers.settings import RunOptions
+from trainers.settings.hyperparameters import OffPolicyHyperparameters
 from trainers.settings.run import CheckpointSettings
 from trainers.system.files import user_path
 from trainers.system.printed_warnings import take_warnings
@@ -90,6 +91,9 @@ class Plays:
         trained = [folder for folder in numbered_runs(mode).values() if any(folder.glob(f"*/{LATEST}"))]
         if mode.carry_on and trained:
             mode.initialize_from = trained[-1].relative_to(user_path(mode.results_dir)).as_posix()
+        for settings in options.all_settings() if mode.carry_on else ():
+            if isinstance(settings.hyperparameters, OffPolicyHyperparameters):
+                settings.hyperparameters.save_replay_buffer = True  # The next Play goes on with it.
         mode.run_id = self._next_id()
         logger.info("Play was pressed: run %s.", mode.run_id)
         self.view.show_run(mode.run_id)

@@ -60,13 +60,17 @@ def claimed(series: CheckpointSettings) -> Iterator[None]:
 
 
 def drop_old_buffers(series: CheckpointSettings, source: str | None) -> None:
-    """Only the latest Plays keep a replay buffer, and the `source` that the last one started from.
+    """Only a behavior's latest Plays keep its replay buffer, and the `source` that the last one started from.
 
     A run that plain `learn` has started or resumed is no Play, whatever its name."""
-    plays = [folder for folder in numbered_runs(series).values() if any(folder.glob(f"*/{REPLAY_BUFFER}"))]
-    for folder in list(filter(_is_a_play, plays))[:-_PLAYS_WITH_BUFFERS]:
-        if not (source and folder == user_path(series.results_dir) / user_path(source)):
-            for buffer in list(folder.glob(f"*/{REPLAY_BUFFER}")):
+    by_behavior: dict[str, list[Path]] = {}
+    for folder in numbered_runs(series).values():
+        if (buffers := list(folder.glob(f"*/{REPLAY_BUFFER}"))) and _is_a_play(folder):
+            for buffer in buffers:
+                by_behavior.setdefault(buffer.parent.name, []).append(buffer)
+    for buffers in by_behavior.values():
+        for buffer in buffers[:-_PLAYS_WITH_BUFFERS]:
+            if not (source and buffer.parent.parent == user_path(series.results_dir) / user_path(source)):
                 remove(buffer)
 
 

@@ -197,35 +197,35 @@ class EntityEncoder(nn.Module):
 
 
 class EntityPooling(nn.Module):
-    """Two layers on each row and the agent's own state, then each feature's 4-norm over the rows.
+    """Two layers on each row and the agent's own state, then each feature's 4-norm over each buffer's rows.
 
     That is close to its largest, for which no model of ML-Agents has an operator. It is a tenth of attention's work.
     """
 
-    size = _POOLING_WIDTH
-
     def __init__(self, features: Sequence[int], own_size: int) -> None:
         super().__init__()
-        self.own = linear(own_size, self.size, gain=0.5) if own_size else None
-        self.embed: Any = nn.ModuleList(linear(size, self.size, gain=1.41) for size in features)
-        self.second = linear(self.size, self.size)
+        self.size = _POOLING_WIDTH * len(features)
+        self.own = linear(own_size, _POOLING_WIDTH, gain=0.5) if own_size else None
+        self.embed: Any = nn.ModuleList(linear(size, _POOLING_WIDTH, gain=1.41) for size in features)
+        self.second = linear(_POOLING_WIDTH, _POOLING_WIDTH)
 
     def forward(self, buffers: Sequence[Tensor], own: Tensor | None) -> Tensor:
-        used = torch.cat([rows.square().sum(2) >= _EMPTY_ENTITY for rows in buffers], 1)
-        x = torch.cat([embed(rows) for embed, rows in zip(self.embed, buffers, strict=True)], 1)
-        x = x if self.own is None else x + self.own(own)[:, None]
-        x = self.second(x.relu()).relu() * used[:, :, None]
-        return (x.square().square().sum(1) + _POOLING_EPSILON).sqrt().sqrt()
+        shift, sums = 0 if self.own is None else self.own(own)[:, None], []
+        for embed, rows in zip(self.embed, buffers, strict=True):
+            used = rows.square().sum(2, keepdim=True) >= _EMPTY_ENTITY
+            sums.append((self.second((embed(rows) + shift).relu()).relu() * used).square().square().sum(1))
+        return (torch.cat(sums, 1) + _POOLING_EPSILON).sqrt().sqrt()
 
     def to_onnx(self, graph: Graph, buffers: Sequence[Value], own: Value | None) -> Value:
-        used = graph.concat([graph.is_empty(rows, _EMPTY_ENTITY) for rows in buffers]) * -1 + 1
-        x = graph.concat([embed.to_onnx(graph, rows) for embed, rows in zip(self.embed, buffers, strict=True)])
-        if self.own and own:
-            x = x + graph.reshape(self.own.to_onnx(graph, own), [1, self.size])
-        x = graph.op("Relu", self.second.to_onnx(graph, graph.op("Relu", x))) * graph.reshape(used, [*used.shape, 1])
-        squares = x * x
-        sums = graph.op("ReduceSum", squares * squares, axes=[1], keepdims=0, shape=[self.size])
-        return graph.op("Sqrt", graph.op("Sqrt", sums + _POOLING_EPSILON))
+        shift = graph.reshape(self.own.to_onnx(graph, own), [1, _POOLING_WIDTH]) if self.own and own else None
+        sums = []
+        for embed, rows in zip(self.embed, buffers, strict=True):
+            x, used = embed.to_onnx(graph, rows), graph.is_empty(rows, _EMPTY_ENTITY) * -1 + 1
+            x = graph.op("Relu", self.second.to_onnx(graph, graph.op("Relu", x + shift if shift else x)))
+            x = x * graph.reshape(used, [*used.shape, 1])
+            squares = x * x
+            sums.append(graph.op("ReduceSum", squares * squares, axes=[1], keepdims=0, shape=[_POOLING_WIDTH]))
+        return graph.op("Sqrt", graph.op("Sqrt", graph.concat(sums) + _POOLING_EPSILON))
 
 
 def entity_encoder(features: Sequence[int], kind: str, own_size: int) -> EntityEncoder | EntityPooling:

@@ -25,7 +25,7 @@ CONVOLUTIONS = {
     "match3": ((35, 3, 1), (144, 3, 1)),
     "fully_connected": (),
 }
-_SMALLEST_SIDE = {"fully_connected": 1, "match3": 5, "resnet": 15, "simple": 20, "nature_cnn": 36}
+SMALLEST_SIDE = {"fully_connected": 1, "match3": 5, "resnet": 15, "simple": 20, "nature_cnn": 36}
 _COPIES_IN_TRAINING = 4  # The weights, their gradients, and Adam's two averages.
 _BYTES_PER_LAYER = 2000  # Of the Python objects, however narrow it is.
 _LARGEST_ONNX_FILE = 2**31  # Protobuf's limit. Workers act through ONNX too.
@@ -60,11 +60,11 @@ class NetworkSpec:
             )
         for index in [] if self.body else self.of_rank(3):
             height, width, _ = self.sensors[index]
-            fitting = [name for name, side in _SMALLEST_SIDE.items() if side <= min(height, width)]
+            fitting = [name for name, side in SMALLEST_SIDE.items() if side <= min(height, width)]
             if self.vis_encode_type not in fitting:
                 raise SettingsError(
                     f"Sensor {index} is an image of {height}x{width}, too small for vis_encode_type "
-                    f"{self.vis_encode_type}, which needs {_SMALLEST_SIDE[self.vis_encode_type]} a side.\n"
+                    f"{self.vis_encode_type}, which needs {SMALLEST_SIDE[self.vis_encode_type]} a side.\n"
                     f"Fix: use a larger camera, or set vis_encode_type to {' or '.join(fitting)}."
                 )
 

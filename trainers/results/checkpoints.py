@@ -33,6 +33,7 @@ class Checkpoints:
     def __init__(self, name: str, trainer: Learner, run: RunFolder) -> None:
         self._name, self._trainer, self._run, self._folder = name, trainer, run, run.behavior_folder(name)
         self.extra_state: dict[str, Callable[[], Any]] = {}
+        self.savers: list[Callable[[Path], None]] = [trainer.save_beside]  # Of the other files in the folder.
         self._latest_is_sound = False  # One that was there before may be the damaged one that a resume passed over.
         self._saved_step, self._saved_time = trainer.step, time.monotonic()
         self.exports = not run.options.checkpoint_settings.inference
@@ -121,7 +122,8 @@ class Checkpoints:
     def save_beside(self) -> None:
         """A replay buffer may be large, and an older one serves a resume as well. So it is written less often."""
         started = time.monotonic()
-        self._trainer.save_beside(self._folder)
+        for save in self.savers:
+            save(self._folder)
         self._beside_due_at = started + (time.monotonic() - started) / _SHARE_OF_TIME_FOR_BUFFERS
 
     def latest_file(self) -> tuple[Path, bytes]:

@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from envs.unity.channels import StatsAggregationMethod
 from trainers.algorithms.base import Learner, Trainer
 from trainers.errors import PlayCoachError, WriteError
 from trainers.export.metadata import ORIGIN
+from trainers.growth.review import Review
 from trainers.policy.checkpoint import LATEST
 from trainers.results.best_model.score import Score
 from trainers.results.best_model.selector import BestModelSelector
@@ -17,7 +20,7 @@ from trainers.results.best_model.stored import BestModel
 from trainers.results.checkpoints import FIRST_VERSION, STATE, Checkpoints
 from trainers.results.origin import OriginRecorder
 from trainers.results.run_folder import RunFolder
-from trainers.results.starting import load_start
+from trainers.results.starting import keep_copy, load_start
 from trainers.results.stats import BEST_SCORE, StatsWriter
 from trainers.training.behavior_state import LONGEST_ABSENCE, BehaviorState, Presence
 from trainers.training.behavior_stats import BehaviorStats
@@ -38,13 +41,14 @@ class BehaviorRecord(Generic[L]):
     It `is_finishing` from its last step until it has learned from what was collected and written its summary.
     """
 
-    def __init__(self, name: str, trainer: L, run: RunFolder) -> None:
+    def __init__(self, name: str, trainer: L, run: RunFolder, first_obs: Sequence[np.ndarray] = ()) -> None:
         self.name = name
         self.trainer: L = trainer
         self._diagnostics, self._inference = run.diagnostics, run.options.checkpoint_settings.inference
         self._stopped_at: int | None = None
         self._returns_since_update: list[float] = []
-        self.resumed = dict(load_start(trainer, name, run))  # The checkpoint that the run goes on from, or empty.
+        start = load_start(trainer, name, run, first_obs)
+        self.resumed, self.inherited, self._before_growth = start.resumed, start.inherited, start.before_growth
         was_learning = self.resumed.get(STATE) == BehaviorState.LEARNING
         self.is_finishing = was_learning and not (self.is_learning or self._inference)
         self.presence = Presence(self.resumed.get(LONGEST_ABSENCE, 0))
@@ -64,6 +68,11 @@ class BehaviorRecord(Generic[L]):
         stem, mode = run.behavior_folder(name).name, run.options.checkpoint_settings
         self.copy = ModelCopy(name, stem, mode, self.selector.files.inherited)
         self._best: BestModel | None = None  # As it was last saved.
+        self.review = Review(name, trainer, start.inheritance)
+        self.review.on_change = self.selector.start_over
+        self.checkpoints.savers.insert(0, self.review.save)
+        if self._before_growth:
+            self.selector.start_over()
 
     def start(self, run: RunFolder, writers: Sequence[StatsWriter]) -> None:
         """The launch is accepted. Until now, nothing in the run's folder has changed."""
@@ -71,6 +80,8 @@ class BehaviorRecord(Generic[L]):
         run.begin()
         if not self._inference:
             self.checkpoints.tidy()
+            if self._before_growth:
+                keep_copy(*self._before_growth)
         run.add_behavior(name, trainer.settings)
         if not (self.resumed or self._inference):
             self.checkpoints.save_latest()  # So that a resume starts from the weights that this run was given.
@@ -138,6 +149,7 @@ class BehaviorRecord(Generic[L]):
         self.stats.add_trajectory(trajectory)
         if learning:
             self._origin.add(trajectory, self.trainer.step)
+            self.review.add(trajectory)
         if learning and trajectory.episode:
             self._returns_since_update.append(trajectory.episode.reward)
         if learning and not self.is_learning:

@@ -145,6 +145,7 @@ class Behaviors:
         stage = self._lessons.stage
         for record in self.learning.values():
             record.selector.advance(stage)
+            record.review.follow(self._lessons.curriculum.numbers)
             record.stop_early_if_due()
         self.self_play.advance(self.learning.keys() - self.in_state(BehaviorState.GONE))
 
@@ -249,11 +250,13 @@ class Behaviors:
         record.stats.before_summary.append(partial(self._lessons.add_stats, record))
         record.checkpoints.extra_state["lessons"] = self._lessons.curriculum.numbers.copy
         record.checkpoints.extra_state["lesson_names"] = self._lessons.curriculum.reached
-        self._lessons.restore(name, record.resumed)
+        self._lessons.restore(name, record.inherited)
+        record.review.follow(self._lessons.curriculum.numbers)
         if record.trainer.settings.self_play and not self._inference:
             record.checkpoints.extra_state[SELF_PLAY] = partial(self.self_play.state_of, name)
-            saved = record.resumed.pop(SELF_PLAY, None)
+            saved = record.inherited.pop(SELF_PLAY, None)
             self.self_play.add_behavior(name, record.trainer, saved, rivals)
+            record.review.on_new_pool = self.self_play.pools[name].load_state_dict
             # Of self-play, mlagents-learn keeps only the rating, and only in the status file.
             if record.resumed and not saved and (elo := self._status.elo(name)) is not None:
                 self.self_play.pools[name].elo = self.self_play.pools[name].pool[0].elo = elo

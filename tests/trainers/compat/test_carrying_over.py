@@ -147,12 +147,13 @@ def test_other_runs_start_from_it_and_leave_it_as_it_is(their_run, tmp_path):
     assert files_of(their_run) == before
 
 
-def test_what_has_changed_is_named_with_or_without_a_model_beside_it(their_run, tmp_path):
+def test_what_has_changed_is_named_with_or_without_a_model_beside_it(their_run, tmp_path, caplog):
     with pytest.raises(CheckpointError, match="hidden_units: was 8, is now 16"):
         run_vector(tmp_path, network_settings__hidden_units=16)
-    for model in list(their_run.rglob("*.onnx")):
-        with pytest.raises(CheckpointError, match=r"observation shapes: was \(\(5,\), \(3,\)\), is now"):
-            run_vector(tmp_path, sensors=[[6], [3]])
+    caplog.set_level(logging.INFO)
+    for number, model in enumerate(list(their_run.rglob("*.onnx"))):
+        run_vector(tmp_path, sensors=[[6], [3]], mode={"run_id": str(number), "initialize_from": "ppo"})
+        assert caplog.text.count("sensor 0 has 6 numbers, not 5") == number + 1
         model.unlink()
     assert load_policies_from_checkpoint(their_run)["B"].network.spec.sensors == ((5,), (3,))
 

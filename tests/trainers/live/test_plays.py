@@ -15,6 +15,7 @@ from tests.support.running import write_config
 from tests.support.toys import ECHO, Echo
 from trainers.errors import PlayCoachError
 from trainers.live.plays import Plays
+from trainers.policy.checkpoint import read_checkpoint
 from trainers.settings import load_options
 from trainers.workers import RolloutWorker
 
@@ -84,7 +85,7 @@ def test_only_the_latest_plays_keep_a_replay_buffer_and_other_runs_keep_theirs(t
     settings = ECHO | {"trainer_type": "sac", "hyperparameters": {"save_replay_buffer": True}, "max_steps": 16}
     run_inline(tmp_path, Echo(), {"Echo": settings}, run_id="a-1", results_dir=str(tmp_path))
     live(tmp_path, [Play(4) for _ in range(3)], settings)
-    assert sorted(path.parts[-3] for path in tmp_path.glob("*/Echo/*.npz")) == ["a-1", "a-3", "a-4"]
+    assert sorted(path.parts[-3] for path in tmp_path.glob("*/Echo/last_replay_buffer.npz")) == ["a-1", "a-3", "a-4"]
 
 
 def test_a_play_does_not_run_a_module_as_it_was_before_an_edit(tmp_path, monkeypatch, caplog):
@@ -125,3 +126,20 @@ def test_plain_training_that_ends_with_play_mode_points_to_learn_live_and_names_
     caplog.clear()
     run_inline(tmp_path, Echo(), {"Echo": ECHO | {"max_steps": 100}}, run_id="finished")
     assert "learn live" not in caplog.text
+
+
+@pytest.mark.slow
+def test_carrying_on_keeps_the_lesson_and_the_experience_of_a_behavior_that_was_away(tmp_path, caplog):
+    class Other(Play):
+        KEY = "Other?team=0"
+
+    criteria = {"measure": "reward", "behavior": "Echo", "threshold": 0.1, "min_lesson_length": 10}
+    lessons = [{"name": "easy", "value": 1, "completion_criteria": criteria}, {"name": "hard", "value": 2}]
+    sac = {"trainer_type": "sac", "max_steps": 10**6, "hyperparameters": {"steps_per_update": 100}}
+    file = {"default_settings": sac, "environment_parameters": {"unused": {"curriculum": lessons}}}
+    flags = file | {"checkpoint_settings": {"results_dir": str(tmp_path), "run_id": "a", "carry_on": True}}
+    with contextlib.closing(Plays(load_options(None, flags), lambda: load_options(None, flags), Summaries)) as plays:
+        play(plays, [Play(20), Other(2), Other(2), Play(1)])
+    first, last = (read_checkpoint(tmp_path / run / "Echo/checkpoint.pt") for run in ("a-1", "a-4"))
+    assert first["lessons"] == last["lessons"] == {"unused": 1} and last["step"] <= 32
+    assert last["buffer"]["rows"] == first["step"] + last["step"] and "Echo keeps" in caplog.text
