@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="checkpoint_settings.carry_on",
         action="store_true",
         default=argparse.SUPPRESS,
-        help="Start each Play from the last one's weights that fit",
+        help="Start each Play from the last one, also in a changed game",
     )
     add_page_flags(parser, optional=False)
     add_run_arguments(parser)

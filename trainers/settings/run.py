@@ -156,7 +156,7 @@ class CheckpointSettings(Section):
     initialize_from: Text | None = setting(None, "Start from another run's weights", "--initialize-from ID")
     load_model: bool = setting(False, "Has no effect; use resume")
     resume: bool = setting(False, "Continue this run", "--resume")
-    carry_on: bool = setting(False, "In 'learn live', start each Play from the last one's weights that fit", added=True)
+    carry_on: bool = setting(False, "In 'learn live', start each Play from the last one", added=True)
     force: bool = setting(False, "Start afresh in a folder that exists", "--force")
     train_model: bool = setting(False, "Has no effect; training is the default")
     inference: bool = setting(False, "Act without learning, until Ctrl+C", "--inference")
