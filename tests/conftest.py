@@ -9,7 +9,6 @@ from hypothesis import settings
 
 import trainers  # noqa: F401 - turns off onnxruntime's telemetry before any test imports that
 from tests.support.running import learn
-from tests.support.tiers import is_slow
 from trainers.cli import main
 
 # Tests run side by side, and thread pools that fight over cores are very slow.
@@ -21,7 +20,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)  # Before -m selects by the marks.
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "trained" in item.fixturenames or is_slow(item.function):
+        if "trained" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
 
 

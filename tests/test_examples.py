@@ -95,6 +95,7 @@ def test_a_command_in_a_cell_prints_lines_and_no_moving_bar(monkeypatch):
     assert type(console_writer()) is SummaryLines
 
 
+@pytest.mark.slow
 def test_stable_baselines3_learns_the_ball_game():
     command = [sys.executable, ROOT / "examples/stable_baselines3_ball.py", "--steps=2000", "--episodes=1"]
     result = subprocess.run(command, capture_output=True, encoding="utf-8")

@@ -41,6 +41,7 @@ def peer(folder, game, settings, port):
 
 
 @pytest.mark.parametrize("name", STEPS)
+@pytest.mark.slow
 def test_the_peer_learns_a_game_we_resume_its_run_and_it_reads_a_recording(tmp_path, free_port, name):
     settings = yaml.safe_load(load_options(preset_path(name)).to_yaml())
     ((behavior, own),) = settings["behaviors"].items()
@@ -75,6 +76,7 @@ def test_the_peer_learns_a_game_we_resume_its_run_and_it_reads_a_recording(tmp_p
         ("maze", "imitation/maze.yaml", 6000, "Losses/GAIL Loss"),
     ],
 )
+@pytest.mark.slow
 def test_critics_and_reward_models_carry_over(tmp_path, free_port, name, path, steps, tag):
     maze_demo(tmp_path)
     behavior, own = behavior_name(game_class(name).KEY), shipped(path, max_steps=steps, summary_freq=steps // 5)
@@ -95,6 +97,7 @@ def in_our_names(weights):
     return {name: array for name, array in found.items() if "." in name or name == "log_std"}
 
 
+@pytest.mark.slow
 def test_from_equal_weights_and_experience_both_trainers_learn_the_same_weights(tmp_path):
     """Each update is one minibatch, so shuffling plays no part."""
     settings = {

@@ -43,6 +43,7 @@ def test_a_stored_policy_still_acts_like_the_model_that_was_exported_with_it(sto
 
 
 @each_format
+@pytest.mark.slow
 def test_a_stored_run_resumes_whole(stored, tmp_path):
     shutil.copytree(stored, tmp_path / "results/ppo")
     output = learn(tmp_path, "--resume", "--strict")

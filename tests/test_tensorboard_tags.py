@@ -15,6 +15,8 @@ from trainers.run import train
 from trainers.settings import load_options
 from trainers.settings.hyperparameters import HYPERPARAMETERS
 
+pytestmark = pytest.mark.slow
+
 BRAIN = behavior([2], continuous=1, branches=(2,))
 TABLE = (ROOT / "docs/stuck-agent.md").read_text(encoding="utf-8").partition("| With | Tags |\n|---|---|\n")[2]
 ROWS = [
@@ -63,6 +65,13 @@ def test_each_trainer(tmp_path, trainer_type):
 def test_a_cost_for_changing_actions(tmp_path):
     run, _ = run_inline(tmp_path, Noise({"A?team=0": BRAIN}), {"A": short("ppo") | {"action_change_cost": 1}})
     assert logged(run) == listed(["Any game", "A score", "ppo", "action_change_cost"])
+
+
+def test_exploration(tmp_path):
+    settings = short("fast_sac")
+    settings["hyperparameters"]["exploration"] = 1
+    run, _ = run_inline(tmp_path, Noise({"A?team=0": BRAIN}), {"A": settings})
+    assert logged(run) == listed(["Any game", "A score", "fast_sac", "exploration"])
 
 
 def test_cloning(tmp_path, demo):

@@ -71,7 +71,7 @@ def test_a_file_that_is_briefly_held_open_is_replaced_and_removed(tmp_path):
 
 
 def test_a_file_that_stays_open_is_intact_and_the_cause_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "HELD_FILE_SECONDS", 0.1)
+    monkeypatch.setattr(files, "LOCKED_FILE_SECONDS", 0.1)
     path = tmp_path / "f"
     files.write_atomically(path, "old")
     with path.open("rb"), pytest.raises(WriteError, match="close the program that has it open") as raised:

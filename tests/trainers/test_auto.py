@@ -201,6 +201,7 @@ class Untidy(Echo):
 
 @pytest.mark.parametrize("prize", [1e-6, 1e6])
 @pytest.mark.parametrize("task", [{}, {"network_settings": {"memory": {"sequence_length": 1, "memory_size": 16}}}])
+@pytest.mark.slow
 def test_huge_observations_and_tiny_or_huge_rewards_are_learned_from(prize, task):
     game = Untidy(0)
     game.prize = prize
@@ -208,6 +209,7 @@ def test_huge_observations_and_tiny_or_huge_rewards_are_learned_from(prize, task
     assert recent(episodes) > 0.93 * prize
 
 
+@pytest.mark.slow
 def test_a_fixed_ratio_repeats_and_the_run_holds_the_choices_and_resumes_with_its_buffer(tmp_path, caplog):
     def run(name, steps, **mode):
         settings = {"Archery": auto(0.05, max_steps=steps)}
@@ -224,12 +226,14 @@ def test_a_fixed_ratio_repeats_and_the_run_holds_the_choices_and_resumes_with_it
     assert any((weights != first[name]).any() for name, weights in resumed.items())
 
 
+@pytest.mark.slow
 def test_with_only_default_settings_the_stored_file_lists_the_behaviors(tmp_path):
     folder, _ = run_inline(tmp_path, Echo(0), load_options(None, {"default_settings": {"max_steps": 50}}))
     stored = yaml.safe_load((folder / "configuration.yaml").read_text(encoding="utf-8"))
     assert list(stored["behaviors"]) == ["Echo"] and stored["behaviors"]["Echo"]["max_steps"] == 50
 
 
+@pytest.mark.slow
 def test_the_flag_learns_hybrid_actions_while_the_game_plays_and_init_writes_its_choices(tmp_path):
     (tmp_path / "task.yaml").write_text("behaviors: {Archery: {max_steps: 30000, time_horizon: 9}}", encoding="utf-8")
     output = learn(tmp_path, "task.yaml", "--auto", "--env=builtin:archery", "--seed=1")
@@ -253,6 +257,7 @@ class Grouped(Echo):
         return steps
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_with_its_first_choices_whatever_the_game_or_the_command_says_now(tmp_path, caplog):
     def run(game, settings, **mode):
         folder, _ = run_inline(tmp_path, game, {"Echo": settings}, **mode)
@@ -273,6 +278,7 @@ def test_a_run_goes_on_with_its_first_choices_whatever_the_game_or_the_command_s
 
 
 @pytest.mark.parametrize("task", [{}, {"network_settings": {"memory": {"sequence_length": 1, "memory_size": 4}}}])
+@pytest.mark.slow
 def test_another_task_gets_the_weights_but_not_the_scale_of_the_rewards(task, tmp_path):
     def run(name, prize, steps, **mode):
         game = Untidy(0)
@@ -311,11 +317,13 @@ class Stacked(Echo):
         return [self.rng.random((len(agents), 2, 6, 6, 3), np.float32)]
 
 
+@pytest.mark.slow
 def test_a_stack_of_frames_is_learned_from_as_an_image():
     trainer, _, _ = train(Stacked(0), auto(0.01, max_steps=1300))
     assert trainer.actor.spec.sensors == ((6, 6, 6),) and trainer.policy.version
 
 
+@pytest.mark.slow
 def test_a_sweep_refuses_what_auto_ignores_and_gives_each_trial_one_game(learn_here, monkeypatch):
     def sweep(varied):
         return learn_here("sweep", "c.yaml", "--auto", "--env=builtin:ball", config=f"sweep: {varied}", code=1)

@@ -94,6 +94,7 @@ def test_auto_follows_the_teacher_of_an_earlier_game_in_states_that_it_never_sho
     assert np.mean(earned[:500]) < 0.06 < 0.09 < np.mean(earned[-300:])  # The teacher earns 0.2 a shot.
 
 
+@pytest.mark.slow
 def test_a_resume_in_a_changed_folder_keeps_the_flag_and_a_push_does_not_show_it(folder, monkeypatch, caplog):
     def learn(*flags):
         with playing(ChangedArchery()):

@@ -36,6 +36,8 @@ WANDB = """
 import dataclasses
 import json
 
+pytestmark = pytest.mark.slow
+
 class init:
     def __init__(self, **given):
         self.calls = [given]

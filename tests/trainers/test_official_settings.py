@@ -65,6 +65,7 @@ def shrink(settings, demo):
 
 
 @pytest.mark.parametrize("path", FILES or [None], ids=lambda path: path and f"{path.parent.name}/{path.stem}")
+@pytest.mark.slow
 def test_it_trains_and_exports(shared_data, tmp_path, path):
     options = load_options(path, strict=True)
     names = ["Match3VectorObs", "Match3VisualObs"] if path.stem == "Match3" else list(options.behaviors)

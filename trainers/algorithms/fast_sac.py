@@ -266,9 +266,10 @@ class FastSACTrainer(OffPolicyTrainer):
     @torch.no_grad()
     def estimate_values(self, trajectory: Trajectory) -> np.ndarray:
         """Q of the actions that were taken."""
-        perception = self.actor.body.perceive(self.network_inputs([sensor[:-1] for sensor in trajectory.frames]))
+        sensors = self.policy.standardise([sensor[:-1] for sensor in trajectory.frames])
+        perception = self.actor.body.perceive([to_tensor(sensor, self.device) for sensor in sensors])
         continuous, choices = self._actions(trajectory.columns[AgentBuffer.ACTIONS_PRE])
-        q = losses.q_of(self.critic.q(perception.parts, continuous), choices)
+        q = losses.q_of(self.critic.q(perception.parts, continuous, self.recall.along(sensors)), choices)
         return q.mean(0).cpu().numpy() * self.returns.scale
 
     def statistics(self) -> Stats:

@@ -48,25 +48,29 @@ class Recall:
         """For the store. `sensors` are the trajectory's normalised frames, whose clipping bounds an outlier."""
         if self._history is None:
             return {}
-        means, spreads = self._scales()
-        vectors = np.hstack([sensors[index] for index in self._spec.of_rank(1)]) * spreads + means
-        frames, agent = np.hstack([vectors, np.ones((len(vectors), 1))]), trajectory.agent_id
+        frames, agent = self._frames(sensors), trajectory.agent_id
         memory, self._name = self._memories.pop(agent, None), behavior_name(trajectory.behavior_id)
         # Unity starts an episode from a blank memory or, with a Decision Period over 1, from the last one's end.
         if memory is None or (trajectory.starts_episode and self._trainer.rng.random() < 0.5):
             memory = np.zeros((self._spec.history + 1, frames.shape[1]))
-        before = np.empty((len(frames), *memory.shape))
-        for step, frame in enumerate(frames):
-            before[step] = memory
-            memory = _remembered(memory, frame)
+        before = _memories_before(frames, memory)
         has_ended = trajectory.done_reached or trajectory.max_step_reached
         self._memories[agent] = _remembered(0 * memory, frames[-1]) if has_ended else before[-1].copy()
-        differences = before[:, :, :-1] - vectors[:, None] * before[:, :, -1:]
-        return {RECALLED: differences.reshape(len(frames), -1).astype(np.float32)}
+        return {RECALLED: _differences(frames, before)}
+
+    def along(self, sensors: Sequence[np.ndarray]) -> Tensor | None:
+        """What the networks recall in these normalised frames, from a blank memory. It changes nothing."""
+        if not (self._history and self.is_in_use):
+            return None
+        frames = self._frames(sensors)
+        before = _memories_before(frames, np.zeros((self._spec.history + 1, frames.shape[1])))
+        return self._history.scaled(self._normalised(_differences(frames, before)))
 
     def of(self, store: ExperienceStore, rows: np.ndarray) -> Tensor | None:
         """What the networks recall in these rows."""
-        return self._history.scaled(self._differences(store, rows)) if self._history and self.is_in_use else None
+        if not (self._history and self.is_in_use):
+            return None
+        return self._history.scaled(self._normalised(store.ring.columns[RECALLED].take(rows, axis=0)))
 
     def review(self, store: ExperienceStore, errors_of: Errors) -> None:
         """Test the need now and then, ever more seldom."""
@@ -77,7 +81,7 @@ class Recall:
             return
         self._next_test = trainer.step + (_GROWTH_BETWEEN_TESTS - 1) * max(len(store), _FIRST_TEST)
         rows = np.unique(store.windows(4 * _TESTED_STEPS, 1, trainer.hyperparameters.recency).rows[:, 0])
-        differences = self._differences(store, rows)
+        differences = self._normalised(store.ring.columns[RECALLED][rows])
         gain = 1 / differences.square().mean(0).sqrt().clamp(min=_LEAST_DIFFERENCE)
         if not (is_asked_for or _past_matters(rows, *errors_of(rows), (differences * gain).clamp(-5, 5), trainer.rng)):
             return
@@ -93,9 +97,15 @@ class Recall:
         if not is_asked_for:
             logger.info("%s needs to remember what it saw, so it now does. The game needs no change.", self._name)
 
-    def _differences(self, store: ExperienceStore, rows: np.ndarray) -> Tensor:
+    def _frames(self, sensors: Sequence[np.ndarray]) -> np.ndarray:
+        """The vectors side by side in the game's units, and then a 1 that fills a slot."""
+        means, spreads = self._scales()
+        vectors = np.hstack([sensors[index] for index in self._spec.of_rank(1)]) * spreads + means
+        return np.hstack([vectors, np.ones((len(vectors), 1))])
+
+    def _normalised(self, differences: np.ndarray) -> Tensor:
         spreads = np.tile(self._scales()[1].astype(np.float32), self._spec.history + 1)
-        return to_tensor(store.ring.columns[RECALLED].take(rows, axis=0) / spreads, self._trainer.device)
+        return to_tensor(differences / spreads, self._trainer.device)
 
     def _scales(self) -> np.ndarray:
         """[means and spreads, elements] by which the vectors are normalised."""
@@ -107,6 +117,19 @@ class Recall:
 
 def _remembered(memory: np.ndarray, frame: np.ndarray) -> np.ndarray:
     return np.concatenate([frame[None], memory[:-2], memory[-1:] * DECAY + frame * (1 - DECAY)])
+
+
+def _memories_before(frames: np.ndarray, memory: np.ndarray) -> np.ndarray:
+    before = np.empty((len(frames), *memory.shape))
+    for step, frame in enumerate(frames):
+        before[step] = memory
+        memory = _remembered(memory, frame)
+    return before
+
+
+def _differences(frames: np.ndarray, memories: np.ndarray) -> np.ndarray:
+    differences = memories[:, :, :-1] - frames[:, None, :-1] * memories[:, :, -1:]
+    return differences.reshape(len(frames), -1).astype(np.float32)
 
 
 def _past_matters(

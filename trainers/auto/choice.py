@@ -48,13 +48,13 @@ class Choice(NamedTuple):
     ignored: list[str]
 
 
-def choose(behavior: Behavior, given: TrainerSettings, earlier: TrainerSettings | None = None) -> Choice:
+def choose(behavior: Behavior, requested: TrainerSettings, earlier: TrainerSettings | None = None) -> Choice:
     """The same game and file always give the same choice, on any machine, so that a run can be resumed anywhere.
 
     `earlier` are the settings of weights that it is to start from. It keeps their network, as their skill needs it.
     """
-    assert isinstance(given.hyperparameters, AutoHyperparameters)
-    trainer_type, why = _trainer_for(behavior, given, earlier)
+    assert isinstance(requested.hyperparameters, AutoHyperparameters)
+    trainer_type, why = _trainer_for(behavior, requested, earlier)
     chosen: dict[str, tuple[Any, str]] = {
         "trainer_type": (trainer_type, why),
         "network_settings.normalize": (True, "observations of any size are standardised"),
@@ -66,31 +66,35 @@ def choose(behavior: Behavior, given: TrainerSettings, earlier: TrainerSettings 
         "network_settings.normalize_entities": (True, ""),
         "network_settings.history": (0, ""),
     }
-    if "extrinsic" in given.reward_signals:
+    if "extrinsic" in requested.reward_signals:
         gamma = 0.995 if trainer_type == "fast_sac" else 0.99
         chosen["reward_signals.extrinsic.gamma"] = gamma, "the highest; it is lower while episodes or the run are short"
-    if given.summary_freq == TrainerSettings().summary_freq:
+    if requested.summary_freq == TrainerSettings().summary_freq:
         chosen["summary_freq"] = _SUMMARY_FREQ, ""
-    chosen |= _off_policy(behavior, given) if trainer_type == "fast_sac" else _on_policy(behavior, given, trainer_type)
+    chosen |= (
+        _off_policy(behavior, requested)
+        if trainer_type == "fast_sac"
+        else _on_policy(behavior, requested, trainer_type)
+    )
     if earlier:
         network = earlier.network_settings.model_dump(context=WITH_ADDITIONS)
         network["vis_encode_type"] = fitting_encoder(behavior, earlier.network_settings.vis_encode_type)
-        if trainer_type == "fast_sac" or given.network_settings.memory:
+        if trainer_type == "fast_sac" or requested.network_settings.memory:
             del network["memory"]
         chosen |= {key: (each, "") for name, each in network.items() if is_ignored(key := f"network_settings.{name}")}
         if trainer_type != "fast_sac":
             chosen["network_settings.history"] = 0, ""
-    if given.hyperparameters.updates_per_step:
+    if requested.hyperparameters.updates_per_step:
         chosen["threaded"] = False, "updates_per_step is fixed, so the game waits for updates and a seed repeats"
     else:
         chosen["threaded"] = True, "it learns while the game plays, as much as there is time for"
 
-    data: dict[str, Any] = given.model_dump(context=WITH_ADDITIONS) | {"hyperparameters": {}}
+    data: dict[str, Any] = requested.model_dump(context=WITH_ADDITIONS) | {"hyperparameters": {}}
     for key, (value, _) in chosen.items():
         *parents, last = key.split(".")
         _at(data, parents)[last] = value
     reasons = {key: why for key, (_, why) in chosen.items() if why}
-    return Choice(TrainerSettings.of(data), reasons, list(_ignored(given)))
+    return Choice(TrainerSettings.of(data), reasons, list(_ignored(requested)))
 
 
 def explain(name: str, behavior: Behavior, choice: Choice) -> str:
@@ -125,13 +129,13 @@ def _shape_of(space: Any) -> tuple[int, ...]:
     return (flatdim(space),)
 
 
-def _trainer_for(behavior: Behavior, given: TrainerSettings, earlier: TrainerSettings | None) -> tuple[str, str]:
+def _trainer_for(behavior: Behavior, requested: TrainerSettings, earlier: TrainerSettings | None) -> tuple[str, str]:
     if behavior.in_groups:
         return "fast_poca", "its agents are in groups, and this one credits each for what the group earns"
-    network = given.network_settings
+    network = requested.network_settings
     if network.body:
         return "fast_ppo", "it has a network of your own, which this one can train"
-    if earlier and "extrinsic" in given.reward_signals:
+    if earlier and "extrinsic" in requested.reward_signals:
         replays = earlier.trainer_type in ("sac", "fast_sac") and not earlier.network_settings.memory
         return (
             "fast_sac" if replays else "fast_ppo",
@@ -141,7 +145,7 @@ def _trainer_for(behavior: Behavior, given: TrainerSettings, earlier: TrainerSet
         return "fast_ppo", "its images are large, so that there is no time to replay them often"
     if network.memory and not _history(behavior):
         return "fast_ppo", "it is to remember more than a few vectors, which takes an LSTM"
-    if "extrinsic" not in given.reward_signals:
+    if "extrinsic" not in requested.reward_signals:
         return "fast_ppo", "its rewards are all learned, so that those of old steps go out of date"
     return "fast_sac", "replaying old steps many times saves new ones"
 
@@ -171,7 +175,7 @@ def _time_horizon(behavior: Behavior, longest: int) -> int:
     return max(min(2048 // max(behavior.agents, 1), longest), 8)
 
 
-def _off_policy(behavior: Behavior, given: TrainerSettings) -> dict[str, tuple[Any, str]]:
+def _off_policy(behavior: Behavior, requested: TrainerSettings) -> dict[str, tuple[Any, str]]:
     chosen: dict[str, tuple[Any, str]] = {
         "time_horizon": (_time_horizon(behavior, 32), "steps reach the trainer soon"),
         "network_settings.history": (_history(behavior), "it remembers if the game turns out to need that"),
@@ -180,14 +184,14 @@ def _off_policy(behavior: Behavior, given: TrainerSettings) -> dict[str, tuple[A
         "hyperparameters.exploration": (1.0, "it searches while rewards are rare"),
         "hyperparameters.save_replay_buffer": (True, "--resume forgets nothing"),
     }
-    if given.network_settings.memory:
+    if requested.network_settings.memory:
         chosen["hyperparameters.always_remember"] = True, "in place of an LSTM"
-    if len(given.reward_signals) > 1:
+    if len(requested.reward_signals) > 1:
         chosen["hyperparameters.reward_signal_steps_per_update"] = 32, ""
     if not behavior.spec.action_spec.continuous_size:
         chosen["hyperparameters.n_step"] = 4, "one choice changes little, so its effect takes more steps to show"
         chosen["hyperparameters.n_step_without_ends"] = 4, ""
-    if fixed := getattr(given.hyperparameters, "updates_per_step", None):
+    if fixed := getattr(requested.hyperparameters, "updates_per_step", None):
         return chosen | {"hyperparameters.steps_per_update": (1 / fixed, "from updates_per_step")}
     return chosen | {
         "hyperparameters.steps_per_update": (0.5, "a slow game gets up to two updates for each step"),
@@ -195,9 +199,9 @@ def _off_policy(behavior: Behavior, given: TrainerSettings) -> dict[str, tuple[A
     }
 
 
-def _on_policy(behavior: Behavior, given: TrainerSettings, trainer_type: str) -> dict[str, tuple[Any, str]]:
+def _on_policy(behavior: Behavior, requested: TrainerSettings, trainer_type: str) -> dict[str, tuple[Any, str]]:
     is_costly = any(len(shape) > 1 for shape in _shapes(behavior))
-    sequence = given.network_settings.sequence_length
+    sequence = requested.network_settings.sequence_length
     horizon = max(_time_horizon(behavior, 64), sequence)
     buffer_size = max(512 if is_costly else 1024, behavior.agents * horizon // 2, 16 * sequence)
     batch_size = max(min(buffer_size // 8, 512), sequence)
@@ -211,22 +215,22 @@ def _on_policy(behavior: Behavior, given: TrainerSettings, trainer_type: str) ->
     if any(len(shape) == 3 for shape in _shapes(behavior)):
         chosen["hyperparameters.target_kl"] = 0.05, "images leave time for few passes, so each must move further"
     most = FastPPOHyperparameters().num_epoch
-    if given.network_settings.memory:
+    if requested.network_settings.memory:
         most = _MOST_EPOCHS_WITH_MEMORY
         chosen["hyperparameters.num_epoch"] = most, "more passes over a buffer can make an LSTM forget what it knew"
-    if fixed := getattr(given.hyperparameters, "updates_per_step", None):
+    if fixed := getattr(requested.hyperparameters, "updates_per_step", None):
         epochs = min(math.ceil(fixed * batch_size), most)
         chosen["hyperparameters.num_epoch"] = epochs, f"from updates_per_step, up to {most}"
     return chosen
 
 
-def _ignored(given: TrainerSettings) -> Iterator[str]:
+def _ignored(requested: TrainerSettings) -> Iterator[str]:
     """The keys that were set to something, and that auto decides itself."""
     defaults = AutoHyperparameters().model_dump()
-    for key, value in given.hyperparameters.model_dump().items():
+    for key, value in requested.hyperparameters.model_dump().items():
         if is_ignored(f"hyperparameters.{key}") and (key not in defaults or value != defaults[key]):
             yield key
-    written, plain = given.model_dump(), TrainerSettings().model_dump()
+    written, plain = requested.model_dump(), TrainerSettings().model_dump()
     for key in _DECIDED:
         *parents, last = key.split(".")
         if last != "memory" and _at(written, parents).get(last) not in (None, _at(plain, parents).get(last)):

@@ -31,15 +31,15 @@ def run(args: argparse.Namespace) -> int:
     from trainers.report.page import page
     from trainers.report.runs import read_runs
 
-    runs = read_runs([_run_folder(given, args.results_dir) for given in args.runs])
+    runs = read_runs([_run_folder(typed, args.results_dir) for typed in args.runs])
     write_atomically(args.output, page(runs).encode("utf-8", "replace"))
     logger.info("Wrote %s, about %d run%s.", args.output, len(runs), "s" if len(runs) > 1 else "")
     return 0
 
 
-def _run_folder(given: Path, results: Path) -> Path:
+def _run_folder(typed: Path, results: Path) -> Path:
     """A run may be given by its id."""
-    return results / given if (results / given).exists() and not given.exists() else given
+    return results / typed if (results / typed).exists() and not typed.exists() else typed
 
 
 def _is_a_report(path: Path) -> bool:

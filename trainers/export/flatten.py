@@ -36,5 +36,5 @@ def _widths(model: bytes, tensors: list[str]) -> list[int]:
     for name in tensors:
         probe.graph.output.add(name=name)
     session = open_session(probe.SerializeToString())
-    feed = {given.name: np.ones((2, *given.shape[1:]), np.float32) for given in session.get_inputs()}
+    feed = {tensor.name: np.ones((2, *tensor.shape[1:]), np.float32) for tensor in session.get_inputs()}
     return [found.shape[1] for found in session.run(tensors, feed)]

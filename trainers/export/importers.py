@@ -85,7 +85,7 @@ def _equal_outputs(graph: Any) -> list[str]:
         return numbers.setdefault(computation, len(numbers))
 
     tensors: dict[str, Any] = {array.name: number_of(_contents(array)) for array in graph.initializer}
-    computed = {given.name for given in graph.input} - tensors.keys()
+    computed = {graph_input.name for graph_input in graph.input} - tensors.keys()
     for node in graph.node:
         sources = tuple(tensors.get(name, name) for name in node.input)
         attributes = tuple(attribute.SerializeToString() for attribute in node.attribute)

@@ -133,7 +133,7 @@ def policy_state(policy: Policy) -> dict[str, Any]:
         "unity_package": policy.unity_package,
         "connectors": {kind: pipeline.to_config() for kind, pipeline in pipelines.items()},
         "connector_states": {kind: pipeline.state_dict() for kind, pipeline in pipelines.items()},
-        "filters": {name: held.state_dict() for name, held in policy.filters.items()},
+        "filters": {name: statistics.state_dict() for name, statistics in policy.filters.items()},
     }
 
 
@@ -158,8 +158,8 @@ def load_policy_state(policy: Policy, state: Mapping[str, Any]) -> None:
     policy.unity_package = policy.unity_package or state.get("unity_package", "")  # Today's game comes first.
     policy.agent_connectors.load_state_dict(state["connector_states"]["agent"])
     policy.action_connectors.load_state_dict(state["connector_states"]["action"])
-    for name, held in policy.filters.items():
-        held.load_state_dict(state["filters"][name])
+    for name, statistics in policy.filters.items():
+        statistics.load_state_dict(state["filters"][name])
 
 
 def differences(policy: Policy, state: Mapping[str, Any]) -> list[str]:

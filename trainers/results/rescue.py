@@ -22,7 +22,7 @@ class ReservedSpace:
     def __init__(self, logs: Path) -> None:
         self._path = logs / "reserved-space"
 
-    def add_room_for(self, checkpoint: Path) -> None:
+    def reserve_for(self, checkpoint: Path) -> None:
         with contextlib.suppress(OSError), self._path.open("ab") as file:
             file.write(bytes(min(_CHECKPOINTS_IN_A_LAST_SAVE * checkpoint.stat().st_size, _MOST_BYTES_RESERVED)))
 

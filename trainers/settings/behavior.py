@@ -292,14 +292,14 @@ class TrainerSettings(Section):
         if len(signals or ()) > MAX_EXTENSIONS:
             raise ValueError(f"it must hold at most {MAX_EXTENSIONS} signals")
         checked, problems = {}, []
-        for given, block in (signals or {"extrinsic": {}}).items():
-            name = str(own_spelling(given, REWARD_SIGNALS))
+        for signal, block in (signals or {"extrinsic": {}}).items():
+            name = str(own_spelling(signal, REWARD_SIGNALS))
             try:
                 checked[name] = _signal_class(name, info).model_validate(block, context=info.context)
             except ValidationError as error:
-                problems += [{**detail, "loc": (given, *detail["loc"])} for detail in error.errors()]
+                problems += [{**detail, "loc": (signal, *detail["loc"])} for detail in error.errors()]
             except ValueError as error:
-                problems.append({"type": "value_error", "loc": (given,), "input": {}, "ctx": {"error": error}})
+                problems.append({"type": "value_error", "loc": (signal,), "input": {}, "ctx": {"error": error}})
         if problems:
             raise ValidationError.from_exception_data("reward_signals", problems)  # type: ignore[arg-type]
         return checked

@@ -19,8 +19,8 @@ def inherit(own: Any, written: Any, defaults: TrainerSettings | None) -> Any:
     base = defaults.model_dump() if defaults else Block(written)
     kind, inherited = _kind(own) if "trainer_type" in own else _kind(base), _kind(base)
     if kind and kind is not inherited:
-        given = written.get("hyperparameters")
-        shared = given.items() if isinstance(given, Mapping) else ()
+        own_block = written.get("hyperparameters")
+        shared = own_block.items() if isinstance(own_block, Mapping) else ()
         base["hyperparameters"] = {key: value for key, value in shared if key in kind.model_fields}
     return overlay(with_lines(base, written), own)
 

@@ -104,6 +104,6 @@ def with_value(data: Any, path: KeyPath, value: Any, line: Line | None) -> Any:
         changed.put(key, value, line)
     else:
         # A file that lists no signals has the game's reward, and must not lose it to the signal that is added.
-        held = changed.get(key) or ({"extrinsic": {}} if key == "reward_signals" else None)
-        changed[key] = with_value(held, path[1:], value, line)
+        section = changed.get(key) or ({"extrinsic": {}} if key == "reward_signals" else None)
+        changed[key] = with_value(section, path[1:], value, line)
     return list(changed.values()) if isinstance(data, list) else changed

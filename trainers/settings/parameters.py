@@ -76,11 +76,11 @@ class Sampler(Section):
 
     def __str__(self) -> str:
         """As mlagents-learn prints it."""
-        given = self.sampler_parameters
-        if isinstance(given, Constant):
-            return f"Float: value={given.value}"
-        listed = ", ".join(f"{name}={value}" for name, value in given.model_dump(exclude={"seed"}).items())
-        return f"{type(given).__name__} sampler: {listed}"
+        parameters = self.sampler_parameters
+        if isinstance(parameters, Constant):
+            return f"Float: value={parameters.value}"
+        listed = ", ".join(f"{name}={value}" for name, value in parameters.model_dump(exclude={"seed"}).items())
+        return f"{type(parameters).__name__} sampler: {listed}"
 
     def brief(self) -> str:
         """A constant as its number alone."""
@@ -170,10 +170,10 @@ def as_curricula(parameters: Any) -> Any:
     if not isinstance(parameters, Mapping):
         return {} if parameters is None else parameters
     return {
-        name: given
-        if isinstance(given, Parameter) or (isinstance(given, Mapping) and given.keys() & Parameter.model_fields)
-        else {"curriculum": [{"name": name, "value": given}]}
-        for name, given in parameters.items()
+        name: value
+        if isinstance(value, Parameter) or (isinstance(value, Mapping) and value.keys() & Parameter.model_fields)
+        else {"curriculum": [{"name": name, "value": value}]}
+        for name, value in parameters.items()
     }
 
 

@@ -43,11 +43,11 @@ def describe(error: ValidationError, data: Any, prefix: tuple[str, ...] = ()) ->
         if detail["type"] == "missing":
             problems.append((line, f"{_dotted(*prefix, *keys, detail['loc'][-1])} is missing, and has no default."))
             continue
-        subject, given = _dotted(*prefix, *keys) or "settings", detail["input"]
-        if given is None:
+        subject, rejected = _dotted(*prefix, *keys) or "settings", detail["input"]
+        if rejected is None:
             subject += " has no value"
-        elif isinstance(given, str | int | float) and detail["loc"][-1:] != ("[key]",):
-            subject += f" is {str(given)[:80]!r}"
+        elif isinstance(rejected, str | int | float) and detail["loc"][-1:] != ("[key]",):
+            subject += f" is {str(rejected)[:80]!r}"
         need = _NEEDS.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
         problems.append((line, f"{subject}: {need.replace('Input should', 'it must').removesuffix('.')}."))
     return problems

@@ -55,12 +55,12 @@ Port = Annotated[Int, within(1, 65535)]
 ImageOrder = Annotated[Literal["hwc", "chw", "demo-hwc", "demo-chw"], AnyCase]
 
 
-def _as_list(given: object) -> object:
-    if isinstance(given, list) and len(given) > MAX_EXTENSIONS:
+def _as_list(value: object) -> object:
+    if isinstance(value, list) and len(value) > MAX_EXTENSIONS:
         raise ValueError(f"it must hold at most {MAX_EXTENSIONS} names")
-    if isinstance(given, str):
-        return [given]
-    return [] if given is None else given
+    if isinstance(value, str):
+        return [value]
+    return [] if value is None else value
 
 
 def _writer_exists(name: str, info: ValidationInfo) -> str:

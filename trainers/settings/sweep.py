@@ -97,9 +97,9 @@ def read_sweep(written: Written, options: RunOptions, report: Report) -> Sweep:
     sweep = Sweep(report.validate(SweepSettings, own, ("sweep",), line) or SweepSettings(), [], written)
     key_paths = all_key_paths(options, written.data) if block else {}
     with report.bounded():
-        for name, given, line in _entries(block, ""):
+        for name, entry, line in _entries(block, ""):
             try:
-                domain = _domain(given, name, line, report)
+                domain = _domain(entry, name, line, report)
                 if domain and file_is_sound:  # In a faulty file, the behavior that a name means may be missing.
                     _add(sweep, Dimension(*find_key_paths(name, key_paths), line, domain), report)
             except ValueError as error:
@@ -110,32 +110,32 @@ def read_sweep(written: Written, options: RunOptions, report: Report) -> Sweep:
 
 def _entries(block: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any, Line | None]]:
     """(dotted name, what is given for it, line), however the names are nested."""
-    for key, given in block.items():
-        if isinstance(given, Mapping) and given and not _is_range(given) and given.keys().isdisjoint(CHOICE_KEYS):
-            yield from _entries(given, "" if prefix + key == "parameters" else f"{prefix}{key}.")
+    for key, entry in block.items():
+        if isinstance(entry, Mapping) and entry and not _is_range(entry) and entry.keys().isdisjoint(CHOICE_KEYS):
+            yield from _entries(entry, "" if prefix + key == "parameters" else f"{prefix}{key}.")
         else:
-            yield prefix + key, given, line_of(block, key)
+            yield prefix + key, entry, line_of(block, key)
 
 
-def _is_range(given: Mapping[str, Any]) -> bool:
-    return any(key in RANGE_KEYS and not isinstance(value, Mapping | list) for key, value in given.items())
+def _is_range(entry: Mapping[str, Any]) -> bool:
+    return any(key in RANGE_KEYS and not isinstance(value, Mapping | list) for key, value in entry.items())
 
 
-def _domain(given: Any, name: str, line: Line | None, report: Report) -> Range | list[Any] | None:
-    if isinstance(given, Mapping) and not given.keys().isdisjoint(CHOICE_KEYS):
-        if len(given) > 1:
+def _domain(entry: Any, name: str, line: Line | None, report: Report) -> Range | list[Any] | None:
+    if isinstance(entry, Mapping) and not entry.keys().isdisjoint(CHOICE_KEYS):
+        if len(entry) > 1:
             raise ValueError("a list of choices must have no other key beside it")
-        (given,) = given.values()
-    elif isinstance(given, Mapping) and given:
+        (entry,) = entry.values()
+    elif isinstance(entry, Mapping) and entry:
         bounds = Block()
-        for key, value in given.items():
-            bounds.put(RANGE_KEYS.get(key) or key, value, line_of(given, key))
+        for key, value in entry.items():
+            bounds.put(RANGE_KEYS.get(key) or key, value, line_of(entry, key))
         return report.validate(Range, bounds, ("sweep", name), line)
-    if given in (None, [], {}):
+    if entry in (None, [], {}):
         raise ValueError("it needs a list of choices, or a range such as {min: 1, max: 5}")
-    if isinstance(given, str) and "," in given:
+    if isinstance(entry, str) and "," in entry:
         raise ValueError("choices must stand between square brackets")
-    choices = plain_data(given if isinstance(given, list) else [given])
+    choices = plain_data(entry if isinstance(entry, list) else [entry])
     return [choice for index, choice in enumerate(choices) if choice not in choices[:index]]
 
 

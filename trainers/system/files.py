@@ -18,7 +18,7 @@ from trainers.errors import PlayCoachError, WriteError
 
 T = TypeVar("T")
 
-HELD_FILE_SECONDS = 5.0
+LOCKED_FILE_SECONDS = 5.0
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|^\.|[. ]$')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|run_logs|configuration\.yaml", re.IGNORECASE)
 _OUR_SUFFIX = re.compile(r"\.(onnx|pt|partial)$", re.IGNORECASE)
@@ -93,7 +93,7 @@ def when_released(operation: Callable[[], T]) -> T:
 
     Virus scanners, indexers and cloud folders briefly open every new file.
     """
-    deadline = time.monotonic() + HELD_FILE_SECONDS
+    deadline = time.monotonic() + LOCKED_FILE_SECONDS
     while True:
         try:
             return operation()

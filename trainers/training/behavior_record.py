@@ -86,7 +86,7 @@ class BehaviorRecord(Generic[L]):
         if not (self.resumed or self._inference):
             self.checkpoints.save_latest()  # So that a resume starts from the weights that this run was given.
         if not self._inference:
-            run.reserved_space.add_room_for(run.behavior_folder(name) / LATEST)
+            run.reserved_space.reserve_for(run.behavior_folder(name) / LATEST)
         run.diagnostics.add_behavior(name, trainer)
         self.stats = BehaviorStats(name, trainer, run, writers)
         self.stats.before_summary.append(self._add_best_score)

@@ -106,8 +106,8 @@ class OpponentPool:
     def oldest(self) -> Policy:
         snapshot = self.pool[0].snapshot
         policy = self.trainer.policy.acting_copy(snapshot.weights)
-        for name, held in policy.filters.items():
-            held.sync(snapshot.filters[name])
+        for name, statistics in policy.filters.items():
+            statistics.sync(snapshot.filters[name])
         return policy
 
     def rating_of(self, team: int) -> float:
@@ -131,7 +131,7 @@ class OpponentPool:
                     "elo": each.elo,
                     **({"step": each.step, "version": each.version} if each.version else {}),
                     "weights": each.snapshot.weights,
-                    "filters": {name: held.state_dict() for name, held in each.snapshot.filters.items()},
+                    "filters": {name: statistics.state_dict() for name, statistics in each.snapshot.filters.items()},
                 }
                 for each in everyone
             ],
@@ -146,8 +146,8 @@ class OpponentPool:
         everyone = []
         for saved in state["players"]:
             snapshot = self._snapshot()._replace(weights=saved["weights"])
-            for name, held in snapshot.filters.items():
-                held.load_state_dict(saved["filters"][name])
+            for name, statistics in snapshot.filters.items():
+                statistics.load_state_dict(saved["filters"][name])
             everyone.append(Opponent(snapshot, saved["elo"], saved.get("step", 0), saved.get("version", 0)))
         self.elo, self.pool = state["elo"], deque(everyone[: state["pool_size"]], maxlen=self.settings.window)
         self.opponents = {team: everyone[index] for team, index in state["opponents"].items()}

@@ -14,7 +14,7 @@ from mlagents_envs.base_env import ActionTuple
 from mlagents_envs.exception import UnityException
 
 from envs.brain import BatchedStepResult, behavior_name
-from envs.finite import NonFiniteError, zero_non_finite
+from envs.finite import LARGEST_INPUT, NO_LIMIT, NonFiniteError, require_finite, zero_non_finite
 from envs.game import Behavior, Game, Steps, first_sight, spaces_of
 from envs.spaces import BehaviorSpaces
 from envs.unity.channels import EnvironmentParametersChannel, GameStats, StatsSideChannel
@@ -191,7 +191,13 @@ class RolloutWorker(Worker):
     def _answer(self, key: str, step: BatchedStepResult) -> tuple[PolicyStep, np.ndarray | None]:
         """Also gives which records held NaN or infinity, if any did."""
         policy = self.policies[key]
-        bad = zero_non_finite(step) if self._not_finite else None
+        limit = NO_LIMIT if policy.normalizer else LARGEST_INPUT
+        if limit is not NO_LIMIT:
+            try:
+                require_finite({key: step}, self.game.behavior_specs, limit)
+            except NonFiniteError as error:
+                self._not_finite = error
+        bad = zero_non_finite(step, limit) if self._not_finite else None
         if bad is not None and not bad.any():
             bad = None
         if key in self._rivals:

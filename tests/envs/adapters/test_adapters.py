@@ -19,6 +19,7 @@ from tests.support.running import fake_build
 
 @pytest.mark.filterwarnings("ignore:.*Box observation space m.* value is -?infinity")
 @pytest.mark.parametrize("game", ["ball", "grid"])
+@pytest.mark.slow
 def test_the_gymnasium_env_passes_gymnasiums_checker(game):
     with UnityGymEnv(f"builtin:{game}", additional_args=["--agents=1"]) as env:
         if game == "grid":
@@ -26,6 +27,7 @@ def test_the_gymnasium_env_passes_gymnasiums_checker(game):
         check_env(env, skip_render_check=True)
 
 
+@pytest.mark.slow
 def test_the_gymnasium_env_plays_whole_episodes_as_the_game_does():
     local = Memory(3, 1)
     with UnityGymEnv("builtin:memory", additional_args=["--agents=1"]) as env:
@@ -40,6 +42,7 @@ def test_the_gymnasium_env_plays_whole_episodes_as_the_game_does():
             obs, _ = env.reset()
 
 
+@pytest.mark.slow
 def test_the_vector_env_works_under_gymnasiums_wrappers_and_keeps_final_observations():
     local, ended = Ball(2), 0
     with contextlib.closing(gymnasium.wrappers.vector.RecordEpisodeStatistics(UnityVectorEnv("builtin:ball"))) as env:
@@ -60,6 +63,7 @@ def test_the_vector_env_works_under_gymnasiums_wrappers_and_keeps_final_observat
     assert ended > 12
 
 
+@pytest.mark.slow
 def test_games_that_do_not_fit_a_gymnasium_class_are_pointed_to_one_that_does():
     with pytest.raises(UnityEnvironmentException, match=r"12 agents(.|\n)*UnityVectorEnv"):
         UnityGymEnv("builtin:ball")
@@ -70,6 +74,7 @@ def test_games_that_do_not_fit_a_gymnasium_class_are_pointed_to_one_that_does():
 
 
 @pytest.mark.parametrize("game", ["ball", "memory", "archery"])
+@pytest.mark.slow
 def test_the_parallel_env_passes_pettingzoos_checkers(game):
     with contextlib.closing(UnityParallelEnv(f"builtin:{game}")) as env:
         parallel_api_test(env, num_cycles=60)
@@ -78,6 +83,7 @@ def test_the_parallel_env_passes_pettingzoos_checkers(game):
         parallel_seed_test(lambda: UnityParallelEnv("builtin:ball"), num_cycles=20)
 
 
+@pytest.mark.slow
 def test_in_the_parallel_env_irregular_agents_each_get_their_own_actions_and_rewards(tmp_path):
     returns, finished = {}, []
     with contextlib.closing(

@@ -64,6 +64,8 @@ def test_what_is_left_out_says_so_and_nothing_connects_anywhere(tmp_path):
 import sys
 sys.addaudithook(lambda event, args: event.startswith(("socket.connect", "socket.getaddr")) and print("CALLED OUT"))
 import mlagents_envs.envs.unity_aec_env
+
+pytestmark = pytest.mark.slow
 for line in (
     "from mlagents_envs.registry import default_registry",
     "from mlagents_envs.envs import ThreeDBall",

@@ -18,6 +18,7 @@ from envs.games.grid import Grid
     ("package", "variable", "argument", "axes"),
     [("2.0.1", "", None, (0, 1, 2)), ("4.0.3", "HWC", None, (0, 1, 2)), ("2.0.1", "hwc", "chw", (2, 0, 1))],
 )
+@pytest.mark.slow
 def test_images_follow_the_games_package_unless_a_layout_is_chosen(monkeypatch, package, variable, argument, axes):
     monkeypatch.setenv("PLAYCOACH_IMAGE_LAYOUT", variable)
     arguments = ["--agents=1", f"--package-version={package}"]
@@ -36,6 +37,7 @@ def test_an_unknown_layout_is_refused(monkeypatch):
         UnityEnvironment("nowhere")
 
 
+@pytest.mark.slow
 def test_every_value_of_a_continuous_action_reaches_the_game_and_misuse_is_explained():
     local = Ball(0, 2)
     with contextlib.closing(UnityEnvironment("builtin:ball", additional_args=["--agents=2"])) as game:

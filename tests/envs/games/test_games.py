@@ -119,6 +119,7 @@ def test_a_task_of_gymnasium_is_served_with_its_own_bounds_and_step_limit():
     assert truncated
 
 
+@pytest.mark.slow
 def test_a_paced_player_is_never_faster_than_its_pace():
     arguments = ["--step-ms=20"]
     with UnityEnvironment("builtin:roller", additional_args=arguments) as env:
@@ -152,6 +153,7 @@ def test_archers_come_go_and_keep_their_own_pace():
         ("pick", "2.0.1"),
     ],
 )
+@pytest.mark.slow
 def test_over_the_wire_a_game_plays_as_it_does_in_process(name, version):
     local = game_class(name)(5, 6)
     with UnityEnvironment(

@@ -32,6 +32,7 @@ def play_on(game):
         steps = game.step(idle_actions(game, steps))
 
 
+@pytest.mark.slow
 def test_a_pause_is_waited_out_and_said_to_be(transport, monkeypatch, caplog):
     def resume_once_it_is_said():
         until(lambda: "paused or at a breakpoint" in caplog.text)
@@ -53,6 +54,7 @@ def test_a_pause_is_waited_out_and_said_to_be(transport, monkeypatch, caplog):
     assert game.seconds_paused >= 1
 
 
+@pytest.mark.slow
 def test_a_crash_is_noticed_and_the_next_play_works(transport):
     with playing(transport.port, "ball") as editor:
         game = UnityGame(transport=transport, timeout_wait=120)
@@ -66,6 +68,7 @@ def test_a_crash_is_noticed_and_the_next_play_works(transport):
     assert list(UnityGame(transport=transport).reset()) == ["A?team=0"]
 
 
+@pytest.mark.slow
 def test_a_second_editor_is_refused_and_the_first_plays_on_undisturbed(transport, caplog):
     with playing(transport.port, "ball", "--pause-at=1", "--pause-seconds=600"):
         game = UnityGame(transport=transport, timeout_wait=120)
@@ -76,6 +79,7 @@ def test_a_second_editor_is_refused_and_the_first_plays_on_undisturbed(transport
         assert transport.receive(0) is None and transport.is_connected() and "A second game" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_limit_that_is_given_counts(transport):
     with playing(transport.port, "ball", "--pause-at=1", "--pause-seconds=600"):
         until(lambda: wait_for_play(transport, 0.1))

@@ -103,6 +103,7 @@ def test_only_loopback_is_listened_on(free_port, dialled, listen_host):
     assert dialled.strip("[]") in addresses and addresses <= ({listen_host} if listen_host else {"127.0.0.1", "::1"})
 
 
+@pytest.mark.slow
 def test_a_taken_port_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
@@ -110,6 +111,7 @@ def test_a_taken_port_is_named():
             UnityEnvironment("builtin:ball", base_port=port)
 
 
+@pytest.mark.slow
 def test_without_a_base_port_two_games_share_a_machine():
     with UnityEnvironment("builtin:ball") as first, UnityEnvironment("builtin:memory") as second:
         first.reset()

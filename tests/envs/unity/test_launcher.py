@@ -47,6 +47,7 @@ def test_the_build_is_found(tmp_path, monkeypatch, platform, files, given):
 
 
 @pytest.mark.parametrize("own", [["--level", "a b"], ["-LOGFILE", "-"]])
+@pytest.mark.slow
 def test_a_build_gets_its_arguments_in_order(tmp_path, free_port, own):
     build = fake_build(tmp_path, f"import json\njson.dump(sys.argv[1:], open({str(tmp_path / 'args')!r}, 'w'))\n{PLAY}")
     UnityEnvironment(
@@ -57,6 +58,7 @@ def test_a_build_gets_its_arguments_in_order(tmp_path, free_port, own):
     assert json.loads((tmp_path / "args").read_text(encoding="utf-8")) == expected
 
 
+@pytest.mark.slow
 def test_a_game_gets_time_to_quit(tmp_path, monkeypatch):
     monkeypatch.setattr("envs.unity.game.QUIT_GRACE_SECONDS", 600)
     build = fake_build(tmp_path, f"{PLAY}import time\ntime.sleep(1)\nopen({str(tmp_path / 'saved')!r}, 'w')")
@@ -70,6 +72,7 @@ def has_ended(process):
     return True
 
 
+@pytest.mark.slow
 def test_a_game_that_does_not_quit_is_killed_with_its_helpers(tmp_path, monkeypatch):
     monkeypatch.setattr("envs.unity.game.QUIT_GRACE_SECONDS", 0.1)
     helper = "import subprocess, time\nsubprocess.Popen([sys.executable, '-c', 'import time; time.sleep(300)'])\n"
@@ -81,6 +84,7 @@ def test_a_game_that_does_not_quit_is_killed_with_its_helpers(tmp_path, monkeypa
     until(lambda: all(map(has_ended, started)), 120)
 
 
+@pytest.mark.slow
 def test_a_restarted_game_is_configured_again(tmp_path):
     listen = (
         "from tests.support.games import *\nimport uuid\n"
@@ -106,6 +110,7 @@ def test_a_build_for_another_system_is_explained(tmp_path):
     assert "%1" not in str(raised.value)
 
 
+@pytest.mark.slow
 def test_reserved_ports_are_passed_over_or_named_as_such(monkeypatch):
     bind = socket.socket.bind
 
@@ -123,6 +128,7 @@ def test_reserved_ports_are_passed_over_or_named_as_such(monkeypatch):
         assert game.port >= 5300
 
 
+@pytest.mark.slow
 def test_a_script_that_forgets_to_close_ends_its_game_and_needs_no_torch():
     script = (
         "import sys, psutil; from envs.unity import UnityEnvironment\n"
@@ -133,6 +139,7 @@ def test_a_script_that_forgets_to_close_ends_its_game_and_needs_no_torch():
     assert not psutil.pid_exists(int(game.stdout))
 
 
+@pytest.mark.slow
 def test_the_helper_of_a_game_that_crashed_is_ended(tmp_path):
     helper = "import subprocess\nprint(subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(300)']).pid)"
     with pytest.raises(UnityEnvironmentException, match="exited with code 0") as raised:

@@ -7,6 +7,7 @@ from mlagents_envs.exception import UnityTimeOutException
 from envs.unity.game import UnityGame
 
 
+@pytest.mark.slow
 def test_a_sleep_of_the_machine_is_not_taken_for_a_frozen_game(monkeypatch):
     """To a process that wakes, the clock has jumped and the game has not answered yet."""
     game = UnityGame("builtin:ball", timeout_wait=600)

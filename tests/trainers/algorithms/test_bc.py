@@ -104,6 +104,7 @@ def test_metrics_drain_and_saved_bytes_restore(tmp_path):
     assert [(held.count, held.buffer.n) for held in second.get_filters().values()] == [(350, 0)]
 
 
+@pytest.mark.slow
 def test_gradients_averaged_over_workers_equal_one_workers_on_the_joined_batch(tmp_path):
     config = {"dataset_path": teacher_file(tmp_path / "a.demo"), "batch_size": 16}
     local = BCEvaluator(None, config | {"seed": 3})

@@ -70,6 +70,7 @@ def test_our_own_recordings_are_read_as_they_were_written_in_any_game(tmp_path, 
 
 
 @pytest.mark.parametrize("trainer_type", ["ppo", "auto", "bc"])
+@pytest.mark.slow
 def test_every_kind_of_run_reads_its_demonstrations_so(tmp_path, trainer_type):
     path = str(recorded_by("3.0.0", tmp_path / "a.demo"))
     settings = {"trainer_type": trainer_type, "max_steps": 4, "behavioral_cloning": {"demo_path": path}}

@@ -75,6 +75,7 @@ def test_it_looks_beyond_the_longest_episode_only_if_the_game_ends_episodes_earl
     assert trainer.update()["Policy/Gamma"] == pytest.approx(1 - 1 / horizon)
 
 
+@pytest.mark.slow
 def test_auto_learns_what_only_a_group_is_paid_for():
     settings = {"trainer_type": "auto", "hyperparameters": {"updates_per_step": 0.03}, "max_steps": 20_000}
     trainer, episodes, _ = train(

@@ -59,6 +59,7 @@ def machine(monkeypatch):
         ({"driver": "RTX 3060, 8.6", "build": "cu126"}, "update the NVIDIA driver"),
     ],
 )
+@pytest.mark.slow
 def test_an_nvidia_gpu_that_torch_cannot_use_comes_with_the_remedy(machine, caplog, found, words):
     machine(**found)
     assert choose_device(None, suits_gpu=False).type == "cpu" and not caplog.text
@@ -69,17 +70,20 @@ def test_an_nvidia_gpu_that_torch_cannot_use_comes_with_the_remedy(machine, capl
 
 
 @pytest.mark.parametrize("driver", [None, "GeForce GT 730, 3.5", "No devices were found"])
+@pytest.mark.slow
 def test_nothing_is_said_without_a_gpu_that_could_help(machine, caplog, driver):
     machine(driver)
     assert choose_device(None).type == "cpu" and not caplog.text
 
 
+@pytest.mark.slow
 def test_a_gpu_that_is_hidden_on_purpose_is_left_alone(machine, monkeypatch, caplog):
     machine("RTX 3060, 8.6")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     assert choose_device(None).type == "cpu" and not caplog.text
 
 
+@pytest.mark.slow
 def test_a_working_gpu_is_used_and_named_and_mps_only_by_name(machine):
     machine(cuda=True)
     assert device_name(choose_device(None)) == "the GPU RTX 3060 (cuda)"
@@ -89,6 +93,7 @@ def test_a_working_gpu_is_used_and_named_and_mps_only_by_name(machine):
     assert [choose_device(name).type for name in (None, "mps")] == ["cpu", "mps"]
 
 
+@pytest.mark.slow
 def test_a_full_gpu_is_explained_and_the_run_is_saved(tmp_path, caplog):
     full = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
     with caplog.at_level(logging.INFO, "trainers"), mock.patch.object(PPOTrainer, "learn", side_effect=full):
@@ -107,6 +112,7 @@ def test_a_gpus_rounding_does_not_refuse_an_export(tmp_path):
     assert (tmp_path / "rounded.onnx").read_bytes() == (tmp_path / "exact.onnx").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_refused_export_neither_ends_a_run_nor_blocks_its_resume(tmp_path, caplog):
     connectors = [{"tests.support.games:CountingConnector": {"scale": 50}}]
     settings = {"connectors": connectors, "checkpoint_interval": 100, "best_episodes": 2, **network()}

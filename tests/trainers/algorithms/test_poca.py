@@ -14,6 +14,7 @@ from trainers.workers import RolloutWorker
 
 
 @pytest.mark.parametrize("trainer_type", ["poca", "ppo"])
+@pytest.mark.slow
 def test_poca_solves_the_sacrifice_game_and_ppo_does_not(trainer_type):
     config = shipped("poca/sacrifice.yaml", trainer_type=trainer_type, max_steps=12_000)
     earned = recent(train(Sacrifice(), config)[1], 100, "group_reward")
@@ -68,6 +69,7 @@ def test_the_baseline_gains_nothing_by_moving_further_than_epsilon():
     assert torch.autograd.grad(loss, values)[0].ravel().sign().tolist() == [-1, 0, -1]
 
 
+@pytest.mark.slow
 def test_agents_outside_any_group_are_groups_of_one():
     config = shipped("poca/sacrifice.yaml", reward_signals__extrinsic__gamma=0.3, hyperparameters__learning_rate=0.01)
     assert recent(train(Archery(), config, until=lambda episodes: recent(episodes) > 0.75)[1]) > 0.75

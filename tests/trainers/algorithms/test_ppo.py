@@ -250,6 +250,7 @@ def test_the_drift_of_a_policy_estimates_the_divergence_and_counts_clipped_ratio
     assert clipped == pytest.approx(((change[real].exp() > 1.2) | (change[real].exp() < 0.8)).double().mean().item())
 
 
+@pytest.mark.slow
 def test_the_critic_comes_to_explain_the_returns_and_a_still_policy_does_not_drift():
     _, _, learned = train(Echo(), changed(ECHO, max_steps=1500, hyperparameters__epsilon=0.05))
     assert learned["Policy/Approx KL"] > 1e-4 and 0 < learned["Policy/Clip Fraction"] <= 1

@@ -122,6 +122,7 @@ def test_an_interruption_is_bootstrapped_and_a_termination_is_not(interrupted, e
 
 
 @pytest.mark.parametrize("prioritized", [False, True])
+@pytest.mark.slow
 def test_hybrid_actions_are_learned(prioritized):
     config = changed(QUICK, hyperparameters__prioritized_replay=prioritized)
     trainer, episodes, _ = train(Archery(), config, until=lambda episodes: recent(episodes, 100) > 0.88)
@@ -130,6 +131,7 @@ def test_hybrid_actions_are_learned(prioritized):
 
 
 @pytest.mark.parametrize("prioritized", [False, True])
+@pytest.mark.slow
 def test_an_lstm_learns_to_remember(prioritized):
     config = changed(
         QUICK,
@@ -197,6 +199,7 @@ def test_an_update_that_gives_nan_is_undone():
 
 
 @pytest.mark.parametrize("trainer_type", ["sac", "ppo"])
+@pytest.mark.slow
 def test_a_buffer_that_cannot_fit_is_refused_with_the_first_trajectory(trainer_type):
     config = {"trainer_type": trainer_type, "hyperparameters": {"buffer_size": 10**9 // 4}, "max_steps": 10**9}
     with pytest.raises(SettingsError, match=r"buffer_size of 250,000,000 needs about [\d,]{5,}\.\d GiB"):

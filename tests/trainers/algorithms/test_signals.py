@@ -31,11 +31,13 @@ def solved(episodes):
     return recent(episodes) > 0.95
 
 
+@pytest.mark.slow
 def test_plain_ppo_does_not_find_the_end_of_the_maze():
     assert recent(train(Maze(), shipped("ppo/maze.yaml", reward_signals__curiosity=None))[1]) < 0.02
 
 
 @pytest.mark.parametrize("path", ["ppo/maze.yaml", "ppo/maze_rnd.yaml", "imitation/maze.yaml"])
+@pytest.mark.slow
 def test_curiosity_rnd_and_gail_each_solve_it_in_the_same_budget(tmp_path, monkeypatch, path):
     monkeypatch.chdir(tmp_path)
     maze_demo(tmp_path)
@@ -43,6 +45,7 @@ def test_curiosity_rnd_and_gail_each_solve_it_in_the_same_budget(tmp_path, monke
     assert solved(train(Maze(), shipped(path), until=solved)[1])
 
 
+@pytest.mark.slow
 def test_vail_solves_it_too(tmp_path):
     gail = {"demo_path": maze_demo(tmp_path), "use_vail": True, "use_actions": True}
     config = shipped("imitation/maze.yaml", **{f"reward_signals__gail__{key}": value for key, value in gail.items()})
@@ -51,6 +54,7 @@ def test_vail_solves_it_too(tmp_path):
 
 
 @pytest.mark.parametrize("trainer_type", ["ppo", "poca", "sac"])
+@pytest.mark.slow
 def test_cloning_beside_a_trainer_teaches_at_full_scale_with_no_reward(archery_demo, trainer_type):
     given = {"steps_per_update": 100} if trainer_type == "sac" else {"buffer_size": 100}
     config = {
@@ -79,6 +83,7 @@ def test_a_demonstrations_end_flags_mark_the_last_action_of_each_episode(tmp_pat
 
 
 @pytest.mark.parametrize("block", ["behavioral_cloning", "reward_signals__gail"])
+@pytest.mark.slow
 def test_a_demonstration_that_does_not_fit_is_named(tmp_path, archery_demo, block):
     with pytest.raises(
         DemonstrationError, match=r"'Maze': The demonstration '.*archery.demo' does not fit.*\(3,\).*35"
@@ -141,6 +146,7 @@ def test_the_gail_loss_equals_its_definition(tmp_path):
 
 @pytest.mark.parametrize("trainer_type", ["ppo", "poca", "sac"])
 @pytest.mark.parametrize("kind", ["hybrid-lstm", "goal", "entities"])
+@pytest.mark.slow
 def test_all_signals_and_cloning_work_together_and_are_restored(tmp_path, trainer_type, kind):
     brain, config = KINDS[kind]
     demo = recorded(
@@ -160,6 +166,7 @@ def test_all_signals_and_cloning_work_together_and_are_restored(tmp_path, traine
         np.testing.assert_equal(restored.state_dict()[part], trainer.state_dict()[part])
 
 
+@pytest.mark.slow
 def test_attention_and_the_goal_together_solve_the_picking_game():
     trainer, episodes, _ = train(Pick(), shipped("ppo/pick.yaml"), until=lambda episodes: recent(episodes) > 0.93)
     rng, policy = np.random.default_rng(0), trainer.policy

@@ -68,6 +68,7 @@ def test_what_training_would_refuse_at_its_start_is_an_error(learn):
 
 
 @pytest.mark.parametrize("arguments", [["check", "c.yaml"], ["upgrade", "c.yaml"], ["--help"]])
+@pytest.mark.slow
 def test_nothing_heavy_is_loaded(tmp_path, monkeypatch, arguments):
     (tmp_path / "c.yaml").write_text(NAMES_MISSING_THINGS, encoding="utf-8")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
@@ -117,6 +118,7 @@ def test_schema_is_printed_or_written(learn, tmp_path):
     assert json.loads(learn("schema").out) == json.loads((tmp_path / "s.json").read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 def test_a_game_that_fits_is_described(learn, tmp_path):
     output = learn("check", "--env=builtin:ball", "--strict").out
     assert re.search(r"Behavior '3DBall' \(team 0\)\n    sensor 0: vector of 8.*\n    actions: 2 continuous\n", output)

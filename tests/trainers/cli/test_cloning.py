@@ -31,6 +31,7 @@ def recorded(folder, game, *flags):
 
 
 @pytest.mark.parametrize(("game", "flags"), [(Archery, ["--episodes=30"]), (Grid, ["--max-steps=100"])])
+@pytest.mark.slow
 def test_a_recording_holds_what_the_model_did_one_agent_after_another(tmp_path, game, flags):
     policy, demo = recorded(tmp_path, game, *flags)
     expected = policy.act(demo.steps.select(demo.acted)).actions
@@ -46,6 +47,7 @@ def test_a_recording_holds_what_the_model_did_one_agent_after_another(tmp_path, 
     assert "does not fit" in learn(tmp_path, "record", "model.onnx", "--env=builtin:ball", "-o", "b.demo", code=1)
 
 
+@pytest.mark.slow
 def test_cloning_on_two_workers_reports_resumes_and_checks_the_game(tmp_path):
     recorded(tmp_path, Archery, "--episodes=200")
     settings = {

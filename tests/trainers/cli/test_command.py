@@ -89,6 +89,7 @@ def test_of_resume_and_initialize_from_the_typed_one_wins(tmp_path, caplog, in_f
 
 
 @pytest.mark.parametrize("argument", ["--help", "bad.yaml"])
+@pytest.mark.slow
 def test_help_and_a_bad_file_load_nothing_heavy(tmp_path, argument):
     (tmp_path / "bad.yaml").write_text("behaviors:\n  A:\n    max_steps: lots\n", encoding="utf-8")
     result = subprocess.run(
@@ -115,6 +116,7 @@ def test_help_and_a_bad_file_load_nothing_heavy(tmp_path, argument):
         (["record", "nothing", "--env=builtin:ball", "-o", "a.demo"], "nothing"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gets_its_cause_and_a_remedy(tmp_path, arguments, words):
     write_config(tmp_path, {"Other": {}})
     error = learn(tmp_path, *arguments, code=1).partition("[ERROR]")[2]
@@ -129,6 +131,7 @@ def test_a_mistake_gets_its_cause_and_a_remedy(tmp_path, arguments, words):
         ({"FrameStackAgentConnector": {"count": 2}}, "count"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_connector_is_named_before_any_game_starts(tmp_path, connector, words):
     output = learn(
         tmp_path, write_config(tmp_path, {"3DBall": {"connectors": [connector]}}), "--env=builtin:ball", code=1
@@ -136,6 +139,7 @@ def test_a_bad_connector_is_named_before_any_game_starts(tmp_path, connector, wo
     assert words in output and not (tmp_path / "results").exists()
 
 
+@pytest.mark.slow
 def test_a_build_that_cannot_run_or_exits_at_start_does_not_use_up_the_run_id(tmp_path):
     build = fake_build(tmp_path, "open(sys.argv[-1], 'w').write('libGL is missing'); sys.exit(3)")
     assert re.search(
@@ -147,6 +151,7 @@ def test_a_build_that_cannot_run_or_exits_at_start_does_not_use_up_the_run_id(tm
     assert "chmod +x" in learn(tmp_path, f"--env={build}", code=1)
 
 
+@pytest.mark.slow
 def test_a_taken_port_is_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
@@ -156,6 +161,7 @@ def test_a_taken_port_is_named(tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_without_env_the_editor_trains_until_play_is_stopped(tmp_path):
     launch = Launch(tmp_path, "--time-scale=7", "--base-port=6000")
     launch.wait_for("Listening on port 5004. Press Play")
@@ -168,6 +174,7 @@ def test_without_env_the_editor_trains_until_play_is_stopped(tmp_path):
     assert all(len(editor.actions(reply)["Cube?team=0"]) == 1 for reply in range(2, 23))
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_bar(tmp_path):
     pty = pytest.importorskip("pty", reason="needs a POSIX terminal")
     ours, theirs = pty.openpty()

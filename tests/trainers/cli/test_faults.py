@@ -37,6 +37,7 @@ def stop(launch, code=0):
     return launch.finish(code)
 
 
+@pytest.mark.slow
 def test_after_each_kill_at_a_random_moment_a_resume_loses_at_most_one_interval(tmp_path):
     settings = changed(
         SHORT,
@@ -67,6 +68,7 @@ def test_after_each_kill_at_a_random_moment_a_resume_loses_at_most_one_interval(
     assert logged == list(range(100, logged[-1] + 1, 100)) and logged[-1] >= reached - 100 > 600
 
 
+@pytest.mark.slow
 def test_a_checkpoint_by_time_saves_a_run_whose_interval_is_far_off_and_falls_back_too(tmp_path):
     config = write_config(tmp_path, {"3DBall": SHORT | {"checkpoint_interval": 10**9, "checkpoint_minutes": 0.005}})
     launch, folder = Launch(tmp_path, config, "--env=builtin:ball"), tmp_path / "results/ppo/3DBall"
@@ -87,6 +89,7 @@ def test_a_checkpoint_by_time_saves_a_run_whose_interval_is_far_off_and_falls_ba
 
 
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="limits the file size of a running process")
+@pytest.mark.slow
 def test_on_a_full_disk_training_goes_on_and_the_earlier_checkpoint_is_intact(tmp_path):
     launch = Launch(tmp_path, write_config(tmp_path, {"3DBall": SHORT | {"summary_freq": 500}}), "--env=builtin:ball")
     trainer, path = psutil.Process(launch.process.pid), tmp_path / "results/ppo/3DBall/checkpoint.pt"
@@ -101,6 +104,7 @@ def test_on_a_full_disk_training_goes_on_and_the_earlier_checkpoint_is_intact(tm
     )
 
 
+@pytest.mark.slow
 def test_a_frozen_game_and_a_frozen_worker_are_replaced_while_the_other_game_plays_on_unreset(tmp_path):
     build = fake_build(tmp_path, "from tests.support.games import *\nserve(LoggedBall)")
     flags = ["--num-envs=2", "--seed=0", "--timeout-wait=600", "--restarts-rate-limit-n=-1"]
@@ -129,6 +133,7 @@ def test_a_frozen_game_and_a_frozen_worker_are_replaced_while_the_other_game_pla
 
 
 @pytest.mark.parametrize(("frames", "code"), [((1, 100, 200, 300), 0), (range(10**6), 1)], ids=["seldom", "always"])
+@pytest.mark.slow
 def test_nan_drops_that_episode_and_stops_the_run_only_if_it_keeps_happening(tmp_path, frames, code):
     code_of_game = f"from tests.support.games import *\nserve(lambda seed: SpoiledBall(seed, {frames}))"
     config = write_config(tmp_path, {"3DBall": SHORT | {"max_steps": 20_000 if code else 4500, "summary_freq": 4000}})

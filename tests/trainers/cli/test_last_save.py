@@ -12,6 +12,8 @@ import pytest
 from tests.support.running import ROOT, Launch, fake_build, write_config
 from tests.support.scenes import TINY, saved
 
+pytestmark = pytest.mark.slow
+
 posix_only = pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
 ENDLESS = {"3DBall": TINY | {"max_steps": 10**9, "checkpoint_interval": 10**9}}
 

@@ -67,6 +67,7 @@ def test_a_clone_of_a_recorded_ball_agent_earns_nine_tenths_of_its_return(traine
     assert clone >= 0.9 * teacher > 80 and "Connected" not in output
 
 
+@pytest.mark.slow
 def test_groups_are_learned_over_the_wire_and_shown_on_the_console(tmp_path):
     output = learn(tmp_path, "--env=builtin:sacrifice", "--seed=1")
     assert "Advice" not in output
@@ -77,6 +78,7 @@ def test_groups_are_learned_over_the_wire_and_shown_on_the_console(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_several_games_and_a_late_behavior_train_together_with_the_games_statistics(tmp_path):
     build = fake_build(tmp_path, "from tests.support.games import *\nserve_two_behaviors()")
     recurrent = QUICK | {
@@ -105,6 +107,7 @@ def test_several_games_and_a_late_behavior_train_together_with_the_games_statist
     np.testing.assert_allclose(held.std, np.array([0.5, 0.5, 0.3, 0.3]) / 3**0.5, rtol=0.03)
 
 
+@pytest.mark.slow
 def test_every_kind_of_gymnasium_space_is_learned(tmp_path):
     config = write_config(tmp_path, {"Mixed-v0": QUICK})
     learn(tmp_path, config, "--env=gym:tests.support.games:Mixed-v0", "--num-areas=16", "--seed=1")
@@ -123,6 +126,7 @@ VIEWS = {"obs": {"shift": [-1, 0]}, "prev_actions": {"data_col": "actions", "shi
         ([{"ViewRequirementAgentConnector": {"view_requirements": VIEWS}}], True),
     ],
 )
+@pytest.mark.slow
 def test_frame_stacks_and_previous_actions_solve_what_a_plain_policy_cannot(tmp_path, connectors, learns):
     config = write_config(tmp_path, default_settings=QUICK | {"connectors": connectors})
     output = learn(tmp_path, config, "--env=gym:tests.support.games:Recall-v0", "--num-areas=16", "--seed=1")
@@ -133,18 +137,21 @@ def test_frame_stacks_and_previous_actions_solve_what_a_plain_policy_cannot(tmp_
     assert (tmp_path / "results/ppo/Recall-v0.onnx").exists() != learns
 
 
+@pytest.mark.slow
 def test_a_pettingzoo_environment_is_learned(tmp_path):
     config = write_config(tmp_path, default_settings=QUICK)
     output = learn(tmp_path, config, "--env=pettingzoo:tests.support.games", "--num-areas=8", "--seed=1")
     assert mean_rewards(output, "guesser")[-1] > 2.9 and mean_rewards(output, "aimer")[-1] > 3.3
 
 
+@pytest.mark.slow
 def test_pendulum_is_learned(tmp_path):
     learn(tmp_path, ROOT / "config/ppo/pendulum.yaml", "--seed=1")
     policy = load_policies_from_checkpoint(tmp_path / "results/ppo", seed=0)["Pendulum-v1"]
     assert gym_return(policy, gymnasium.make("Pendulum-v1"), 50) >= -250
 
 
+@pytest.mark.slow
 def test_the_cartpole_example_keeps_its_return_on_a_changed_game(tmp_path):
     example = subprocess.run(
         [sys.executable, ROOT / "examples/adapt_cartpole.py"],

@@ -78,6 +78,8 @@ import time
 from tests.support.games import serve
 from tests.support.toys import Lottery
 
+pytestmark = pytest.mark.slow
+
 class Game(Lottery):
     KEY, stall = "{name}?team=0", float(sys.argv[-1])
 

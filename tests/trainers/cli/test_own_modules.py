@@ -28,6 +28,7 @@ class Steps(StatsWriter):
 GAME = "import gymnasium\ngymnasium.register('Mine-v0', 'gymnasium.envs.classic_control:CartPoleEnv')"
 
 
+@pytest.mark.slow
 def test_they_break_neither_the_command_nor_its_workers_and_a_game_in_envs_can_be_trained(tmp_path):
     (tmp_path / "envs").mkdir()
     for name in ("trainers.py", "envs/__init__.py"):

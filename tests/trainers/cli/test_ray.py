@@ -59,6 +59,7 @@ def games_on(node):
     return [p for p in raylet.children(recursive=True) if p.status() != "zombie" and "--mlagents-port" in p.cmdline()]
 
 
+@pytest.mark.slow
 def test_training_outlives_a_node_and_its_worker_returns_on_one_that_lacks_the_build(tmp_path, cluster):
     (tmp_path / "Build").mkdir()
     go_on = tmp_path / "go-on"
@@ -100,6 +101,7 @@ def test_a_worker_that_is_sent_to_a_node_whose_death_is_not_yet_known_counts_as_
         on_the_head.stop()
 
 
+@pytest.mark.slow
 def test_a_cluster_that_is_too_small_and_a_game_that_fails_on_a_node_are_reported(tmp_path, cluster):
     build = fake_build(tmp_path, "print('No display')\nsys.exit(3)")
     flags = [f"--env={build}", f"--ray-address={cluster.address}"]
@@ -117,12 +119,14 @@ def test_a_cluster_refuses_a_run_that_has_no_token_or_another(tmp_path, cluster,
         assert "AuthenticationError" in output and "the cluster's token" in output
 
 
+@pytest.mark.slow
 def test_an_address_with_no_cluster_is_reported_at_once(tmp_path, free_port):
     for address, words in [(f"127.0.0.1:{free_port}", "No Ray cluster answers"), ("ray://x", "is not a Ray address")]:
         assert words in learn(tmp_path, "--env=builtin:ball", f"--ray-address={address}", code=1)
     assert "The Editor cannot run on a cluster" in learn(tmp_path, "--ray-address=local", code=1)
 
 
+@pytest.mark.slow
 def test_a_private_ray_serves_auto_stays_on_loopback_and_dies_with_the_trainer(tmp_path):
     (tmp_path / "envs").mkdir()
     (tmp_path / "envs/__init__.py").write_text("raise SystemExit('wrong package')", encoding="utf-8")
@@ -142,6 +146,7 @@ def test_a_private_ray_serves_auto_stays_on_loopback_and_dies_with_the_trainer(t
     until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family), 30)
 
 
+@pytest.mark.slow
 def test_the_trials_of_a_sweep_play_on_ray(tmp_path):
     settings = shipped("ppo/archery.yaml", max_steps=600, summary_freq=100)
     config = write_config(tmp_path, {"Archery": settings}, sweep={"hidden_units": [8, 16]})
@@ -151,6 +156,7 @@ def test_the_trials_of_a_sweep_play_on_ray(tmp_path):
     assert "ray_address: local" in (tmp_path / "results/sweep/best.yaml").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_without_ray_the_flag_says_what_to_install_and_nothing_else_needs_it(tmp_path):
     code = (
         "import sys; sys.modules['ray'] = None\n"

@@ -25,6 +25,7 @@ from trainers.system.memory import reserve_memory
 
 
 @pytest.mark.parametrize("branches", [(0,), (3, 0)])
+@pytest.mark.slow
 def test_a_branch_of_size_zero(tmp_path, branches):
     class Empty(Echo):
         SPEC = Echo.SPEC._replace(action_spec=ActionSpec(0, branches))
@@ -44,11 +45,13 @@ def test_a_branch_of_size_zero(tmp_path, branches):
         {"reward_signals": {"curiosity": {"network_settings": {"hidden_units": 10**7}}}},
     ],
 )
+@pytest.mark.slow
 def test_a_network_too_large_for_memory_is_refused_before_it_is_built(tmp_path, settings):
     with pytest.raises(SettingsError, match=r"'Echo'.*The network is too large \(hidden_units"):
         run_inline(tmp_path, Echo(), {"Echo": settings})
 
 
+@pytest.mark.slow
 def test_memory_that_runs_out_later_is_no_traceback(tmp_path, monkeypatch):
     # No address space is that large, so nothing is allocated.
     monkeypatch.setattr(PPOTrainer, "process_trajectory", lambda *_: torch.empty(2**60, dtype=torch.uint8))

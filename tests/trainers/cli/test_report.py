@@ -15,6 +15,8 @@ from trainers.report.charts import Series
 from trainers.report.curves import Curve, CurveReader
 from trainers.report.runs import RunReader, read_runs
 
+pytestmark = pytest.mark.slow
+
 
 class Page(HTMLParser):
     def __init__(self, path):

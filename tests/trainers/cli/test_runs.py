@@ -57,6 +57,7 @@ def folder(first_run, tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_what_a_run_leaves(first_run):
     folder, output = first_run
     run, last = folder / "results/ppo", state(folder)["step"]
@@ -110,6 +111,7 @@ def test_what_a_run_leaves(first_run):
 
 
 @pytest.mark.parametrize(("seed", "same"), [([], True), (["--seed=4"], False)])
+@pytest.mark.slow
 def test_its_configuration_file_repeats_it_exactly_unless_the_seed_changes(folder, seed, same):
     learn(folder, "results/ppo/configuration.yaml", "--run-id=again", *seed)
     first, again = (state(folder, run)["policy"] for run in ("ppo", "again"))
@@ -117,6 +119,7 @@ def test_its_configuration_file_repeats_it_exactly_unless_the_seed_changes(folde
     assert (first["filters"] == again["filters"]) == same
 
 
+@pytest.mark.slow
 def test_a_used_id_is_refused_and_force_starts_afresh(folder):
     before = contents(folder / "results")
     assert re.search("--resume.*--force", learn(folder, config(folder), BALL, code=1))
@@ -128,6 +131,7 @@ def test_a_used_id_is_refused_and_force_starts_afresh(folder):
 
 
 @pytest.mark.parametrize("damaged", [False, True])
+@pytest.mark.slow
 def test_resume_goes_on_with_no_doubled_steps(folder, damaged):
     before = state(folder)
     if damaged:
@@ -153,6 +157,7 @@ def test_resume_goes_on_with_no_doubled_steps(folder, damaged):
     assert len(list(folder.glob("results/ppo/3DBall/3DBall-*.pt"))) == 2
 
 
+@pytest.mark.slow
 def test_resuming_a_changed_network_says_what_changed_and_loses_nothing(folder):
     before = {path: data for path, data in contents(folder / "results").items() if "Player" not in path.name}
     output = learn(folder, config(folder, network_settings={"hidden_units": 32}), BALL, "--resume", code=1)
@@ -172,6 +177,7 @@ def test_resuming_a_changed_network_says_what_changed_and_loses_nothing(folder):
         ),
     ],
 )
+@pytest.mark.slow
 def test_initializing_takes_what_fits_and_starts_from_step_zero(folder, changes, flags, fresh):
     output = learn(folder, config(folder, max_steps=1, **changes), BALL, "--run-id=next", *flags)
     old, new = state(folder), state(folder, "next")
@@ -183,6 +189,7 @@ def test_initializing_takes_what_fits_and_starts_from_step_zero(folder, changes,
 
 
 @posix_only
+@pytest.mark.slow
 def test_inference_plays_past_max_steps_and_changes_no_result(folder):
     before = contents(folder / "results")
     launch = Launch(folder, config(folder), BALL, "--resume", "--inference", "--force")
@@ -195,6 +202,7 @@ def test_inference_plays_past_max_steps_and_changes_no_result(folder):
 
 @posix_only
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 0), (signal.SIGTERM, 143), (9, -9)])
+@pytest.mark.slow
 def test_a_stopped_run_is_saved_and_leaves_no_process(tmp_path, number, code):
     launch = Launch(tmp_path, config(tmp_path, max_steps=10**10), BALL, "--num-envs=2")
     launch.wait_for("Exported")
@@ -205,6 +213,7 @@ def test_a_stopped_run_is_saved_and_leaves_no_process(tmp_path, number, code):
 
 
 @pytest.mark.parametrize(("crashes", "code"), [(1, 0), (2, 1)])
+@pytest.mark.slow
 def test_a_crashed_game_is_restarted_within_the_limits_and_the_run_is_saved(tmp_path, crashes, code):
     build = fake_build(tmp_path, "from tests.support.games import *\nserve(CrashingBall)")
     flags = ["--restarts-rate-limit-period-s=600", "--env-args", f"--crashes={crashes}"]
@@ -218,6 +227,7 @@ def test_a_crashed_game_is_restarted_within_the_limits_and_the_run_is_saved(tmp_
     assert state(tmp_path)["step"] > (4000 if code else 5999) and (tmp_path / "results/ppo/3DBall.onnx").exists()
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_replaced(tmp_path):
     launch = Launch(tmp_path, config(tmp_path, max_steps=20_000), BALL)
     launch.wait_for("Step: 1000")
@@ -225,6 +235,7 @@ def test_a_killed_worker_is_replaced(tmp_path):
     assert "Worker 0 died" in launch.finish() and state(tmp_path)["step"] >= 20_000
 
 
+@pytest.mark.slow
 def test_a_users_connector_works_on_batches_and_its_state_is_resumed(tmp_path):
     listed = [{"tests.support.games:CountingConnector": {"scale": 2}}, {"ClipRewardAgentConnector": {"sign": True}}]
     for steps, flags in [(1000, []), (2000, ["--resume"])]:
@@ -241,6 +252,7 @@ def test_a_users_connector_works_on_batches_and_its_state_is_resumed(tmp_path):
     learn(tmp_path, *record, "--import=tests.support.games")
 
 
+@pytest.mark.slow
 def test_a_behaviors_name_stays_text(tmp_path):
     code = "from tests.support.games import *\nBall.KEY = '../[red]\\x1b[2J?team=0'\nserve(Ball)"
     output = learn(tmp_path, write_config(tmp_path, default_settings=SHORT), f"--env={fake_build(tmp_path, code)}")
@@ -251,6 +263,7 @@ def test_a_behaviors_name_stays_text(tmp_path):
 
 
 @posix_only
+@pytest.mark.slow
 def test_ctrl_c_while_waiting_for_a_game_ends_promptly(tmp_path):
     launch = Launch(tmp_path, f"--env={fake_build(tmp_path, 'import time; time.sleep(600)')}", "--timeout-wait=600")
     launch.wait_until(lambda: any("--mlagents-port" in p.info["cmdline"] for p in launch.processes()))
@@ -258,6 +271,7 @@ def test_ctrl_c_while_waiting_for_a_game_ends_promptly(tmp_path):
     assert "Stopping" in launch.finish()
 
 
+@pytest.mark.slow
 def test_lessons_reach_the_game_are_shown_and_are_resumed(tmp_path):
     def curriculum(behavior, first, second):
         criteria = {"behavior": behavior, "measure": "progress", "threshold": 0.5, "require_reset": True}
@@ -287,6 +301,7 @@ def test_lessons_reach_the_game_are_shown_and_are_resumed(tmp_path):
 
 
 @pytest.mark.parametrize("memory", [None, {"memory_size": 8, "sequence_length": 8}])
+@pytest.mark.slow
 def test_the_weights_do_not_depend_on_where_the_clock_ends_a_round(tmp_path, monkeypatch, memory):
     criteria = {"behavior": "3DBall", "threshold": 0, "min_lesson_length": 30}
     lessons = [{"name": "A", "value": 9, "completion_criteria": criteria}, {"name": "B", "value": 5}]

@@ -32,6 +32,7 @@ def trained(folder, settings, games=1):
 
 
 @pytest.mark.parametrize("games", [1, 2])
+@pytest.mark.slow
 def test_the_games_play_a_buffer_during_a_slow_update_and_no_more(tmp_path, monkeypatch, games):
     arrived, during_updates, receive, update = [], [], WeightSync.receive, PPOTrainer.update
 
@@ -58,6 +59,7 @@ def test_the_games_play_a_buffer_during_a_slow_update_and_no_more(tmp_path, monk
 
 
 @pytest.mark.parametrize("trainer_type", ["ppo", "sac"])
+@pytest.mark.slow
 def test_it_still_learns(tmp_path, trainer_type):
     sac = {"batch_size": 64, "learning_rate": 0.005, "init_entcoef": 0.02, "steps_per_update": 8}
     settings = ARCHERY | {"trainer_type": trainer_type, "max_steps": 12_000 if trainer_type == "sac" else 16_000}

@@ -49,6 +49,7 @@ def test_a_checkpoint_acts_like_the_model_beside_it(name):
 
 
 @pytest.mark.skipif(not PEER, reason="PLAYCOACH_PEER does not name an mlagents-learn command")
+@pytest.mark.slow
 def test_so_does_every_kind_that_it_saves_now(tmp_path, caplog):
     save_with_peer(PEER, tmp_path)
     for name, case in CASES.items():
@@ -58,6 +59,7 @@ def test_so_does_every_kind_that_it_saves_now(tmp_path, caplog):
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
 
 
+@pytest.mark.slow
 def test_so_do_the_runs_of_users(shared_data, tmp_path):
     ball = BehaviorSpec([observation_spec([8])], ActionSpec(2, ()))
     assert_acts_like_its_model(shared_data / "checkpoints/3DBall-normalized", ball, "3DBall")
@@ -121,6 +123,7 @@ def run_vector(tmp_path, sensors=None, mode=None, **changes):
 
 
 @pytest.mark.parametrize("max_steps", [16, 100])
+@pytest.mark.slow
 def test_a_resume_keeps_its_numbered_files_and_backs_up_the_others_once(their_run, tmp_path, max_steps):
     before = files_of(their_run)
     for launch in (1, 2):
@@ -134,6 +137,7 @@ def test_a_resume_keeps_its_numbered_files_and_backs_up_the_others_once(their_ru
     assert len(list(their_run.glob("B/B-[0-9]*.pt"))) == 2
 
 
+@pytest.mark.slow
 def test_other_runs_start_from_it_and_leave_it_as_it_is(their_run, tmp_path):
     before, weights = files_of(their_run), load_policies_from_checkpoint(their_run)["B"].get_weights()
     still = {"hyperparameters__learning_rate": 0}
@@ -147,6 +151,7 @@ def test_other_runs_start_from_it_and_leave_it_as_it_is(their_run, tmp_path):
     assert files_of(their_run) == before
 
 
+@pytest.mark.slow
 def test_what_has_changed_is_named_with_or_without_a_model_beside_it(their_run, tmp_path, caplog):
     with pytest.raises(CheckpointError, match="hidden_units: was 8, is now 16"):
         run_vector(tmp_path, network_settings__hidden_units=16)
@@ -158,6 +163,7 @@ def test_what_has_changed_is_named_with_or_without_a_model_beside_it(their_run, 
     assert load_policies_from_checkpoint(their_run)["B"].network.spec.sensors == ((5,), (3,))
 
 
+@pytest.mark.slow
 def test_a_camera_needs_a_model_beside_it_or_the_game(tmp_path):
     run = shutil.copytree(STORED / "poca", tmp_path / "results/ppo", ignore=shutil.ignore_patterns("*.onnx"))
     with pytest.raises(CheckpointError, match=r"put one of that run's \.onnx files beside it"):
@@ -182,6 +188,7 @@ def test_sac_takes_its_entropy_coefficients_from_the_timers(tmp_path):
     assert trainer.critic.log_alpha.exp().tolist() == pytest.approx([0.02, 0.3])
 
 
+@pytest.mark.slow
 def test_force_backs_up_its_curves_too(their_run, tmp_path):
     (their_run / "B/events.out.tfevents.1.host").write_bytes(b"curves")
     before = files_of(their_run)

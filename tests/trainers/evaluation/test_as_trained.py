@@ -17,6 +17,8 @@ from tests.support.running import write_config
 from tests.support.toys import ECHO, Echo
 from trainers.policy import Policy, export_onnx
 
+pytestmark = pytest.mark.slow
+
 
 def lesson(name, value, threshold):
     ends = {"behavior": "Echo", "measure": "progress", "threshold": threshold}

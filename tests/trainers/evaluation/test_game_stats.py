@@ -27,6 +27,7 @@ serve(Telling, [stats])
 """
 
 
+@pytest.mark.slow
 def test_the_parts_of_a_reward_add_up_to_the_return(tmp_path, learn_here):
     build = fake_build(tmp_path, GAME)
     output = learn(tmp_path, write_config(tmp_path, {"Echo": ECHO | {"max_steps": 600}}), f"--env={build}")

@@ -23,6 +23,8 @@ from trainers.evaluation.playtest.chance import is_lower
 from trainers.evaluation.playtest.levels import levels_of
 from trainers.export.metadata import ModelMetadata, Range
 
+pytestmark = pytest.mark.slow
+
 # Push towards the cube, and against the velocity.
 TO_THE_CUBE = 0.4 * np.array([[1, 0, 0, -1, 0, 0, -0.8, 0], [0, 0, 1, 0, 0, -1, 0, -0.8]])
 SEEN_IN_TRAINING = Range(low=[-4, 0.5, -4, -5, 0.5, -5, -6, -6], high=[4, 0.5, 4, 5, 0.5, 5, 6, 6])
@@ -44,7 +46,6 @@ def playtest(learn_here, monkeypatch, tmp_path):
     return run
 
 
-@pytest.mark.slow
 def test_a_sound_game_gets_no_flag_and_a_level_that_cannot_be_won_is_named(playtest):
     found = playtest("--parameter=reach=1.42,0", NORMAL_SPEED)
     assert found.stands == {"random": "better than", "idle": "better than"}
@@ -52,7 +53,6 @@ def test_a_sound_game_gets_no_flag_and_a_level_that_cannot_be_won_is_named(playt
     assert "Nobody wins at reach=0" in found.err and not found.flags and not found.normal_speed["differs"]
 
 
-@pytest.mark.slow
 def test_a_trap_is_found_and_kept(playtest):
     found = playtest("--parameter=trap=1.2")
     assert found.kinds == {"stuck"} and "trap with no way out" in found.err and "--seed=0, trap=1.2" in found.err
@@ -61,7 +61,6 @@ def test_a_trap_is_found_and_kept(playtest):
         assert len(demo.steps) == flag["length"] + 1 and np.linalg.norm(demo.steps.obs[0][-1, [3, 5]] + 2.5) < 1.2
 
 
-@pytest.mark.slow
 def test_a_spot_that_can_be_farmed_is_found_also_if_the_model_always_farms(playtest, tmp_path):
     assert playtest("--parameter=farm=1.5").kinds == {"return"}
     linear_model(tmp_path / "farmer.onnx", TO_THE_CUBE * (np.arange(8) > 2), 1, TRAINED)
@@ -84,7 +83,6 @@ class Walled(Roller):
         return outcome
 
 
-@pytest.mark.slow
 def test_a_model_that_pushes_against_a_wall_is_blamed_and_not_the_game(playtest, tmp_path):
     linear_model(tmp_path / "stubborn.onnx", 0 * TO_THE_CUBE, 2, TRAINED)
     found = playtest(model="stubborn.onnx", game=Walled)
@@ -181,7 +179,6 @@ def test_the_table_has_every_episode_and_keeps_text_as_text(playtest, tmp_path):
     assert changes["idle"] == 0 and changes["random"] == pytest.approx(1 - 0.19**2, abs=0.03)
 
 
-@pytest.mark.slow
 def test_only_its_own_files_are_replaced(playtest, learn_here, tmp_path):
     playtest("--csv=a.csv", "--parameter=trap=1.2")
     (mine := tmp_path / "playtest-episodes/mine.demo").write_text("mine", encoding="utf-8")
@@ -191,7 +188,6 @@ def test_only_its_own_files_are_replaced(playtest, learn_here, tmp_path):
         assert "--force" in learn_here("playtest", "good.onnx", flag, mine, code=1).err
 
 
-@pytest.mark.slow
 def test_a_pipeline_fails_on_a_worse_build_and_not_on_noise(playtest, tmp_path, learn_here):
     class Harder(Roller):
         STEP_LIMIT = 4
@@ -217,7 +213,6 @@ def test_the_levels_before_one_that_crashes_the_game_are_kept(playtest):
     assert len(found.levels) == 1 and "While playing model at reach=0: The game exited." in found.err
 
 
-@pytest.mark.slow
 def test_two_teams_give_wins_draws_and_losses_and_a_drawing_model_is_no_better_than_idle(playtest, tmp_path):
     linear_model(tmp_path / "eager.onnx", 3 * np.eye(8)[2:4], 0, ModelMetadata(behavior="Duel"))
     linear_model(tmp_path / "shy.onnx", -3 * np.eye(8)[2:4], 0, ModelMetadata(behavior="Duel"))
@@ -230,7 +225,6 @@ def test_two_teams_give_wins_draws_and_losses_and_a_drawing_model_is_no_better_t
     assert "No earlier model" in found.err
 
 
-@pytest.mark.slow
 def test_a_run_of_two_teams_also_plays_against_its_earlier_models(playtest, tmp_path):
     settings = ECHO | {
         "self_play": {"team_change": 1000, "save_steps": 200, "swap_steps": 200},
@@ -263,7 +257,6 @@ def test_one_rare_loss_in_a_few_episodes_is_noise_and_a_steady_gap_is_not():
     assert 25 < sum(is_lower(*pair, 0.05) for pair in draws) < 75
 
 
-@pytest.mark.slow
 def test_the_page_of_a_real_game_in_a_browser(tmp_path):
     linear_model(tmp_path / "good.onnx", TO_THE_CUBE, 0, TRAINED)
     flags = ["--parameter=reach=1.42,0", "--parameter=<i>=1,2", "--parameter=trap=1.2", "--parameter=update_push=4"]

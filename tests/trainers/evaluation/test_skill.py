@@ -33,6 +33,7 @@ def test_a_model_earns_the_share_that_was_asked_for(learn_here, monkeypatch, tmp
     assert json.loads(onnx.load(tmp_path / "easy.onnx").metadata_props[-1].value)["skill"] == skill
 
 
+@pytest.mark.slow
 def test_a_model_with_no_skill_is_refused(learn_here, monkeypatch, tmp_path):
     run, _ = run_inline(tmp_path, Echo(), {"Echo": ECHO | {"max_steps": 32}})
     play_here(monkeypatch, Echo)

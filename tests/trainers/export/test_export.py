@@ -137,6 +137,7 @@ def test_broken_weights_are_never_exported(tmp_path):
 
 
 @pytest.mark.parametrize("first", ["onnx", "trainers.networks.graph"])
+@pytest.mark.slow
 def test_models_are_written_without_importing_onnx_and_it_still_loads_beside_them(first):
     code = f"import sys, {first}, trainers.networks.graph as g; print('onnx' in sys.modules); import onnx; "
     code += "graph = g.Graph(); graph.output('y', graph.input('x', [2]) * 2); "

@@ -18,6 +18,7 @@ class NamedEcho(Echo):
     SPEC = Echo.SPEC._replace(observation_specs=[observation_spec([2], "Знак")])
 
 
+@pytest.mark.slow
 def test_a_model_names_its_run_step_score_sensors_and_actions_and_nothing_of_the_machine(learn_here, tmp_path):
     run, _ = run_inline(tmp_path, NamedEcho(), {"Echo": ECHO | {"max_steps": 320}}, run_id="jump-3")
     (text,) = (entry.value for entry in onnx.load(run / "Echo.onnx").metadata_props if entry.key == "playcoach")

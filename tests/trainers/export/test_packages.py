@@ -107,6 +107,7 @@ def test_an_agent_keeps_its_score_in_package_2(trained, tmp_path, learn_here):
     assert json.loads(scored.out)["Pick"]["mean_return"] > 0.9 and "WARNING" not in scored.err
 
 
+@pytest.mark.slow
 def test_a_run_records_its_package_and_the_flag_chooses_another(tmp_path, learn_here):
     run, _ = run_inline(tmp_path, game_of("2.0.1"), {"A": {"max_steps": 20, **network()}})
     assert package_of(run) == "2.0.1"
@@ -156,6 +157,7 @@ def test_a_model_of_mlagents_is_fed_as_the_package_of_its_release_would(tmp_path
     assert package_of(plain).startswith("3.0 and later only") and package_of(older).startswith("2.0 to 2.3 only")
 
 
+@pytest.mark.slow
 def test_a_game_of_package_1_gets_the_older_format(tmp_path):
     run, _ = run_inline(tmp_path, game_of("1.0.8", behavior([3], branches=[2])), {"A": {"max_steps": 20}})
     graph = onnx.load(run / "A.onnx").graph
@@ -163,6 +165,7 @@ def test_a_game_of_package_1_gets_the_older_format(tmp_path):
     assert package_of(run / "A.onnx").startswith("1.0.8; it suits 1.x")
 
 
+@pytest.mark.slow
 def test_a_game_of_package_1_hears_at_the_start_that_it_gets_no_model_with_memory(tmp_path, caplog):
     warned_before_playing = []
 

@@ -55,6 +55,7 @@ def live(tmp_path_factory):
         launch.finish()
 
 
+@pytest.mark.slow
 def test_three_plays_with_a_change_a_mistake_and_a_crash(live):
     live.use("a")
     play(live.port, "roller", "--agents=32", "--pause-at=50", "--pause-seconds=2", "--stop-at=400")
@@ -88,6 +89,7 @@ def test_three_plays_with_a_change_a_mistake_and_a_crash(live):
     ]
 
 
+@pytest.mark.slow
 def test_the_page_follows_the_plays_by_itself(live):
     with browser_tab() as tab:
         fetched = []
@@ -137,6 +139,7 @@ def test_the_page_is_only_for_this_machine(free_port):
             pass
 
 
+@pytest.mark.slow
 def test_training_serves_the_page_on_request(tmp_path):
     launch = Launch(tmp_path, "--env=builtin:ball", "--page-port=0", "--no-browser", "--env-args", "--frame-ms=50")
     try:
@@ -161,6 +164,7 @@ def test_numbers_go_on_from_the_runs_that_exist(tmp_path):
 
 
 @pytest.mark.parametrize("flag", ["--resume", "--force", "--inference", "--num-envs=2"])
+@pytest.mark.slow
 def test_flags_that_do_not_fit_a_play_are_explained(flag, capsys):
     args = parse_arguments(["live", flag])
     with pytest.raises(SystemExit):

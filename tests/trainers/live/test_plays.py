@@ -81,6 +81,7 @@ def test_a_series_takes_one_learn_live_at_a_time(tmp_path):
         pass
 
 
+@pytest.mark.slow
 def test_only_the_latest_plays_keep_a_replay_buffer_and_other_runs_keep_theirs(tmp_path):
     settings = ECHO | {"trainer_type": "sac", "hyperparameters": {"save_replay_buffer": True}, "max_steps": 16}
     run_inline(tmp_path, Echo(), {"Echo": settings}, run_id="a-1", results_dir=str(tmp_path))
@@ -119,6 +120,7 @@ def test_larger_rewards_are_named_and_an_accidental_play_is_passed_over(tmp_path
     assert answer.endswith("a-3 had a head start, from the weights of a-2.") and "use learn live" not in caplog.text
 
 
+@pytest.mark.slow
 def test_plain_training_that_ends_with_play_mode_points_to_learn_live_and_names_the_model_last(tmp_path, caplog):
     run_inline(tmp_path, Play(100, prize=0), {"Echo": ECHO, "Absent": ECHO})
     assert all(words in caplog.text for words in ("use learn live", "never appeared", "Advice: "))

@@ -13,6 +13,8 @@ from tests.support.training import changed
 from trainers.results.diagnostics.advice import advise
 from trainers.results.diagnostics.journal import Journal, read_journal
 
+pytestmark = pytest.mark.slow
+
 
 class Endless(Echo):
     AGENTS, STEP_LIMIT = 4, 10**9

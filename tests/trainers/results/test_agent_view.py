@@ -104,6 +104,7 @@ class Paying(Echo):
 
 
 @pytest.mark.parametrize("trainer_type", ["ppo", "fast_ppo", "fast_sac"])
+@pytest.mark.slow
 def test_a_run_shows_what_its_policy_relies_on_and_expects(tmp_path, trainer_type):
     settings = changed(ECHO, trainer_type=trainer_type, max_steps=3000)
     if trainer_type == "fast_sac":
@@ -122,6 +123,7 @@ def test_a_run_shows_what_its_policy_relies_on_and_expects(tmp_path, trainer_typ
 
 
 @pytest.mark.parametrize("trainer_type", ["ppo", "sac"])
+@pytest.mark.slow
 def test_recording_leaves_a_seeded_run_as_it_is(tmp_path, monkeypatch, trainer_type):
     settings = changed(ECHO, trainer_type=trainer_type, max_steps=600, network_settings__normalize=True)
     if trainer_type == "sac":

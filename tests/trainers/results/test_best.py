@@ -179,6 +179,8 @@ def test_an_evaluation_that_never_runs_is_an_error_and_one_that_crashes_later_is
 from envs.games.duel import Duel
 from tests.support.games import serve
 
+pytestmark = pytest.mark.slow
+
 class Game(Duel):
     def reset(self):
         self.reset = lambda: sys.exit(3)

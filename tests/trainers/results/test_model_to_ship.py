@@ -19,6 +19,8 @@ from trainers.policy.checkpoint import read_checkpoint
 from trainers.results.best_model.levels import spread
 from trainers.settings import load_options
 
+pytestmark = pytest.mark.slow
+
 
 class Collapsing(Echo):
     def pay(self, right):

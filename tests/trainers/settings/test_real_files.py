@@ -132,6 +132,7 @@ def assert_contains(theirs, ours, place):
 
 
 @pytest.mark.skipif(not os.environ.get("PLAYCOACH_PEER"), reason="PLAYCOACH_PEER does not name an mlagents-learn")
+@pytest.mark.slow
 def test_mlagents_learn_reads_what_we_write_as_we_do(loadable, load, write):
     files = {"curriculum": write("lessons.yaml", CURRICULUM), "sampler": write("draws.yaml", SAMPLER)}
     everything = [load(FLAT, **files), load(FLAT + IMITATOR), *loadable]

@@ -71,6 +71,7 @@ def test_it_rejects_what_the_reader_rejects(load, wrong):
         load(wrong, strict=True)
 
 
+@pytest.mark.slow
 def test_a_build_ships_the_schema_and_every_folder_of_presets(tmp_path):
     for name in ("trainers", "envs", "config"):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))

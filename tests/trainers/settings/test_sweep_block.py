@@ -157,6 +157,7 @@ def test_the_examples_are_sound(read):
         assert read(text).dimensions
 
 
+@pytest.mark.slow
 def test_a_resume_has_the_file_and_the_flags_of_the_last_launch(learn_here, monkeypatch):
     launches = []
 

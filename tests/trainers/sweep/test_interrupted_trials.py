@@ -42,6 +42,7 @@ def sweep(tmp_path, monkeypatch, learn_here):
 
 
 @pytest.mark.parametrize("has_its_scores", [True, False])
+@pytest.mark.slow
 def test_a_trial_that_got_further_than_the_killed_sweep_heard_has_all_its_stages(tmp_path, sweep, has_its_scores):
     whole, path = sweep(), tmp_path / "results/sweep/sweep.json"
     heard = whole | {"state": "unfinished", "curve": {stage: whole["curve"][stage] for stage in "1234"}}
@@ -53,6 +54,7 @@ def test_a_trial_that_got_further_than_the_killed_sweep_heard_has_all_its_stages
     assert ("Resuming A from step 400" in log) == has_its_scores  # Otherwise it has started over.
 
 
+@pytest.mark.slow
 def test_a_trial_whose_behavior_has_left_is_not_complete(sweep):
     trial = sweep(part=Part(leaves=100), code=1)
     assert trial["state"] == "failed" and "no more steps of A" in trial["error"]

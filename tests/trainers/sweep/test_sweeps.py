@@ -54,6 +54,7 @@ def hparams_view(folder):
     return {row.name: (row.hparams, {each.name.tag: each.value for each in row.metric_values}) for row in groups}
 
 
+@pytest.mark.slow
 def test_a_sweep_from_a_bad_learning_rate_finds_a_file_that_learns(tmp_path):
     config = write_config(tmp_path, {"Echo-v0": TINY}, sweep=RATES)
     learn(tmp_path, "sweep", config, ECHO, "--trials=4", "--parallel=1", "--num-areas=16", "--seed=6")
@@ -72,6 +73,7 @@ def test_a_sweep_from_a_bad_learning_rate_finds_a_file_that_learns(tmp_path):
     assert "already exists" in learn(tmp_path, "sweep", config, ECHO, code=1) and table(tmp_path) == rows
 
 
+@pytest.mark.slow
 def test_between_teams_matches_name_the_best_trial(tmp_path):
     settings = shipped(
         "ppo/duel.yaml", max_steps=4800, hyperparameters__buffer_size=512, hyperparameters__batch_size=128
@@ -82,6 +84,7 @@ def test_between_teams_matches_name_the_best_trial(tmp_path):
     assert best.values[RATE] == 0.003 and f"Trial {best.number} has won the matches" in output
 
 
+@pytest.mark.slow
 def test_trials_run_side_by_side_and_end_with_a_killed_sweep_which_resumes(tmp_path, free_port):
     config = write_config(tmp_path, {"Archery": TINY | {"max_steps": 10**9}}, sweep=RATES)
     arguments = ["sweep", config, "--env=builtin:archery", f"--base-port={free_port}"]
@@ -107,6 +110,7 @@ def test_trials_run_side_by_side_and_end_with_a_killed_sweep_which_resumes(tmp_p
 
 
 @pytest.mark.parametrize("stored", sorted((ROOT / "tests/data").glob("sweep-*")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_a_stored_sweep_resumes_and_outlives_a_trial_that_dies(stored, tmp_path):
     """It has a complete trial, a failed one and an interrupted one. The only choice left kills its trainer."""
     shutil.copytree(stored, tmp_path / "results/sweep")
@@ -121,6 +125,7 @@ def test_a_stored_sweep_resumes_and_outlives_a_trial_that_dies(stored, tmp_path)
     assert best.behaviors["Echo-v0"].hyperparameters.learning_rate == 0.03
 
 
+@pytest.mark.slow
 def test_a_sweep_whose_trials_all_fail_alike_stops_early(tmp_path):
     config = write_config(tmp_path, sweep=RATES, stats_writers="tests.support.sweeping:broken_writer")
     (tmp_path / "results/sweep/trial-017").mkdir(parents=True)
@@ -132,6 +137,7 @@ def test_a_sweep_whose_trials_all_fail_alike_stops_early(tmp_path):
     assert (tmp_path / "results/sweep/run_logs/replaced/1/trial-017").exists()
 
 
+@pytest.mark.slow
 def test_mistakes_are_told_before_anything_starts(tmp_path):
     (tmp_path / "c.yaml").write_text("sweep:\n  gamma: [0.5, 2]\n", encoding="utf-8")
     for command in ("check", "sweep"):
@@ -158,6 +164,7 @@ def test_text_in_the_table_stays_text(tmp_path):
     assert (row["error"], row[RATE]) == ("'" + state.trials[1].error, "-1.5")
 
 
+@pytest.mark.slow
 def test_without_optuna_only_sweeping_is_refused(tmp_path):
     config = write_config(tmp_path, sweep=RATES)
     code = "import sys; sys.modules['optuna'] = None; from trainers.cli import main; "

@@ -12,6 +12,8 @@ from tests.support.training import changed
 from trainers.policy.checkpoint import encode_checkpoint
 from trainers.results.diagnostics.journal import read_journal
 
+pytestmark = pytest.mark.slow
+
 SAC = TINY | {"trainer_type": "sac", "hyperparameters": {"batch_size": 20, "steps_per_update": 20}}
 
 

@@ -22,6 +22,8 @@ from trainers.errors import CheckpointError
 from trainers.policy.checkpoint import encode_checkpoint, read_checkpoint
 from trainers.training.controller import Controller
 
+pytestmark = pytest.mark.slow
+
 SHORT = network(normalize=True) | {
     "hyperparameters": {"batch_size": 64, "buffer_size": 200},
     "max_steps": 1000,

@@ -104,6 +104,7 @@ class Staggered(Echo):
 
 @pytest.mark.parametrize("require_reset", [False, True])
 @pytest.mark.parametrize(("second_prize", "last_lesson"), [(0, 1), (1, 2)])
+@pytest.mark.slow
 def test_a_lesson_counts_only_episodes_that_began_in_it(
     tmp_path, monkeypatch, require_reset, second_prize, last_lesson
 ):

@@ -103,6 +103,7 @@ def default_handlers():
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_each_behavior_is_learned_or_named_and_little_is_lost(tmp_path, monkeypatch, caplog, default_handlers, seed):
     wait_briefly(monkeypatch)
     rng, disk, run = random.Random(seed), Disk(tmp_path / "results", monkeypatch), tmp_path / "results/ppo"

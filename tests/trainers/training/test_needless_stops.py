@@ -37,6 +37,7 @@ class Named:
         return {key: game.step({Echo.KEY: actions[key]})[Echo.KEY] for key, game in self._games.items()}
 
 
+@pytest.mark.slow
 def test_long_and_colliding_names_each_get_their_model(tmp_path):
     names = ["球" * 82, "球" * 83, "X", "X.onnx", "a/b"]
     run, _ = run_inline(tmp_path, Named(*names), dict.fromkeys(names, BRIEF))
@@ -51,6 +52,7 @@ def test_a_run_of_the_first_release_keeps_its_folder(tmp_path):
     assert behavior_folder_in(tmp_path, "X.onnx").name == "X.onnx"
 
 
+@pytest.mark.slow
 def test_a_behavior_that_the_source_run_lacks_starts_afresh(tmp_path, caplog):
     caplog.set_level(logging.INFO)
     run_inline(tmp_path, Named("A"), {"A": BRIEF}, run_id="one")
@@ -62,6 +64,7 @@ def test_a_behavior_that_the_source_run_lacks_starts_afresh(tmp_path, caplog):
         run_inline(tmp_path, Named("A"), {"A": BRIEF}, run_id="two", initialize_from="empty")
 
 
+@pytest.mark.slow
 def test_a_statistic_of_the_game_may_be_named_step(tmp_path, monkeypatch):
     sample = RolloutWorker.sample
 
@@ -93,6 +96,7 @@ class PaysTheGroup(Echo):
     ("game", "measure", "advice"),
     [(PaysTheGroup, "group_reward", None), (PaysTheGroup, "reward", "group_reward"), (Echo, "group_reward", "reward")],
 )
+@pytest.mark.slow
 def test_a_lesson_follows_the_group_reward_or_says_why_it_never_ends(tmp_path, caplog, game, measure, advice):
     settings = {"Echo": ECHO | {"max_steps": 1500}}
     config = write_config(tmp_path, settings, environment_parameters=lesson_on("Echo", measure, 0.7))
@@ -102,6 +106,7 @@ def test_a_lesson_follows_the_group_reward_or_says_why_it_never_ends(tmp_path, c
 
 
 @pytest.mark.parametrize(("threshold", "lesson"), [(1000, 1), (2000, 0)])
+@pytest.mark.slow
 def test_a_lesson_follows_the_elo(tmp_path, threshold, lesson):
     settings = {"Duel": shipped("ppo/duel.yaml", max_steps=1000, self_play__team_change=1000)}
     config = write_config(tmp_path, settings, environment_parameters=lesson_on("Duel", "Elo", threshold))
@@ -114,6 +119,7 @@ def test_an_elo_lesson_without_self_play_is_warned_of(tmp_path, caplog):
     assert "which has no self_play" in caplog.text
 
 
+@pytest.mark.slow
 def test_an_opponents_nan_is_warned_of_once(tmp_path, caplog):
     class Glitching(Duel):
         frames = 0
@@ -129,6 +135,7 @@ def test_an_opponents_nan_is_warned_of_once(tmp_path, caplog):
     assert caplog.text.count("is an opponent in self-play") == 1
 
 
+@pytest.mark.slow
 def test_a_sweep_trains_a_custom_body_and_copies_the_best_trials_model(tmp_path):
     code = """
 from torch import nn

@@ -64,6 +64,7 @@ def always_one(folder, brain=BRAIN):
 
 
 @pytest.mark.parametrize("games", [1, 2])
+@pytest.mark.slow
 def test_no_game_in_which_the_idle_player_had_a_part_counts_towards_the_elo(tmp_path, games):
     played = [Scored(0) for _ in range(games)]
     _, logged = run_inline(tmp_path, played, with_rivals("Idle"))
@@ -72,6 +73,7 @@ def test_no_game_in_which_the_idle_player_had_a_part_counts_towards_the_elo(tmp_
     assert set(logged["A", "Self-play/ELO"]) == {1200}
 
 
+@pytest.mark.slow
 def test_a_frozen_model_plays_as_it_is_and_has_a_rating_that_a_resume_keeps(tmp_path):
     game, settings = Scored(1), with_rivals([always_one(tmp_path)], ratio=1)
     run, _ = run_inline(tmp_path, game, settings)
@@ -91,6 +93,7 @@ def test_a_frozen_model_plays_as_it_is_and_has_a_rating_that_a_resume_keeps(tmp_
         assert 0 not in game.actions[key][learning] and 0 in game.actions[key][resting]
 
 
+@pytest.mark.slow
 def test_a_rival_that_cannot_play_is_refused_before_any_step(tmp_path):
     other = always_one(tmp_path, behavior([3], continuous=1))
     for rival, message in [("idel", "write idle, random, or the path"), (other, "Boss.onnx' does not fit the game")]:

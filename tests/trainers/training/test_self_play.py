@@ -42,6 +42,7 @@ class Against:
         return steps
 
 
+@pytest.mark.slow
 def test_the_agent_beats_its_early_snapshots(tmp_path):
     run, logged = run_inline(tmp_path, Duel(), {"Duel": shipped("ppo/duel.yaml", keep_checkpoints=0)})
     earliest = min(run.glob("Duel/Duel-*.onnx"), key=lambda path: int(path.stem[5:]))
@@ -138,6 +139,7 @@ class PaysForPushing(Watched):
         return steps
 
 
+@pytest.mark.slow
 def test_an_opponent_plays_with_frozen_weights_and_is_not_learned_from(tmp_path, monkeypatch):
     frozen = {"save_steps": 10**6, "team_change": 1000, "play_against_latest_model_ratio": 0, "swap_steps": 50}
     settings = changed(SHORT, self_play=frozen, hyperparameters__learning_rate=0.01, network_settings__normalize=False)
@@ -155,6 +157,7 @@ def test_an_opponent_plays_with_frozen_weights_and_is_not_learned_from(tmp_path,
 
 @pytest.mark.parametrize("trainer_type", ["ppo", "sac", "poca"])
 @pytest.mark.parametrize("games", [1, 2])
+@pytest.mark.slow
 def test_asymmetric_teams_take_turns_also_when_one_comes_late(tmp_path, trainer_type, games):
     settings = changed(SHORT, trainer_type=trainer_type)
     if trainer_type == "sac":
@@ -167,6 +170,7 @@ def test_asymmetric_teams_take_turns_also_when_one_comes_late(tmp_path, trainer_
     assert logged["A", "Self-play/ELO"][-1] != 1200 != logged["B", "Self-play/ELO"][-1]
 
 
+@pytest.mark.slow
 def test_a_resumed_run_has_its_ratings_its_pool_and_the_same_team_learning(tmp_path):
     keys = ["A?team=0", "A?team=1"]
     run, _ = run_inline(tmp_path, Watched(keys), {"A": SHORT})
@@ -178,6 +182,7 @@ def test_a_resumed_run_has_its_ratings_its_pool_and_the_same_team_learning(tmp_p
 
 
 @pytest.mark.parametrize("sac", [None, {"batch_size": 16, "steps_per_update": 8}])
+@pytest.mark.slow
 def test_the_result_does_not_depend_on_where_the_clock_ends_a_round(tmp_path, monkeypatch, sac):
     settings = SHORT | ({"trainer_type": "sac", "hyperparameters": sac} if sac else {})
     states = []
@@ -188,6 +193,7 @@ def test_the_result_does_not_depend_on_where_the_clock_ends_a_round(tmp_path, mo
     np.testing.assert_equal(*states)
 
 
+@pytest.mark.slow
 def test_a_team_that_has_left_gives_its_turn_back(tmp_path, monkeypatch, caplog):
     class Leaving(Watched):
         def step(self, actions):
@@ -200,6 +206,7 @@ def test_a_team_that_has_left_gives_its_turn_back(tmp_path, monkeypatch, caplog)
     assert read_checkpoint(run / "A/checkpoint.pt")["step"] >= 1000 and "team 1 to learn, but it has" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_lone_team_is_warned_about(tmp_path, caplog):
     with caplog.at_level(logging.WARNING):
         _, logged = run_inline(tmp_path, Watched(["A?team=0"]), {"A": SHORT})

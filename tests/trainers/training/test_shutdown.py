@@ -17,6 +17,8 @@ from trainers.policy import load_policies_from_checkpoint
 from trainers.settings import load_options
 from trainers.system.interrupts import STOP_SIGNALS
 
+pytestmark = pytest.mark.slow
+
 BOTH = {"A": TINY, "B": TINY}
 
 

@@ -27,6 +27,7 @@ def test_a_rollout_survives_pickling_in_its_order(game):
     assert arrived.trajectories[0].columns["dones"].dtype == bool
 
 
+@pytest.mark.slow
 def test_a_game_that_gets_its_actions_early_gives_the_same_experience_also_over_a_reset():
     played = []
     with contextlib.closing(UnityGame("builtin:ball", seed=3)) as remote:

@@ -36,6 +36,7 @@ def pids(workers):
     return workers.foreach_worker(lambda worker: os.getpid())
 
 
+@pytest.mark.slow
 def test_workers_run_in_light_processes_that_end_with_the_set(backend):
     with MockWorkerSet(2, backend) as workers:
         workers.sync_weights(np.arange(4))
@@ -49,6 +50,7 @@ def test_workers_run_in_light_processes_that_end_with_the_set(backend):
         pids(workers)
 
 
+@pytest.mark.slow
 def test_filters_are_merged_with_nothing_counted_twice(backend):
     filters, seen = {"obs_filter": MeanStdFilter(()), "rew_filter": MeanStdFilter(())}, [5.0]
     filters["obs_filter"](5.0)
@@ -67,6 +69,7 @@ def test_filters_are_merged_with_nothing_counted_twice(backend):
             assert (held.count, held.mean, held.std) == pytest.approx((61, np.mean(seen), np.std(seen)))
 
 
+@pytest.mark.slow
 def test_a_dead_worker_is_replaced_and_brought_up_to_date(backend):
     with MockWorkerSet(2, backend) as workers:
         workers.sync_weights(np.ones(4))
@@ -79,6 +82,7 @@ def test_a_dead_worker_is_replaced_and_brought_up_to_date(backend):
         assert len(set(pids(workers))) == 2
 
 
+@pytest.mark.slow
 def test_errors_come_back_and_leave_the_set_usable(backend):
     with WorkerSet(lambda index: MockWorker(index), 2, backend) as workers:
         with pytest.raises(ZeroDivisionError):
@@ -90,6 +94,7 @@ def test_errors_come_back_and_leave_the_set_usable(backend):
         WorkerSet(MockWorker, 1, backend="threads")
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_is_ended_with_its_game_while_another_answers(backend):
     def with_a_game():
         worker = MockWorker()
@@ -110,6 +115,7 @@ def test_a_frozen_worker_is_ended_with_its_game_while_another_answers(backend):
         until(lambda: not game.is_running() or game.status() == psutil.STATUS_ZOMBIE, 20)
 
 
+@pytest.mark.slow
 def test_gradients_averaged_over_two_cloning_workers_equal_those_of_the_joined_batch(backend, tmp_path):
     config = {"dataset_path": maze_demo(tmp_path), "batch_size": 16}
     local = bc.BCEvaluator(None, config)

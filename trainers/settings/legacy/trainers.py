@@ -89,21 +89,21 @@ def _resolve(name: str, sections: Block, report: Report) -> Block:
 
 def _convert(flat: Block, own: Block, report: Report) -> Block:
     """Empties `flat`. `own` holds the keys that the section did not inherit."""
-    new, lines, given = Block(), dict(flat.lines), Block()
+    new, lines, old_values = Block(), dict(flat.lines), Block()
     if isinstance(flat.get("reward_signals"), Mapping):
         signals = flat.child("reward_signals", None)
         signals.move("reward_signal_num_update", flat)
         signals.move("reward_signal_steps_per_update", flat)
     for key in _Switches.model_fields:
-        flat.move(key, given)
-    switches = report.validate(_Switches, given) or _Switches()
+        flat.move(key, old_values)
+    switches = report.validate(_Switches, old_values) or _Switches()
     flat.move("trainer", new, "trainer_type")
     trainer = own_spelling(new.get("trainer_type", "ppo"), {**HYPERPARAMETERS, "offline_bc": None})
     if trainer == "offline_bc":
         new["trainer_type"] = trainer = "bc"
     _move_hyperparameters(flat, own, new, str(trainer), report)
     if trainer == "sac":
-        _pace(switches, given, new, report)
+        _pace(switches, old_values, new, report)
     for key in [key for key in _NETWORK if key in flat]:
         flat.move(key, new.child("network_settings", lines[key]))
     memory = Block()
@@ -136,14 +136,14 @@ def _move_hyperparameters(flat: Block, own: Block, new: Block, trainer: str, rep
             hyperparameters.setdefault(key, "linear")
 
 
-def _pace(switches: _Switches, given: Block, new: Block, report: Report) -> None:
+def _pace(switches: _Switches, old_values: Block, new: Block, report: Report) -> None:
     """SAC made `num_update` updates every `train_interval` steps of the game, whatever the number of agents."""
-    if "reward_signal_num_update" in given:
+    if "reward_signal_num_update" in old_values:
         pace = switches.train_interval / switches.reward_signal_num_update
-        line = given.lines["reward_signal_num_update"]
+        line = old_values.lines["reward_signal_num_update"]
         new.child("hyperparameters", line).setdefault("reward_signal_steps_per_update", pace)
-    if key := next((key for key in ("train_interval", "num_update") if key in given), None):
-        pace, line = switches.train_interval / switches.num_update, given.lines[key]
+    if key := next((key for key in ("train_interval", "num_update") if key in old_values), None):
+        pace, line = switches.train_interval / switches.num_update, old_values.lines[key]
         if new.child("hyperparameters", line).setdefault("steps_per_update", pace) is pace:
             report.warn(
                 line,

@@ -45,8 +45,8 @@ class Block(dict[str, Any]):
 
     def child(self, key: str, line: Line | None) -> Block:
         """The block under `key`, as a copy that may be changed. It is made, at `line`, if there is none."""
-        held = self.get(key)
-        self.put(key, block := Block(held if isinstance(held, Mapping) else None), self.lines.get(key, line))
+        existing = self.get(key)
+        self.put(key, block := Block(existing if isinstance(existing, Mapping) else None), self.lines.get(key, line))
         return block
 
 

@@ -89,6 +89,6 @@ def _parameter(name: str, parameter: Parameter) -> Any:
 
 
 def _value(sampler: Sampler) -> Any:
-    if isinstance(given := sampler.sampler_parameters, Constant) and given.seed == -1:
-        return given.value
+    if isinstance(parameters := sampler.sampler_parameters, Constant) and parameters.seed == -1:
+        return parameters.value
     return sampler.model_dump(mode="json", exclude_unset=True)

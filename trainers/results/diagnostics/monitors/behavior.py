@@ -15,6 +15,7 @@ from trainers.buffers import AgentBuffer
 from trainers.networks.spec import NetworkSpec
 from trainers.results.diagnostics.journal import BehaviorData, SensorData
 from trainers.results.diagnostics.monitors.episodes import EpisodeMonitor
+from trainers.results.diagnostics.monitors.outliers import OutlierMonitor
 from trainers.trajectory import Trajectory
 
 _STEPS_BETWEEN_SAMPLES, _KEPT_SAMPLES, _FEWEST_SAMPLES = 200, 64, 8
@@ -61,7 +62,7 @@ class BehaviorMonitor:
     def __init__(self, data: BehaviorData, spec: NetworkSpec, sensors: int | None = None) -> None:
         """It watches the first `sensors`, or all."""
         self.data, self._spec, self._watched = data, spec, slice(sensors)
-        self.episodes = EpisodeMonitor(data)
+        self.episodes, self._outliers = EpisodeMonitor(data), OutlierMonitor(data)
         self._sensors: list[SensorMonitor] = []
         self._unended: Counter[str] = Counter()
         self._choices: deque[np.ndarray] = deque(maxlen=_KEPT_SAMPLES)
@@ -79,6 +80,7 @@ class BehaviorMonitor:
         if (team := team_of(trajectory.behavior_id)) not in data.teams:
             data.teams.append(team)
         watched = trajectory.frames[self._watched]
+        self._outliers.add(trajectory, watched)
         self._sensors = self._sensors or self._sensor_monitors(watched)
         for sensor, frames in zip(self._sensors, watched, strict=True):
             sensor.check_for_change(frames)

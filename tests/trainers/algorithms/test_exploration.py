@@ -1,0 +1,56 @@
+"""The bonus for what is new, its schedule, and tasks that are learned only with exploration or with memory."""
+
+import numpy as np
+import pytest
+
+from tests.support.brains import behavior
+from trainers.algorithms.exploration import ExplorationSchedule, Novelty
+from trainers.testing import simulate_trajectory
+
+SPEC = behavior([3], branches=[2])
+
+
+def episode(rewards, times_out=True):
+    trajectory = simulate_trajectory(len(rewards), SPEC, 0, times_out)
+    trajectory.starts_episode = True
+    return trajectory, np.array(rewards, np.float32)
+
+
+def weights(schedule, rewards, episodes, times_out=True):
+    one, found = episode(rewards, times_out), []
+    for _ in range(episodes):
+        schedule.add(*one, scale=1)
+        found.append(schedule.weight)
+    return np.array(found)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_new_places_earn_more_than_old_ones_whatever_noise_and_a_clock_say(noise):
+    rng, novelty = np.random.default_rng(0), Novelty()
+    places = np.concatenate([np.arange(21), np.arange(19, -1, -1)]) / 10  # There and back.
+    for _ in range(30):
+        frames = np.stack([places, noise * rng.normal(size=41), noise * np.arange(41) / 20], axis=1)
+        found = novelty.of(episode([0] * 40)[0], [frames.astype(np.float32)])
+    assert found[:20].min() > 0.5 and found[20:].max() < -0.5
+
+
+@pytest.mark.parametrize("rewards", [[0.1] * 200, [-0.01] * 9 + [1] + [-0.01] * 9 + [1]])
+def test_with_dense_rewards_it_has_stopped_before_learning_starts(rewards):
+    assert weights(ExplorationSchedule(), rewards, 1000 // len(rewards))[-1] == 0
+
+
+def test_it_fades_once_the_reward_is_found_and_returns_when_the_agent_idles():
+    schedule, win = ExplorationSchedule(), [0] * 99 + [1]
+    assert weights(schedule, [-0.01] * 100, 100).min() == 1
+    fading = weights(schedule, win, 400, times_out=False)
+    assert (np.diff(fading) <= 0).all() and fading[50] > 0.5 and fading[-1] == 0
+    assert weights(schedule, [0] * 100, 50)[-1] > 0.5
+
+
+def test_a_game_with_nothing_to_find_gets_ever_longer_rests_also_after_a_restore():
+    first, second = ExplorationSchedule(), ExplorationSchedule()
+    early = weights(first, [0] * 200, 500)
+    second.load_state_dict(first.state_dict())
+    is_resting = np.concatenate([early, weights(second, [0] * 200, 1200)]) == 0
+    starts, ends = np.flatnonzero(np.diff(is_resting)).reshape(-1, 2).T[:, :2]
+    assert 200 * (ends - starts) == pytest.approx([40_000, 80_000], rel=0.02)
