@@ -53,13 +53,21 @@ def trained(tmp_path_factory):
     return train
 
 
+@pytest.fixture(autouse=True)
+def loggers_as_they_were():
+    """A command that runs in this process sets them up for its console."""
+    loggers = {
+        each: (each.handlers, each.propagate, each.level) for each in map(logging.getLogger, ("envs", "trainers"))
+    }
+    yield
+    for logger, (logger.handlers, logger.propagate, level) in loggers.items():
+        logger.setLevel(level)
+
+
 @pytest.fixture
 def learn_here(tmp_path, monkeypatch, capsys):
     """Runs `learn` in this process, with `config` as c.yaml."""
     monkeypatch.chdir(tmp_path)
-    loggers = {
-        each: (each.handlers, each.propagate, each.level) for each in map(logging.getLogger, ("envs", "trainers"))
-    }
 
     def run(*arguments, config=None, code=0):
         if config is not None:
@@ -69,6 +77,4 @@ def learn_here(tmp_path, monkeypatch, capsys):
         assert found == code, out + err
         return SimpleNamespace(out=out, err=err)
 
-    yield run
-    for logger, (logger.handlers, logger.propagate, level) in loggers.items():
-        logger.setLevel(level)
+    return run

@@ -29,14 +29,14 @@ from trainers.policy.custom_body import NetworkBody
 from trainers.results.stats import StatsWriter
 from trainers.testing import simulate_trajectory
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
 MODULES = dict(re.findall(r"```python\n# (\w+)\.py\n(.*?)```", PAGE, re.S))
 FILES = [yaml.safe_load(text) for text in re.findall(r"```yaml\n(.*?)```", PAGE, re.S) if "Connector" not in text]
 WANDB = """
 import dataclasses
 import json
-
-pytestmark = pytest.mark.slow
 
 class init:
     def __init__(self, **given):

@@ -81,7 +81,7 @@ def drop_commands(data: Block, path: Path, overrides: Mapping[str, Any], tell: W
     if isinstance(mode, Block) and str(mode.get("inference")).lower() != "true":
         mode.pop("resume", None)  # With inference, it only says which weights play.
     if isinstance(env := data.get("env_settings"), Block) and env.get("timeout_wait") == "60":
-        del env["timeout_wait"]  # The default, which would count as a limit on the Editor.
+        del env["timeout_wait"]  # The default, which builds' and older runs store, is no limit on the Editor.
     pulled = is_pulled(path)
     for (name, key), flag in (_NEVER_OBEYED | (_NOT_OBEYED_IF_PULLED if pulled else {})).items():
         block = data.get(name)

@@ -218,7 +218,8 @@ class BehaviorRecord(Generic[L]):
         return self._best
 
     def _add_best_score(self) -> None:
-        if not self._inference and (score := self.selector.score()):
+        score = self.selector.last_score if self.is_learning else self.selector.score()
+        if score and not self._inference:
             self.stats.add(BEST_SCORE, score.mean_return, StatsAggregationMethod.MOST_RECENT)
 
     def _warn_if_untrained(self) -> None:

@@ -12,6 +12,8 @@ import pytest
 from envs.games.ball import Ball
 from tests.support.running import ROOT, fake_build
 
+pytestmark = pytest.mark.slow
+
 PEER = os.environ.get("PLAYCOACH_PEER")
 IMPORT = "from mlagents_envs.environment import UnityEnvironment"
 
@@ -64,8 +66,6 @@ def test_what_is_left_out_says_so_and_nothing_connects_anywhere(tmp_path):
 import sys
 sys.addaudithook(lambda event, args: event.startswith(("socket.connect", "socket.getaddr")) and print("CALLED OUT"))
 import mlagents_envs.envs.unity_aec_env
-
-pytestmark = pytest.mark.slow
 for line in (
     "from mlagents_envs.registry import default_registry",
     "from mlagents_envs.envs import ThreeDBall",

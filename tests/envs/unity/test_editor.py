@@ -98,7 +98,7 @@ def test_a_play_that_is_refused_gets_past_the_handshake_first(transport):
 
 @pytest.mark.parametrize(
     ("env", "seconds"),
-    [({}, math.inf), ({"timeout_wait": 60}, 60), ({"env_path": "game"}, 60), ({"timeout_wait": 5}, 5)],
+    [({}, math.inf), ({"timeout_wait": 90}, 90), ({"env_path": "game"}, 60), ({"timeout_wait": 5}, 5)],
 )
 def test_only_the_editor_has_no_limit_also_in_stored_settings(tmp_path, env, seconds):
     options = load_options(None, {"env_settings": env}).model_copy(deep=True)

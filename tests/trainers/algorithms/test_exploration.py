@@ -52,5 +52,5 @@ def test_a_game_with_nothing_to_find_gets_ever_longer_rests_also_after_a_restore
     early = weights(first, [0] * 200, 500)
     second.load_state_dict(first.state_dict())
     is_resting = np.concatenate([early, weights(second, [0] * 200, 1200)]) == 0
-    starts, ends = np.flatnonzero(np.diff(is_resting)).reshape(-1, 2).T[:, :2]
+    starts, ends = np.flatnonzero(np.diff(is_resting))[:4].reshape(2, 2).T
     assert 200 * (ends - starts) == pytest.approx([40_000, 80_000], rel=0.02)

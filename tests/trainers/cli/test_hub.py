@@ -150,7 +150,7 @@ def test_a_model_from_before_a_refused_export_is_not_uploaded(tmp_path, hub, lea
     with mock.patch("trainers.export.check.check_model", side_effect=ExportError("Refused.")):
         run_inline(tmp_path, Echo(), {"Echo": ECHO | {"max_steps": 300}}, resume=True)
     learn_here("push", run, f"--repo-id={REPO}")
-    assert (run / "Echo.onnx").exists() and "Echo.onnx" not in hub.repos[REPO]
+    assert (run / "Echo/Echo-earlier.onnx").exists() and "Echo.onnx" not in hub.repos[REPO]
     assert b"Echo.onnx" not in hub.repos[REPO]["README.md"]
 
 

@@ -22,6 +22,8 @@ from tests.support.toys import ECHO, Echo
 from tests.support.training import shipped
 from trainers.policy import load_policies_from_checkpoint, local_policy_inference
 
+pytestmark = pytest.mark.slow
+
 STORED, THEIRS = ROOT / "tests/data/format-1", ROOT / "tests/data/mlagents-learn"
 
 
@@ -77,8 +79,6 @@ def test_a_seed_repeats_in_a_slow_game_and_for_the_best_model(echo, learn_here, 
 import time
 from tests.support.games import serve
 from tests.support.toys import Lottery
-
-pytestmark = pytest.mark.slow
 
 class Game(Lottery):
     KEY, stall = "{name}?team=0", float(sys.argv[-1])

@@ -85,6 +85,7 @@ def test_what_a_run_leaves(first_run):
     assert set(logged) == {
         *(f"Policy/{name}" for name in ("Approx KL", "Clip Fraction", "Explained Variance")),
         "Environment/Steps Per Second",
+        "Best Model/Score",
         *(f"Agent/Ended {how}" for how in ("By Max Step", "With A Gain", "With A Loss", "With Neither")),
         *(f"Environment/{tag}" for tag in ("Cumulative Reward", "Episode Length")),
         *(f"Losses/{tag} Loss" for tag in ("Policy", "Value")),
@@ -309,8 +310,8 @@ def test_the_weights_do_not_depend_on_where_the_clock_ends_a_round(tmp_path, mon
     path = write_config(tmp_path, settings, environment_parameters={"gravity": {"curriculum": lessons}})
     for seconds in (0.001, 60):
         monkeypatch.setattr("trainers.training.controller.ROUND_SECONDS", seconds)
-        where = {"results_dir": str(tmp_path / "results"), "run_id": str(seconds)}
+        where = {"results_dir": str(tmp_path / str(seconds) / "results")}
         train(
             load_options(path, {"env_settings": {"env_path": "builtin:ball", "seed": 1}, "checkpoint_settings": where})
         )
-    np.testing.assert_equal(state(tmp_path, "0.001"), state(tmp_path, "60"))
+    np.testing.assert_equal(state(tmp_path / "0.001"), state(tmp_path / "60"))

@@ -32,7 +32,7 @@ def test_the_quantile_is_that_of_the_tables(freedom, table):
 def test_the_interval_is_students_and_groupmates_count_as_one():
     returns = [1.0, 4.0, 2.0, 9.0, 3.0, 5.0]
     alone = Score.of([Played(each, 3) for each in returns])
-    assert alone == pytest.approx((6, 4, 2.5706 * np.std(returns, ddof=1) / 6**0.5, 3), abs=1e-3)
+    assert alone[:4] == pytest.approx((6, 4, 2.5706 * np.std(returns, ddof=1) / 6**0.5, 3), abs=1e-3)
     tripled = Score.of([Played(each, 3, group) for group, each in enumerate(returns) for _ in range(3)])
     assert tripled == pytest.approx(alone._replace(episodes=18))
     assert Score.of([Played(1, 1)]).to_data()["ci95"] == [None, None]

@@ -25,7 +25,8 @@ from trainers.policy.checkpoint import FORMAT_VERSION, differences, encode_check
 
 def saved(folder, policy, name="B"):
     (folder / name).mkdir()
-    (folder / name / "checkpoint.pt").write_bytes(encode_checkpoint({"behavior": name, "policy": policy_state(policy)}))
+    state = {"behavior": name, "step": 0, "policy": policy_state(policy)}
+    (folder / name / "checkpoint.pt").write_bytes(encode_checkpoint(state))
     return folder / name / "checkpoint.pt"
 
 

@@ -22,6 +22,8 @@ from trainers.results.best_model.stored import best_model
 from trainers.settings import load_options
 from trainers.training.lessons import Lessons
 
+pytestmark = pytest.mark.slow
+
 SAC = {
     "trainer_type": "sac",
     "hyperparameters": {"batch_size": 32, "steps_per_update": 16, "learning_rate": 0.01, "init_entcoef": 0.05},
@@ -178,8 +180,6 @@ def test_an_evaluation_that_never_runs_is_an_error_and_one_that_crashes_later_is
     code = """
 from envs.games.duel import Duel
 from tests.support.games import serve
-
-pytestmark = pytest.mark.slow
 
 class Game(Duel):
     def reset(self):

@@ -11,8 +11,8 @@ from trainers.cli.flags import add_setting_flags, overrides_of
 from trainers.settings.fields import Count, Section, declaration_of, setting
 from trainers.settings.parameters import SamplerParameters
 
-# The manual explains lessons and samplers by example.
-WITHOUT_TABLE = (SamplerParameters, SECTIONS["Sampler"], SECTIONS["Lesson"], SECTIONS["Parameter"])
+# The manual explains lessons and samplers by example, and no file can hold the block that --demo makes.
+WITHOUT_TABLE = (SamplerParameters, *(SECTIONS[name] for name in ("Sampler", "Lesson", "Parameter", "DemoCloning")))
 
 
 def test_the_generated_files_are_current():

@@ -85,6 +85,7 @@ def test_a_replay_buffer_that_is_slow_to_write_lags_behind_the_checkpoint_and_st
     run, _ = run_inline(tmp_path, Ball(), {"3DBall": settings | {"max_steps": 100}})
     with (
         mock.patch("trainers.training.shutdown.save_all"),
+        mock.patch("trainers.training.behavior_record.BehaviorRecord.close"),
         mock.patch("trainers.results.checkpoints._SHARE_OF_TIME_FOR_BUFFERS", 1e-15),
         mock.patch("trainers.algorithms.off_policy.write_store") as write,
     ):

@@ -188,7 +188,7 @@ def test_the_result_does_not_depend_on_where_the_clock_ends_a_round(tmp_path, mo
     states = []
     for seconds in (0, 60):
         monkeypatch.setattr("trainers.training.controller.ROUND_SECONDS", seconds)
-        run, _ = run_inline(tmp_path, Duel(agents=6), {"Duel": settings}, run_id=str(seconds))
+        run, _ = run_inline(tmp_path, Duel(agents=6), {"Duel": settings}, results_dir=str(tmp_path / str(seconds)))
         states.append(read_checkpoint(run / "Duel/checkpoint.pt"))
     np.testing.assert_equal(*states)
 

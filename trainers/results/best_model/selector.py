@@ -51,6 +51,7 @@ class BestModelSelector:
         self._settled: tuple[Candidate | None, Score | None, str] | None = None  # By a play-off.
         self._mastered: tuple[Stage, Candidate] | None = None  # The hardest stage that was, and by which weights.
         self._resumed: ResumedBest | None = None
+        self.last_score: Score | None = None  # `score()` at the last period's end, which the clock does not move.
         stored = self.files.inherited
         is_same = stored and stored.record.conditions + stored.measure.score_by == scored_how
         if stored and is_same and not differences(trainer.policy, stored.state["policy"]):
@@ -73,10 +74,12 @@ class BestModelSelector:
         is_new_period = self.training.advance(self._trainer.policy.version, self._state_of, self._trainer.repeat_chance)
         if is_new_period and not (self._evaluation and self._has_scores):
             self._review(self._trainer.step)
+        if is_new_period:
+            self.last_score = self.score()
         if stage.parameters != self._stage.parameters:
             self._note_what_was_mastered(stage)
             self.training.start_over()
-            self._matches = MatchEvidence()
+            self._matches, self.last_score = MatchEvidence(), None
             self.early_stop.start_over(self._trainer.step)
             if not self._evaluation:  # Its game is the same in every lesson.
                 self._resumed = None

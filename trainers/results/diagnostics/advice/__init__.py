@@ -12,9 +12,9 @@ def advise(journal: Journal) -> list[Advice]:
 
 
 def _advice_on(data: BehaviorData) -> list[Advice]:
-    found = [*episodes.endless(data), *stuck.unrewarded(data)]
     if forgotten := list(episodes.forgotten_reset(data)):  # Such episodes say little about the rest.
-        return found + forgotten
+        return forgotten
+    found = [*episodes.endless(data), *stuck.unrewarded(data)]
     found += [*observations.unchanging(data), *observations.out_of_scale(data), *progress.collapsed(data)]
     if data.learns_from_reward and episodes.has_played_enough(data):
         found += [*rewards.dying_pays(data), *rewards.farmed(data), *rewards.reward_out_of_scale(data)]
