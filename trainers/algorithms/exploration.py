@@ -13,10 +13,25 @@ from trainers.algorithms.per_agent import PerAgent
 from trainers.trajectory import Trajectory
 
 NOVELTY = "novelty"  # A column of the store.
+REPEAT_CHANCE = 0.05  # That of starting to repeat a random action, at each decision.
+_BONUS, _FORGIVENESS, _MOST_FORGIVEN = 3.0, 1.2, 0.9
 _MOST_ELEMENTS, _MOST_FRAMES, _MOST_AGENTS = 512, 256, 512
 _STEPS_TO_AVERAGE, _MOST_NOVELTY = 5000, 4.0
 _LEAST_GAIN, _LONGEST_WAIT, _STEPS_TO_JUDGE, _IDLE_SHARES = 0.1, 250, 2000, (0.3, 0.7)
 _FIRST_SPELL, _LATER_SPELL, _FADING_STEPS, _FIRST_REST = 80_000, 40_000, 30_000, 40_000
+
+
+def exploring_rewards(
+    rewards: np.ndarray, ends: np.ndarray, novelty: np.ndarray, weight: float, gamma: float
+) -> np.ndarray:
+    """What an agent that explores learns from, in place of these scaled rewards. All three are [N, steps].
+
+    It gets a bonus for what is new, and losing costs it little more than idling for ever would. Otherwise it would
+    stand still wherever its first tries end badly.
+    """
+    idling = min(float(np.median(rewards[:, 0])), 0) / (1 - gamma)
+    forgiven = min(_FORGIVENESS * weight, _MOST_FORGIVEN) * ends * (idling - rewards).clip(0)
+    return np.asarray(rewards + forgiven + _BONUS * (1 - gamma) * weight * novelty, np.float32)
 
 
 class Novelty:

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from trainers.algorithms.base import Stats, Terms
 from trainers.algorithms.change_cost import EXCESS_CHANGES
-from trainers.algorithms.exploration import NOVELTY, ExplorationSchedule, Novelty
+from trainers.algorithms.exploration import NOVELTY, REPEAT_CHANCE, ExplorationSchedule, Novelty, exploring_rewards
 from trainers.algorithms.losses import fast_sac as losses
 from trainers.algorithms.losses.common import action_features
 from trainers.algorithms.off_policy import OffPolicyTrainer
@@ -46,7 +46,6 @@ _EARLY_ALPHA, _EARLY_STEPS = 0.3, 1000
 _EARLY_DISCRETE_ALPHA, _EARLY_ENTROPY_SHARE, _EARLY_DISCRETE_STEPS = 0.1, 0.7, 3000
 _STEPS_AS_A_GRADIENT_STEP = 8
 _STEPS_TO_SLOW_DOWN, _LEAST_RATE_SHARE = 30_000, 0.2
-_BONUS, _REPEAT_CHANCE = 3.0, 0.03
 FURTHER_REWARDS = "further_rewards"  # A column of the store: the other reward signals, as they were at the time.
 
 
@@ -123,7 +122,7 @@ class FastSACTrainer(OffPolicyTrainer):
 
     @property
     def repeat_chance(self) -> float:
-        return _REPEAT_CHANCE * self.exploring
+        return REPEAT_CHANCE * self.exploring
 
     def make_critic(self, signals: list[str]) -> TwinCritic:
         return TwinCritic(self.actor, self.hyperparameters.critic_hidden_units)
@@ -201,7 +200,8 @@ class FastSACTrainer(OffPolicyTrainer):
         columns, steps = store.ring.columns, windows.rows[:, :-1]
         rewards = self.returns.scaled(columns[AgentBuffer.REWARDS][steps])
         if exploring and NOVELTY in columns:
-            rewards += _BONUS * (1 - self.returns.gamma) * exploring * columns[NOVELTY][steps]
+            ends, novelty = columns[AgentBuffer.DONES][steps], columns[NOVELTY][steps]
+            rewards = exploring_rewards(rewards, ends, novelty, exploring, self.returns.gamma)
         if FURTHER_REWARDS in columns:  # Less their mean, they give no reason to put off the end of an episode.
             further = columns[FURTHER_REWARDS][steps]
             rewards += self.returns.scaled(further - further[:, 0].mean())

@@ -1,10 +1,10 @@
-"""The bonus for what is new, its schedule, and tasks that are learned only with exploration or with memory."""
+"""What an agent that explores learns from, and when it explores."""
 
 import numpy as np
 import pytest
 
 from tests.support.brains import behavior
-from trainers.algorithms.exploration import ExplorationSchedule, Novelty
+from trainers.algorithms.exploration import ExplorationSchedule, Novelty, exploring_rewards
 from trainers.testing import simulate_trajectory
 
 SPEC = behavior([3], branches=[2])
@@ -32,6 +32,13 @@ def test_new_places_earn_more_than_old_ones_whatever_noise_and_a_clock_say(noise
         frames = np.stack([places, noise * rng.normal(size=41), noise * np.arange(41) / 20], axis=1)
         found = novelty.of(episode([0] * 40)[0], [frames.astype(np.float32)])
     assert found[:20].min() > 0.5 and found[20:].max() < -0.5
+
+
+def test_losing_is_mostly_forgiven_but_never_pays_and_other_penalties_stay():
+    rewards = np.array([[-0.01]] * 5 + [[-5], [-5], [-0.5], [5]], np.float32)
+    ends = np.arange(9)[:, None] > 5
+    found = exploring_rewards(rewards, ends, 0 * rewards, weight=1, gamma=0.99)[:, 0]
+    assert found == pytest.approx([-0.01] * 5 + [-5, -1 - 0.4, -0.5, 5])  # Idling for ever costs 1.
 
 
 @pytest.mark.parametrize("rewards", [[0.1] * 200, [-0.01] * 9 + [1] + [-0.01] * 9 + [1]])

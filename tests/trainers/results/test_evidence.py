@@ -16,7 +16,7 @@ from trainers.workers.rollout_worker import Rollout
 KEY = "A?team=0"
 
 
-def play(step_of, agents=10, steps=1000, exploration=lambda share: 0, score_by="", stats_of=lambda share, ended: {}):
+def play(step_of, agents=10, steps=1000, score_by="", stats_of=lambda share, ended: {}):
     """`step_of(share of the run, ages)` gives (rewards, who ends). The weights' step is that share."""
     evidence = TrainingEvidence("A", Measure(score_by), 30, dict)
     began, ages, returns = np.zeros((3, agents))
@@ -30,7 +30,7 @@ def play(step_of, agents=10, steps=1000, exploration=lambda share: 0, score_by="
         rollout.decisions[KEY], rollout.game_stats = agents, stats_of(share, len(episodes))
         rollout.running[KEY] = RunningEpisodes(began.copy(), ages.copy(), returns.copy(), now * agents)
         evidence.add_rollout(0, rollout)
-        evidence.advance(now, {"step": share, "policy": {"version": now}}.copy, exploration(share))
+        evidence.advance(now, {"step": share, "policy": {"version": now}}.copy)
     return evidence
 
 
@@ -60,11 +60,6 @@ def test_an_agent_that_gets_stuck_is_worse_although_no_episode_shows_it():
         return (ends := (ages == 5) & (share < 0.7)), ends
 
     assert chosen(play(step_of)) < 0.7
-
-
-def test_a_drop_that_comes_with_exploring_does_not_count():
-    dropping = coin(lambda share: 0.9 if share < 0.8 else 0.3)
-    assert chosen(play(dropping, steps=400, exploration=lambda share: 0.1 * (share >= 0.8))) == "newest"
 
 
 @pytest.mark.parametrize("method", [StatsAggregationMethod.AVERAGE, StatsAggregationMethod.SUM])

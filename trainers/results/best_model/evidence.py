@@ -55,13 +55,12 @@ class EvaluationEvidence:
 
 @dataclass(eq=False)
 class Snapshot:
-    """Weights that played from `since` until `until`, what the other behaviors then scored, and how it explored."""
+    """Weights that played from `since` until `until`, and what the other behaviors then scored."""
 
     state: State
     since: float
     until: float
     others: Mapping[str, Score]
-    exploration: float
 
     @property
     def time(self) -> float:
@@ -82,7 +81,7 @@ class TrainingEvidence:
         self.statistic = StatisticValues(name, measure) if measure.statistic else None
         self._snapshots: list[Snapshot] = []
         self._period_began = self._looked_at = self._version_since = 0.0
-        self._version, self._exploration, self._exploration_before = -1, 0.0, math.inf
+        self._version = -1
         self.began_exploring = False  # Its `first` score is then too low.
 
     @property
@@ -126,13 +125,9 @@ class TrainingEvidence:
         elif own and self._episodes.is_endless:
             self._add_parts(own)
 
-    def advance(self, version: int, state_of: Callable[[], State], exploration: float = 0) -> bool:
-        """Takes a snapshot if one is due. Gives whether a new period has begun.
-
-        `exploration` is how often training replaces the policy's actions, which lowers its scores.
-        """
-        self._exploration = exploration
-        self.began_exploring |= exploration > 0 and not self._snapshots
+    def advance(self, version: int, state_of: Callable[[], State], is_exploring: bool = False) -> bool:
+        """Takes a snapshot if one is due. Gives whether a new period has begun."""
+        self.began_exploring |= is_exploring and not self._snapshots
         now, last = self._episodes.now, self._snapshots[-1] if self._snapshots else None
         if version != self._version:
             self._version, self._version_since = version, max(self._looked_at, self._episodes.start)
@@ -144,13 +139,12 @@ class TrainingEvidence:
         if now - self._period_began < length:
             return False
         self._period_began = now
-        least, self._exploration_before = min(self._exploration_before, exploration), exploration
         if not self._episodes.is_endless:
             self._parts = Timeline(now)
         self._episodes.begin_period()
         self._parts.begin_period()
         if not is_kept:
-            self._snapshots.append(Snapshot(state_of(), self._version_since, now, self._others(), least))
+            self._snapshots.append(Snapshot(state_of(), self._version_since, now, self._others()))
         if len(self._snapshots) > _MOST_SNAPSHOTS:
             self._drop_a_snapshot()
         return True
@@ -191,7 +185,6 @@ class TrainingEvidence:
             each
             for each in self._snapshots
             if timeline.start <= each.time < found[1]
-            and each.exploration >= self._exploration
             and not any(name in others and others[name].beats(then) for name, then in each.others.items())
         ]
         return Comparison(self._scored(timeline, earlier), found[0], measure)

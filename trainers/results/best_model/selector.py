@@ -71,7 +71,8 @@ class BestModelSelector:
 
     def advance(self, stage: Stage) -> None:
         """`stage` is that from now on. What has been played belongs to the one before."""
-        is_new_period = self.training.advance(self._trainer.policy.version, self._state_of, self._trainer.repeat_chance)
+        is_exploring = self._trainer.repeat_chance > 0
+        is_new_period = self.training.advance(self._trainer.policy.version, self._state_of, is_exploring)
         if is_new_period and not (self._evaluation and self._has_scores):
             self._review(self._trainer.step)
         if is_new_period:
