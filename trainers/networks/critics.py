@@ -63,13 +63,17 @@ class QEnsemble(nn.Module):
 
     def forward(self, encodings: Sequence[Tensor], actions: Tensor | None, recalled: Tensor | None = None) -> Tensor:
         """[members, N, outputs] of encodings [N, any], and actions [N, any] or one such for each member."""
-        parts = [part.expand(self._members, -1, -1) for part in (*encodings, actions) if part is not None]
-        x = parts[0] if len(parts) == 1 else torch.cat(parts, 2)
+        parts = [part for part in (*encodings, actions) if part is not None]
+        if parts[-1].ndim == 3:
+            parts = [part.expand(self._members, -1, -1) for part in parts]
+        x = (parts[0] if len(parts) == 1 else torch.cat(parts, -1)).expand(self._members, -1, -1)
         for weight, bias in self._layers:
             x = torch.baddbmm(bias, x, weight)
             if recalled is not None and self.recall_weight is not None:
                 x, recalled = torch.baddbmm(x, recalled.expand(self._members, -1, -1), self.recall_weight), None
             x = F.layer_norm(x, self.ones.shape, self.ones, self.zeros).relu_()
+        if x.requires_grad:  # The other order is faster, but its transposed gradient slows the layers before it.
+            return torch.baddbmm(self.head_bias.mT, x, self.head_weight.mT)
         return torch.baddbmm(self.head_bias, self.head_weight, x.mT).mT
 
 
