@@ -242,7 +242,8 @@ def self_play_collapse(runs: Trainings) -> Regret:
 
 
 def zero_sum_without_self_play(runs: Trainings) -> Regret:
-    runs.train(Duel, {"max_steps": 24_000, "reward_signals": {"extrinsic": {"gamma": 0.95}}})
+    settings = _hyperparameters(learning_rate=0.003, num_epoch=4) | {"network_settings": {"hidden_units": 32}}
+    runs.train(Duel, settings | {"max_steps": 30_000, "reward_signals": {"extrinsic": {"gamma": 0.95}}})
     return runs.regret(agents=1000)
 
 
