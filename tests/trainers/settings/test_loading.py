@@ -91,6 +91,21 @@ def test_a_name_that_was_stored_with_a_replacement_character_is_read(load):
     assert list(load(RunOptions(behaviors={"A\ufffd": {}}).to_yaml()).behaviors) == ["A\ufffd"]
 
 
+@pytest.mark.parametrize("path", [r"C:\temp\new", r"C:\Users\Ann\best.onnx", r"results\first"])
+@pytest.mark.parametrize(
+    "form", [" {}", ' ["idle", {}]', "\n      - idle  # first\n\n      - {}", " [idle,\n        {}]"]
+)
+def test_every_path_keeps_its_backslashes_in_double_quotes(load, path, form):
+    paths = form.format(f'"{path}"')
+    options = load(
+        f'demos:{paths}\ncheckpoint_settings: {{copy_model_to: "{path}"}}\n'
+        f'behaviors:\n  A:\n    self_play:\n      rivals:{paths}\n    score_by: "a\\tb"\n'
+    )
+    behavior = options.behaviors["A"]
+    assert options.demos[-1] == behavior.self_play.rivals[-1] == options.checkpoint_settings.copy_model_to == path
+    assert behavior.score_by == "a\tb"
+
+
 def test_text_stays_as_it_was_typed(load):
     options = load(
         "behaviors:\n  No:\n  007:\ncheckpoint_settings:\n  run_id: 1.10\n"

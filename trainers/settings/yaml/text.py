@@ -19,7 +19,13 @@ _MISREAD = re.compile("[\x80-\x9f\u2028\u2029\ufffe\uffff]")
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]|^\u00ef\u00bb\u00bf")  # Byte-order marks, also a garbled one.
 _QUOTED_OR_TAB = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\t""")
-_WINDOWS_PATH = re.compile(r'((?:path|_dir|initialize_from): +)"((?:[^"\\\n]*+\\(?![\\"]))++[^"\\\n]*+)"')
+_DOUBLE_QUOTED = r'"[^"\n]*+"'
+_PATHS = re.compile(
+    rf"(?:path|_dir|initialize_from|copy_model_to|demos|rivals): ++{_DOUBLE_QUOTED}"
+    rf'|(?:demos|rivals):\s++\[(?:{_DOUBLE_QUOTED}|[^]["])*+\]'
+    r"|(?:demos|rivals): *+(?:#.*+)?(?:\n *+(?:[-#].*+)?$)*+",
+    re.M,
+)
 _ESCAPED_LETTER = re.compile(r"\\(x[A-F][0-9A-F]|u[0-9A-F]{4}|U[0-9A-F]{8})")
 _TYPOGRAPHIC_QUOTES = re.compile(
     "(?<=[ \\[,])[\u201c\u2018]([^\n'\u201c\u2018\u201d\u2019]*)[\u201d\u2019](?= *(?:$|[#,:\\]]))", re.M
@@ -51,11 +57,11 @@ def tidy(text: str) -> str:
     text = re.sub(r"^[ \t]+", lambda indent: indent[0].expandtabs(4), text, flags=re.MULTILINE)
     text = _QUOTED_OR_TAB.sub(lambda match: match[1] or " ", text)
     text = _TYPOGRAPHIC_QUOTES.sub(r"'\1'", text)
-    return _WINDOWS_PATH.sub(_keep_backslashes, text)
+    return _PATHS.sub(lambda paths: re.sub(_DOUBLE_QUOTED, _keep_backslashes, paths[0]), text)
 
 
 def _keep_backslashes(match: re.Match[str]) -> str:
     r"""In "C:\temp\new" no escape is meant. In "K\xE4fer.demo", as YAML libraries write it, one is."""
-    if "\\" not in _ESCAPED_LETTER.sub("", match[2]):
+    if re.search(r'\\[\\"]', match[0]) or "\\" not in _ESCAPED_LETTER.sub("", match[0]):
         return match[0]
-    return match[1] + '"' + match[2].replace("\\", "\\\\") + '"'
+    return match[0].replace("\\", "\\\\")
