@@ -9,6 +9,7 @@ from typing import Any
 
 from trainers.cli.console import start_logging
 from trainers.cli.flags import add_import_flag, add_setting_flags, overrides_of
+from trainers.errors import SettingsError
 from trainers.settings import RunOptions
 from trainers.settings.loading import Sources, mode_of, preset_path
 from trainers.settings.resuming import earlier_run
@@ -43,6 +44,14 @@ def _ramp(text: str) -> tuple[str, dict[str, Any]]:
         raise argparse.ArgumentTypeError(f"write {text[:80]!r} as NAME=EASY:HARD, such as gap_width=0.5:4")
     name, easy, hard = map(str.strip, match.groups())
     return name, {"ramp": {"easy": easy, "hard": hard}}
+
+
+def _one_ramp_each(typed: list[tuple[str, dict[str, Any]]]) -> dict[str, Any]:
+    ramps: dict[str, Any] = {}
+    for name, ramp in typed:
+        if ramps.setdefault(name, ramp) != ramp:
+            raise SettingsError(f"--ramp gives {name!r} two ramps.\nFix: keep one.")
+    return ramps
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
@@ -80,7 +89,7 @@ def sources_of(args: argparse.Namespace, may_resume: bool = False) -> Sources:
         watching = {"width": 1280, "height": 720, "time_scale": 1, "target_frame_rate": 60}
         overrides["engine_settings"] = watching | overrides.get("engine_settings", {})
     if args.ramp:
-        overrides["environment_parameters"] = dict(args.ramp)
+        overrides["environment_parameters"] = _one_ramp_each(args.ramp)
     if args.max_steps is not None:
         each_behavior["max_steps"] = args.max_steps
     if args.auto:

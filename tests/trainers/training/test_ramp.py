@@ -160,3 +160,9 @@ def test_the_flag_replaces_what_the_file_says_and_is_stored(learn_here, tmp_path
 def test_mistakes_are_named(written, words):
     with pytest.raises(SettingsError, match=words):
         load_options(None, {"environment_parameters": {"gap": written}})
+
+
+def test_two_ramps_for_one_parameter_are_refused(learn_here):
+    assert (
+        "'gap' two ramps" in learn_here("check", "--env=builtin:ball", "--ramp=gap=1:2", "--ramp=gap=3:4", code=1).err
+    )
