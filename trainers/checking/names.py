@@ -21,11 +21,9 @@ logger = logging.getLogger(__name__)
 def check_names(options: RunOptions, new: Collection[str], connected: Collection[str]) -> None:
     """Stop at a mistyped name, and say what gets no section of its own. `connected` includes `new`."""
     unmatched = [name for name in options.behaviors if name not in connected]
-    awaited = set(lesson_behaviors(options, Block()))
+    awaited = sorted(lesson_behaviors(options, Block()).keys() - {*connected, *options.behaviors})
     for name in new:
-        suspects = [] if name in options.behaviors else unmatched
-        if name not in awaited:
-            suspects = [*suspects, *sorted(awaited - {*connected, *options.behaviors})]
+        suspects = [*([] if name in options.behaviors else unmatched), *awaited]
         if mistyped := next((other for other in suspects if is_near_miss(other, name)), None):
             look_alike = unicodedata.normalize("NFC", name) == unicodedata.normalize("NFC", mistyped)
             show = ascii if look_alike else repr

@@ -139,6 +139,12 @@ def test_so_does_a_mistyped_behavior_in_a_lesson(learn):
     assert "has a behavior 'a', but the settings say 'A'" in output
 
 
+def test_also_where_another_lesson_or_ramp_spells_it_right(learn):
+    parameters = curriculum("A") | {"gap": {"ramp": {"easy": 1, "hard": 2, "behavior": "a"}}}
+    output = learn(behaviors={"A": SHORT}, environment_parameters=parameters, code=1)
+    assert "has a behavior 'A', but the settings say 'a'" in output
+
+
 def test_a_name_that_only_looks_the_same_is_spelled_out(learn):
     output = learn(behaviors={"O\u0308l": SHORT}, default_settings=SHORT, game=["\u00d6l"], code=1)
     assert r"'\xd6l', but the settings say 'O\u0308l'" in output
