@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("repo", metavar="USER/NAME", nargs="?", help="The repository, or the address of its page")
     add("--repo-id", metavar="USER/NAME", help="The same, as mlagents-load-from-hf takes it")
     add("--local-dir", metavar="DIR", type=Path, default=Path("results"), help="The run goes to DIR/NAME (results)")
-    add("--force", action="store_true", help="Download even over files that have been changed here")
+    add("--force", action="store_true", help="Move what has been changed here to run_logs/replaced")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -10,13 +10,14 @@ from functools import partial
 from pathlib import Path
 
 from trainers.errors import PlayCoachError
+from trainers.results.replaced import files_of_run, set_aside
+from trainers.settings.stored import PULL_RECORD
 from trainers.system.files import remove, when_released, write_atomically
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _CACHE = ".cache"  # huggingface_hub keeps its own notes there.
-_RECORD = f"{_CACHE}/huggingface/playcoach-pull.json"  # The checksum of each file, as it was pulled.
 
 
 def update_from(download: Path, folder: Path, force: bool) -> None:
@@ -29,6 +30,9 @@ def update_from(download: Path, folder: Path, force: bool) -> None:
             "Fix: move that folder, download to another, or add --force."
         )
     _record(folder, pulled)  # It also marks the run as a stranger's, so it comes before any file.
+    # A replay buffer or a best model of the training here would pass for that of the download.
+    in_the_way = {*files_of_run(folder), *(folder / name for name in new)}
+    set_aside(folder, [folder / name for name in own if folder / name in in_the_way])
     for name in new:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         when_released(partial(os.replace, download / name, folder / name))
@@ -48,11 +52,12 @@ def _checksums(folder: Path) -> dict[str, str]:
 
 
 def _pulled(folder: Path) -> dict[str, str]:
+    """The checksum of each file, as it was pulled."""
     try:
-        return dict(json.loads((folder / _RECORD).read_text(encoding="utf-8"))["sha256"])
+        return dict(json.loads((folder / PULL_RECORD).read_text(encoding="utf-8"))["sha256"])
     except (OSError, ValueError, KeyError, TypeError):  # Then every file that differs counts as the user's.
         return {}
 
 
 def _record(folder: Path, checksums: dict[str, str]) -> None:
-    write_atomically(folder / _RECORD, json.dumps({"format_version": FORMAT_VERSION, "sha256": checksums}))
+    write_atomically(folder / PULL_RECORD, json.dumps({"format_version": FORMAT_VERSION, "sha256": checksums}))

@@ -120,6 +120,8 @@ def shared_events(file: Path) -> bytes:
 
 def _without_folders(value: Any, key: str = "") -> Any:
     """Of each path, at any depth, only the file's own name stays."""
+    if key == "labels":  # Such as move_dir: [up/down].
+        return value
     if isinstance(value, Mapping):
         return {name: _without_folders(item, str(name)) for name, item in value.items()}
     if isinstance(value, list):

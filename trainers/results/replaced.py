@@ -13,7 +13,7 @@ from pathlib import Path
 
 from trainers.buffers.store_file import FILE_NAME as REPLAY_BUFFER
 from trainers.settings.stored import CONFIGURATION
-from trainers.system.files import remove, when_released
+from trainers.system.files import remove, user_path, when_released
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +26,19 @@ def files_of_run(run: Path) -> list[Path]:
     for folder in sorted({checkpoint.parent for checkpoint in run.glob("*/checkpoint.pt")}):
         stem = glob.escape(folder.name)
         patterns = [f"{stem}.onnx", f"{stem}/checkpoint*.pt", f"{stem}/{REPLAY_BUFFER}", f"{stem}/events.out.*"]
+        patterns.append(f"{stem}/recent_steps.npz")  # The module that has this name loads torch.
         for model in (f"{stem}-best*", f"{stem}-replaced*", f"{stem}/{stem}-*", f"{stem}/levels/{stem}-level*"):
             patterns += [f"{model}.pt", f"{model}.onnx"]
         found += [file for pattern in patterns for file in run.glob(pattern)]
     return [*dict.fromkeys(found), *run.glob(CONFIGURATION), *run.glob("run_logs/*.json")] if found else []
+
+
+def after_move(entry: str, run: Path, replaced: Path) -> str:
+    """Where a path of the settings leads, now that `run` has been set aside as `replaced`."""
+    path, run = user_path(entry).resolve(), run.resolve()
+    if path.is_relative_to(run) and (moved := replaced / path.relative_to(run)).exists():
+        return moved.as_posix()
+    return entry
 
 
 def set_aside(run: Path, paths: Iterable[Path]) -> Path | None:

@@ -11,7 +11,7 @@ import filelock
 from trainers.compat.run_files import back_up
 from trainers.errors import CheckpointError, PlayCoachError, WriteError
 from trainers.results.diagnostics.recorder import DiagnosticsRecorder
-from trainers.results.replaced import files_of_run, set_aside
+from trainers.results.replaced import after_move, files_of_run, set_aside
 from trainers.results.rescue import ReservedSpace
 from trainers.results.timers import Timers
 from trainers.results.training_status import TrainingStatus
@@ -97,6 +97,10 @@ class RunFolder:
 
     def add_behavior(self, name: str, settings: TrainerSettings) -> None:
         """configuration.yaml lists every behavior that has connected, with the settings that it really has."""
+        if self._replaced and (self_play := settings.self_play) and self_play.rivals:
+            # Or a resume would take this run's own model for a rival that lay here.
+            rivals = [after_move(rival, self.path, self._replaced) for rival in self_play.rivals]
+            settings = settings.model_copy(update={"self_play": self_play.model_copy(update={"rivals": rivals})})
         self._resolved.behaviors[name] = settings
         self._earlier_sections.pop(name, None)
         write_atomically(self._configuration_path, self.configuration())

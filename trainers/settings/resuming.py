@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from trainers.settings.behavior import own_spelling
+from trainers.settings.behavior import BASELINE_NAMES, own_spelling
 from trainers.settings.fields import WITH_ADDITIONS, plain_data
 from trainers.settings.hyperparameters import HYPERPARAMETERS
 from trainers.settings.inheritance import inherit, signals_in_our_spelling
@@ -22,7 +22,7 @@ Key = tuple[str, ...]
 
 _FOR_A_BUILD = ("env_args", "num_envs", "ray_address", "timeout_wait")
 _NOT_FOR_WATCHING = ("num_envs", "ray_address", "no_graphics", "no_graphics_monitor", "max_time")
-_PATHS = ("env_path", "demo_path", "demos")
+_PATHS = ("env_path", "demo_path", "demos", "rivals")
 # Unset, these take their value from another key. A stored file has them written out.
 _FOLLOWERS = {
     "learning_rate_schedule": ("beta_schedule", "epsilon_schedule"),
@@ -148,7 +148,7 @@ def _find_paths_in(folder: Path, data: Block) -> None:
 
 
 def _found_in(folder: Path, value: Any) -> Any:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or value in BASELINE_NAMES:
         return value
     path = folder / user_path(value)
     return (

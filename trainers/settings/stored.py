@@ -17,6 +17,7 @@ from trainers.settings.yaml.text import read_text
 from trainers.system.imports import is_import_path, split_import_path
 
 CONFIGURATION = "configuration.yaml"
+PULL_RECORD = ".cache/huggingface/playcoach-pull.json"
 _FIRST_LINE = "# PlayCoach settings"
 # By (block, key): the flag that does it instead, or None where the loss is not worth a word.
 _NEVER_OBEYED = {
@@ -68,6 +69,8 @@ def is_pulled(path: Path) -> bool:
     folder = path.absolute().parent
     if path.name != CONFIGURATION and folder in (Path.cwd(), Path.home()):
         return False  # The user's own files lie here.
+    if any((above / PULL_RECORD).is_file() for above in folder.parents):
+        return True
     return (folder / ".cache/huggingface").is_dir() or ((folder / ".git").exists() and any(folder.glob("*/*.pt")))
 
 

@@ -6,6 +6,9 @@ import pytest
 import yaml
 
 from trainers.errors import SettingsError
+from trainers.hub.local_copy import update_from
+from trainers.hub.privacy import shared_settings
+from trainers.results.run_folder import RunFolder
 from trainers.settings import RunOptions, load_options
 from trainers.settings.loading import Sources, load_sources
 from trainers.settings.resuming import changes
@@ -178,3 +181,53 @@ def test_a_pulled_file_imports_only_what_the_command_line_names(run, tmp_path, m
     assert read_run_settings(run) and "stranger" not in sys.modules
     if "body" in text:
         assert resumed(modules=["stranger"]) and sys.modules.pop("stranger")
+
+
+def test_from_another_working_folder_rivals_and_recordings_are_found(run, tmp_path, monkeypatch):
+    stored = {"behaviors": {"Frog": {"self_play": {"rivals": ["idle", "old.onnx"]}}}, "demos": ["a.demo"]}
+    (run / "configuration.yaml").write_text(load_options(None, stored).to_yaml(), encoding="utf-8")
+    for name in ("old.onnx", "a.demo", "idle.anim"):
+        (tmp_path / name).touch()
+    monkeypatch.chdir(run.parent)
+    options = resumed(results_dir=".")
+    assert options.behaviors["Frog"].self_play.rivals == ["idle", str(tmp_path / "old.onnx")]
+    assert options.demos == [str(tmp_path / "a.demo")]
+
+
+def test_force_sets_all_of_a_run_aside_and_a_rival_from_it_stays_that_rival(run):
+    for name in ("Frog.onnx", "Frog/recent_steps.npz", "mine.onnx"):
+        (run / name).touch()
+    rivals = ["idle", "results/ppo", "results/ppo/Frog.onnx", "results/ppo/mine.onnx"]
+    written = {"behaviors": {"Frog": {"self_play": {"rivals": rivals}}}, "checkpoint_settings": {"force": True}}
+    with RunFolder(options := load_options(None, written)) as folder:
+        folder.begin()
+        folder.add_behavior("Frog", options.behaviors["Frog"])
+    moved = "results/ppo/run_logs/replaced/1"
+    assert resumed().behaviors["Frog"].self_play.rivals == ["idle", moved, f"{moved}/Frog.onnx", rivals[-1]]
+    assert (run / "run_logs/replaced/1/Frog/recent_steps.npz").exists()
+
+
+def test_a_file_deep_in_a_pulled_run_starts_no_program(run, tmp_path):
+    (download := tmp_path / "download/run_logs/replaced/1").mkdir(parents=True)
+    (run / "configuration.yaml").rename(download / "configuration.yaml")
+    update_from(tmp_path / "download", tmp_path / "pulled", force=False)
+    assert load_options(tmp_path / "pulled/run_logs/replaced/1/configuration.yaml").env_settings.env_path is None
+
+
+def test_a_forced_pull_keeps_the_training_that_was_done_here_apart_from_the_new_run(run, tmp_path):
+    trained = ["Frog/checkpoint.pt", "Frog/last_replay_buffer.npz", "Frog-best.pt", "README.md"]
+    for name in (*trained, "notes.txt"):
+        (run / name).write_bytes(b"mine")
+    (tmp_path / "download/Frog").mkdir(parents=True)
+    for name in ("Frog/checkpoint.pt", "README.md"):
+        (tmp_path / "download" / name).write_bytes(b"theirs")
+    update_from(tmp_path / "download", run, force=True)
+    assert [name for name in trained if (run / name).exists()] == ["Frog/checkpoint.pt", "README.md"]
+    assert {(run / "run_logs/replaced/1" / name).read_bytes() for name in trained} == {b"mine"}
+    assert (run / "notes.txt").exists()
+
+
+def test_labels_are_uploaded_as_they_are(run):
+    labels = {"actions": ["move_dir", "~speed"], "choices": {"move_dir": ["up/down", "none"]}}
+    (run / "c.yaml").write_text(yaml.safe_dump({"behaviors": {"Frog": {"labels": labels}}}), encoding="utf-8")
+    assert shared_settings(run / "c.yaml")[0]["behaviors"]["Frog"]["labels"] == labels
