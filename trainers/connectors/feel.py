@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,11 @@ from trainers.connectors.registry import register_connector
 
 OWN_ACTIONS = "its own last actions"  # The name of the sensor that it adds.
 _MOST_STARTED = 100_000  # An agent whose episode has ended may never come back.
+
+
+def feel_of(settings: Mapping[str, Any]) -> dict[str, float]:
+    """Those of a behavior's settings that give it a feel. It costs return, so scores compare only under the same."""
+    return {key: settings[key] for key in ("reaction_time", "action_change_cost") if settings.get(key)}
 
 
 @dataclass

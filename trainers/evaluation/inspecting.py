@@ -11,6 +11,7 @@ import numpy as np
 from envs.spaces import BehaviorSpaces
 from envs.unity.demos import read_demonstration
 from trainers.compat.policy import stored_policy, trainer_type_of
+from trainers.connectors.feel import feel_of
 from trainers.errors import CheckpointError
 from trainers.export.importers import operator_faults, output_faults
 from trainers.export.metadata import ModelMetadata
@@ -20,7 +21,6 @@ from trainers.results.best_model.score import Measure, Score
 from trainers.results.best_model.stored import BEST, best_checkpoints
 
 Facts = dict[str, str]
-_FEEL = ("reaction_time", "action_change_cost")
 
 
 def describe(path: Path) -> list[Facts]:
@@ -51,13 +51,14 @@ def _checkpoint(state: Mapping[str, Any]) -> Facts:
         "attention": spec.of_rank(2) and not spec.body,
         "goal conditioning": spec.goals,
         f"memory of {spec.memory_size}": spec.memory_size,
+        "remembers what it saw": np.any(policy["weights"].get("body.history.gain", 0)),
         "normalized": policy["filters"],
     }
     network = [part for part, present in parts.items() if present]
     facts |= {
         "trainer": policy["settings"]["trainer_type"],
         "sensors": _shapes(spec.sensors),
-        "feel": ", ".join(f"{key} {value}" for key in _FEEL if (value := policy["settings"].get(key))),
+        "feel": _feel(feel_of(policy["settings"])),
         "actions": _actions(spec.continuous, spec.branches),
         "network": f"{', '.join(network)}; {sum(w.size for w in policy['weights'].values()):,} weights",
     }
@@ -81,6 +82,7 @@ def _model(path: Path) -> Facts:
     return {
         "model of": f"{stored.producer_name} {stored.producer_version}, opset {stored.opset_import[0].version}",
         **_origin(model.metadata),
+        "feel": _feel(model.metadata.feel or {}),
         "for Unity package": _packages(model),
         "but": "; ".join(map(str, [*operator_faults(model), *output_faults(model)])),
         "inputs": ", ".join(f"{name} {_shapes([shape])}" for name, shape in model.inputs.items()),
@@ -105,6 +107,10 @@ def _origin(metadata: ModelMetadata) -> Facts:
     if metadata.sensor_names:
         facts["sensors"] = ", ".join(f"{sensor.name} {_shapes([sensor.shape])}" for sensor in sensors)
     return facts
+
+
+def _feel(feel: Mapping[str, float]) -> str:
+    return ", ".join(f"{key} {value:g}" for key, value in feel.items())
 
 
 def _packages(model: UnityModel) -> str:

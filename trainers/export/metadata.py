@@ -40,7 +40,7 @@ class Range(BaseModel):
 class ModelMetadata(BaseModel):
     """`parameters` are the environment parameters of training, and `ranges` what each sensor showed there.
 
-    `skill` is set in a model that was weakened on purpose.
+    `skill` is set in a model that was weakened on purpose, and `feel` has its reaction_time and action_change_cost.
     """
 
     format_version: Literal[1] = 1
@@ -54,6 +54,7 @@ class ModelMetadata(BaseModel):
     parameters: dict[str, Sampler] | None = None
     ranges: list[Range] = []
     skill: float | None = None
+    feel: dict[str, float] | None = None
 
     @classmethod
     def of(cls, spaces: BehaviorSpaces, checkpoint: Mapping[str, Any]) -> ModelMetadata:

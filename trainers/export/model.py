@@ -15,6 +15,7 @@ from envs.unity.images import version_numbers
 from trainers.buffers import SampleBatch
 from trainers.connectors import ObsPreprocessorConnector
 from trainers.connectors.actions import SquashActionsConnector, TanhActionsConnector
+from trainers.connectors.feel import feel_of
 from trainers.errors import ExportError, PlayCoachError, UnsupportedPartError
 from trainers.export.feel import FeelGraph
 from trainers.export.legacy import add_legacy_inputs, add_legacy_outputs
@@ -89,6 +90,7 @@ def checked_model(
     sensors = _game_sensors(live)
     metadata = ModelMetadata.of(policy.spaces, checkpoint or {})
     metadata.skill = mistakes.skill if mistakes else None
+    metadata.feel = feel_of(dict(policy.config)) or None
 
     def built(mistakes: Mistakes | None) -> tuple[bytes, UnityModel]:
         data = _build(live, weights, [sensor.shape[1:] for sensor in sensors], package, mistakes)

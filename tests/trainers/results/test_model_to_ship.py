@@ -80,6 +80,29 @@ def test_the_model_in_the_game_stays_until_one_is_no_worse_or_the_game_has_chang
     assert not replaces(Halved(), 300, "d")
 
 
+def test_a_model_of_another_feel_is_wanted_although_it_earns_less(learn_here, tmp_path):
+    copy, settings = tmp_path / "Assets/Echo.onnx", ECHO | {"max_steps": 1500}
+    run_inline(tmp_path, Echo(), {"Echo": settings}, copy_model_to=str(copy.parent))
+    slow = settings | {"max_steps": 300, "reaction_time": 1}
+    run_inline(tmp_path, Echo(), {"Echo": slow}, run_id="slow", copy_model_to=str(copy.parent))
+    assert "feel reaction_time 1" in " ".join(learn_here("inspect", copy).out.split())
+
+
+def test_after_a_resume_with_another_feel_the_old_best_does_not_compete(tmp_path):
+    run, _ = run_inline(tmp_path, Echo(), {"Echo": ECHO | {"max_steps": 700, "action_change_cost": 1}})
+    run_inline(tmp_path, Echo(), {"Echo": ECHO | {"max_steps": 740, "action_change_cost": 2}}, resume=True)
+    assert len(list(run.glob("Echo-best-*-earlier.onnx"))) == 1
+
+
+def test_the_score_of_a_model_whose_run_is_gone_does_not_count_under_other_parameters(tmp_path):
+    copy = tmp_path / "Assets/Echo.onnx"
+    for game, size in [(Echo(), 1), (Halved(), 2)]:
+        settings = {"behaviors": {"Echo": ECHO | {"max_steps": 600}}, "environment_parameters": {"size": size}}
+        run_inline(tmp_path, game, load_options(None, settings), copy_model_to=str(copy.parent))
+        shutil.rmtree(tmp_path / "results")
+    assert UnityModel.read(copy).metadata.parameters["size"].brief() == "2"
+
+
 def test_with_a_build_a_play_off_decides_whether_a_model_of_unknown_origin_stays(tmp_path):
     def train(game, steps):
         settings = {"behaviors": {"Echo": ECHO | {"max_steps": steps}}, "env_settings": {"env_path": "builtin:ball"}}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trainers.algorithms.base import Learner
+from trainers.connectors.feel import feel_of
 from trainers.errors import CheckpointError
 from trainers.policy.checkpoint import differences
 from trainers.results.best_model.early_stop import EarlyStop
@@ -54,7 +55,7 @@ class BestModelSelector:
         self.last_score: Score | None = None  # `score()` at the last period's end, which the clock does not move.
         stored = self.files.inherited
         is_same = stored and stored.record.conditions + stored.measure.score_by == scored_how
-        if stored and is_same and not differences(trainer.policy, stored.state["policy"]):
+        if stored and is_same and self._may_compete(stored.state):
             self._resumed = ResumedBest(stored, trainer.step)
             self.levels.load(settings.game.model_package)
 
@@ -126,7 +127,7 @@ class BestModelSelector:
         states += [self.files.inherited.state] if self.files.inherited else []
         states += self.levels.states if not self._has_scores else []  # Between teams, only this scores them.
         version = self._trainer.policy.version
-        states = [state for state in states if not differences(self._trainer.policy, state["policy"])]
+        states = list(filter(self._may_compete, states))
         return list({s["policy"]["version"]: s for s in states if s["policy"]["version"] != version}.values())
 
     def settle(self, newest: Score, earlier: list[Candidate]) -> Score:
@@ -196,6 +197,11 @@ class BestModelSelector:
             **self._beginning(),
         )
         return BestModel(self.files.checkpoint, None, {**state, BEST: record.model_dump()}, record)
+
+    def _may_compete(self, state: State) -> bool:
+        """Whether these weights are of the network and the feel that the behavior has now."""
+        policy, stored = self._trainer.policy, state["policy"]
+        return not differences(policy, stored) and feel_of(dict(policy.config)) == feel_of(stored["settings"])
 
     def _beginning(self) -> dict[str, Any]:
         """The fields of a Record that are about the weights that the run began with."""

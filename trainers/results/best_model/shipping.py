@@ -12,8 +12,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from trainers.connectors.feel import feel_of
 from trainers.errors import CheckpointError, PlayCoachError, WriteError
-from trainers.export.metadata import ModelMetadata
+from trainers.export.metadata import ORIGIN, ModelMetadata
 from trainers.export.unity_model import UnityModel
 from trainers.results.best_model.rule import is_no_worse
 from trainers.results.best_model.score import Measure, Score
@@ -148,6 +149,9 @@ class ModelCopy:
     def _verdict(self, new: BestModel, data: bytes, incumbent: _Incumbent) -> _Verdict:
         if not (incumbent.model and incumbent.fits(data)):
             return _Verdict(True, "it does not fit the agent's sensors and actions")
+        has_other_feel = feel_of(new.state["policy"]["settings"]) != (incumbent.model.metadata.feel or {})
+        if has_other_feel and (_has_learned(new) or new.record.is_finished):
+            return _Verdict(True, "it has another reaction_time or action_change_cost")
         if self.play_off:
             own, other = self.play_off
             scores = f"in a play-off it had a {new.measure.describe(other)}, and this run a {new.measure.describe(own)}"
@@ -159,7 +163,9 @@ class ModelCopy:
 
 def _by_metadata(new: BestModel, old: ModelMetadata) -> _Verdict:
     """For a model whose run is not at hand."""
-    if old.score and new.score and new.measure == Measure() and old.skill is None:
+    parameters = ModelMetadata(**new.state.get(ORIGIN, {})).parameters
+    is_same_game = None in (old.parameters, parameters) or old.parameters == parameters
+    if old.score and new.score and is_same_game and new.measure == Measure() and old.skill is None:
         margin = new.score.margin * math.sqrt(new.score.episodes / old.score.episodes)  # Their spread is about alike.
         score = Score(old.score.episodes, old.score.mean_return, margin, 0)
         why = f"it had a mean return of {score.mean_return:.3f} in training, and this run has a {new.score}"
