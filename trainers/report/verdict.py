@@ -190,8 +190,9 @@ class _Pair(NamedTuple):
 def side_by_side(run: Run, earlier: Run, behavior: str) -> list[tuple[str, str, str]]:
     """(name, ours, theirs) of the figures that do not depend on the size of the rewards, at each run's end."""
     rows = []
-    first = measures.decided if run.has_teams else measures.wins
-    for measure_of in (first, measures.length):
+    has_wins = _has_wins(run, behavior) or _has_wins(earlier, behavior)
+    endings = [measures.decided] if run.has_teams else [measures.wins] * has_wins
+    for measure_of in (*endings, measures.length):
         ours, theirs = measure_of(run, behavior), measure_of(earlier, behavior)
         if ours and theirs and (ours.curve.values.any() or theirs.curve.values.any()):
             rows.append((ours.name, at_end(ours).shown, at_end(theirs).shown))

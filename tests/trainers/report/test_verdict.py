@@ -9,7 +9,7 @@ import pytest
 from tests.support.scripted_plays import balance, duel, goal, record, rising, scripted_play, sprint
 from trainers.report.curves import Curve
 from trainers.report.history import earlier_runs
-from trainers.report.verdict import is_better, is_learning
+from trainers.report.verdict import is_better, is_learning, side_by_side
 from trainers.results.stats import MATCHES
 
 SEEDS = range(2)
@@ -75,6 +75,12 @@ def test_two_teams_are_shown_their_wins_draws_and_losses():
     for tag, first, last in zip(MATCHES, (0.1, 0.8, 0.1), (0.7, 0.1, 0.2), strict=True):
         run.curves["A"][tag] = Curve(1000 * steps, steps, np.where(steps < 10, first, last))
     assert "70% were wins, 10% draws and 20% losses" in is_learning(run, [run], "A").detail
+
+
+@pytest.mark.parametrize("game", [goal, lambda rng, skill: (rng.uniform(0, 1, 5), False)])
+def test_wins_are_shown_only_in_a_game_that_has_them(game):
+    run = scripted_play("a", game, rising(0, 1), steps=1500)
+    assert ("share of episodes won" in [name for name, *_ in side_by_side(run, run, "A")]) == (game is goal)
 
 
 def test_a_first_win_is_no_change_of_the_rewards():
