@@ -13,6 +13,11 @@ _LEAST_PROBABILITY = 1e-20  # Keeps the logarithm of a forbidden action finite.
 
 def add_legacy_inputs(graph: Graph, spec: NetworkSpec, shapes: Sequence[tuple[int, ...]]) -> list[Value]:
     """All vectors come as one, and images are counted apart."""
+    if spec.history:
+        raise UnsupportedPartError(
+            "This agent remembers what it saw, which a model for the packages 1.x cannot, so no .onnx file is written."
+            "\nFix: upgrade the game to package 2.0 or later, or train again with --unity-package and its version."
+        )
     if spec.state_size:
         raise UnsupportedPartError(
             "A network with memory cannot be written for the packages 1.x, which wire an LSTM up in a way of their "
