@@ -57,14 +57,14 @@ class Session(NamedTuple):
         return Match(players, sides, self.rules.episodes, seed, {}, self.teams[0], self.rules.most_episode_steps)
 
     def matches_against(self, players: Lineup, rivals: Lineup, episodes: int) -> list[Match]:
-        """`players` take each of two teams in turn, and only their episodes count. No `rivals` means no teams."""
+        """`players` take each team in turn, and only their episodes count. No `rivals` means no teams."""
         plain = self.match(players)._replace(rivals=rivals, episodes=episodes)
         if not rivals:
             return [plain]
         teams = {name: sorted(map(team_of, self.behaviors[name].keys)) for name in self.scored}
         matches = []
         for team in self.teams:
-            # A behavior that is on both teams gets half of its episodes on each.
+            # A behavior that is on several teams gets an equal share of its episodes on each.
             shares = {n: len(range(own.index(team), episodes, len(own))) for n, own in teams.items() if team in own}
             if any(shares.values()):
                 sides = [(name, False) for name in shares]

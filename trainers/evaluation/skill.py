@@ -20,7 +20,7 @@ _FIRST_EPISODES, _MOST_TRIES = 50, 12
 
 
 class _Measurement:
-    """The episodes so far of one player. With two teams, each plays against the model at its full strength."""
+    """The episodes so far of one player. With teams, each plays against the model at its full strength."""
 
     def __init__(self, session: Session, behavior: str, player: Player, number: int) -> None:
         self._session, self._behavior, self._player, self._number = session, behavior, player, number
@@ -36,7 +36,7 @@ class _Measurement:
         if count <= 0 or self._is_last:
             return False
         (full,) = session.lineups.values()
-        rivals = full if len(session.teams) == 2 else {}
+        rivals = full if len(session.teams) > 1 else {}
         for match in session.matches_against({**full, self._behavior: self._player}, rivals, count):
             seed = match.seed + 100_000 * self._number + len(self._episodes)
             played = play(session.workers, match._replace(seed=seed))[0][self._behavior, False]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from mlagents_envs.base_env import ActionTuple
 
+from envs.brain import BatchedStepResult
 from envs.finite import require_finite
 from envs.games.duel import Duel
 from envs.games.maze import Maze
@@ -196,6 +197,7 @@ def test_a_pipeline_fails_on_a_worse_build_and_not_on_noise(playtest, tmp_path, 
     assert "no worse" in playtest("--against=earlier.json", seed=1).err
     assert "its mean return fell from 1 to 0." in playtest("--against=earlier.json", game=Harder, code=1).err
     said = playtest("--against=earlier.json", "--require=0.5", "--parameter=reach=0", game=Harder, code=1).err
+    assert "Fix: give the --parameter values of" in said
     assert "played earlier, but not now" in said and "at reach=0 is below --require=0.5" in said
     assert "is no playtest" in learn_here("playtest", "good.onnx", "--against=good.onnx", code=1).err
 
@@ -223,6 +225,68 @@ def test_two_teams_give_wins_draws_and_losses_and_a_drawing_model_is_no_better_t
     assert found.stands["idle"] == "no better than"
     assert "against idle it wins 0, draws 40 and loses 0" in found.summary and not found.flags
     assert "No earlier model" in found.err
+
+
+class Bidding:
+    """Each behavior key has one agent, and the highest first action wins at once."""
+
+    def __init__(self, *keys):
+        self.behavior_specs = dict.fromkeys(keys, Roller.SPEC)
+
+    def reset(self):
+        return dict.fromkeys(self.behavior_specs, self._record(0, False))
+
+    def step(self, actions):
+        winner = max(actions, key=lambda key: actions[key].continuous[0, 0])
+        ends = {key: self._record(1 if key == winner else -1, True) for key in actions}
+        return {key: BatchedStepResult.concat([end, self._record(0, False)]) for key, end in ends.items()}
+
+    def _record(self, reward, done):
+        return BatchedStepResult([np.zeros((1, 8), np.float32)], *np.array([[reward], [done], [0], [0]]), None)
+
+
+@pytest.mark.parametrize("keys", [("A?team=0", "B?team=0"), ("A?team=0", "A?team=1", "A?team=2")])
+def test_the_baselines_meet_the_same_opponents_as_the_model(learn_here, monkeypatch, tmp_path, keys):
+    models = sorted({tmp_path / f"{key[0]}.onnx" for key in keys})
+    for model in models:
+        linear_model(model, 0 * TO_THE_CUBE, 0.8)
+    play_here(monkeypatch, lambda seed: Bidding(*keys))
+    printed = learn_here("playtest", *models, "--json", "--seed=0", "--episodes=50", "--normal-speed-episodes=0")
+    for found in json.loads(printed.out)["behaviors"].values():
+        assert set(found["stands"].values()) == {"better than"}
+
+
+def test_the_slowest_behavior_limits_the_episodes_at_normal_speed(learn_here, monkeypatch, tmp_path):
+    class Waiting(Roller):
+        STEP_LIMIT = 10
+
+        def advance(self, actions):
+            return np.zeros(self.count), np.zeros(self.count, bool)
+
+    def game(seed):
+        quick, slow = Bidding("A?team=0"), Waiting(seed, 1)
+        return SimpleNamespace(
+            behavior_specs=quick.behavior_specs | slow.behavior_specs,
+            reset=lambda: quick.reset() | slow.reset(),
+            step=lambda actions: quick.step({"A?team=0": actions["A?team=0"]}) | slow.step(actions),
+        )
+
+    for name in ("A", "RollerBall"):
+        linear_model(tmp_path / f"{name}.onnx", TO_THE_CUBE)
+    play_here(monkeypatch, game)
+    monkeypatch.setattr("trainers.evaluation.playtest.playing._STEPS_AT_NORMAL_SPEED", 50)
+    printed = learn_here("playtest", "A.onnx", "RollerBall.onnx", "--episodes=8")
+    assert "Playing 5 episodes at normal speed" in printed.out + printed.err
+
+
+def test_a_last_reward_that_is_high_by_chance_is_no_win(playtest):
+    class Noisy(Roller):
+        def advance(self, actions):
+            rewards = self.rng.normal(0, 1, self.count) + 100 * (self.age == 0) * (actions.continuous != 0).any(axis=1)
+            return rewards, self.age == 9
+
+    found = playtest("--parameter=reach=1..6", "--episodes=10", game=Noisy)
+    assert not any("it wins" in level["reason"] for level in found.levels)
 
 
 def test_a_run_of_two_teams_also_plays_against_its_earlier_models(playtest, tmp_path):

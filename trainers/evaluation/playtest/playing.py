@@ -54,7 +54,7 @@ class Playtester:
         model = next(iter(session.lineups.values()))
         self._lineups: dict[str, Lineup] = {"": {}, MODEL: model, **others, **baselines}
         self.pairings = [(player, "") for player in (MODEL, *BASELINES, *others)]  # (player, opponent)
-        if len(session.teams) == 2:
+        if len(session.teams) > 1:
             self.pairings = [(MODEL, rival) for rival in (*BASELINES, *others)] + [(name, name) for name in BASELINES]
         self._bytes_for_a_trial = _MOST_BYTES_ON_DISK / (levels * len(self.pairings) * len(session.scored))
         self._matches, self.non_finite = 0, ""
@@ -65,7 +65,10 @@ class Playtester:
         most_for_others = rules.most_episode_steps
         for player, opponent in self.pairings:
             most = most_for_others if player in BASELINES else rules.most_episode_steps
-            by_behavior = self._play(self._own(player), opponent, level, rules.episodes, most_episode_steps=most)
+            by_behavior: dict[str, list[Episode]] = {}
+            for names in self._turns(player, opponent):
+                players = self._own(player, names)
+                by_behavior |= self._play(players, opponent, level, rules.episodes, names, most_episode_steps=most)
             trials = [Trial(level, name, player, opponent, own) for name, own in by_behavior.items() if own]
             if player == MODEL:
                 sound = [e.length for trial in trials for e in set(trial.episodes) - endless(trial.episodes)]
@@ -82,14 +85,15 @@ class Playtester:
         """
         best = max(models_own(trials), key=lambda trial: trial.score.mean_return)
         if episodes is None:
-            rounds = max(_STEPS_AT_NORMAL_SPEED // round(best.score.mean_length), 1)
-            agents = self._session.behaviors[best.behavior].agents * len(self._session.workers)
-            episodes = max(min(rounds * agents, _MOST_AT_NORMAL_SPEED, len(best.episodes)), _FEWEST_AT_NORMAL_SPEED)
+            beside = select(trials, player=MODEL, opponent=best.opponent, level=best.level)
+            episodes = max(min(_MOST_AT_NORMAL_SPEED, *map(self._episodes_that_fit, beside)), _FEWEST_AT_NORMAL_SPEED)
         logger.info("Playing %d episodes at normal speed. --normal-speed-episodes=0 leaves them out.", episodes)
         most = min(self._session.rules.most_episode_steps, _STEPS_AT_NORMAL_SPEED)
 
         def play(**more: float) -> list[Trial]:
-            played = self._play(self._own(MODEL), best.opponent, best.level, episodes, most_episode_steps=most, **more)
+            played = self._play(
+                self._lineups[MODEL], best.opponent, best.level, episodes, most_episode_steps=most, **more
+            )
             return [Trial(best.level, name, MODEL, best.opponent, own) for name, own in played.items() if own]
 
         # A game's first episodes may be unlike its later ones, and may go on from where the last player left off. So
@@ -103,26 +107,41 @@ class Playtester:
             if (own := select(fast, behavior=slow.behavior))
         ]
 
-    def _own(self, player: str) -> Lineup:
-        """A baseline stands in for the behaviors that are scored, and the rest play as they do beside the model."""
-        own = self._lineups[player]
-        return {**self._lineups[MODEL], **{name: own[name] for name in self._session.scored}}
+    def _episodes_that_fit(self, trial: Trial) -> int:
+        rounds = max(_STEPS_AT_NORMAL_SPEED // round(trial.score.mean_length), 1)
+        agents = self._session.behaviors[trial.behavior].agents * len(self._session.workers)
+        return min(rounds * agents, len(trial.episodes))
+
+    def _turns(self, player: str, opponent: str) -> list[list[str]]:
+        """The behaviors that a player takes in each match.
+
+        Behaviors of one team may yet be hunter and prey. A random hunter must chase the same prey as the model does.
+        """
+        scored = self._session.scored
+        return [scored] if opponent or player == MODEL else [[name] for name in scored]
+
+    def _own(self, player: str, names: Sequence[str]) -> Lineup:
+        """The player stands in for these behaviors, and the rest play as they do beside the model."""
+        return {**self._lineups[MODEL], **{name: self._lineups[player][name] for name in names}}
 
     def _nudge(self, trials: Sequence[Trial], most_episode_steps: int) -> None:
         doubts = {t: n for t in trials if (n := sum(not episode.tried_everything for episode in stills(t.episodes)))}
         if not doubts:
             return
         episodes = math.ceil(max(len(t.episodes) * min(_NUDGES_TO_SEE / count, 4) for t, count in doubts.items()))
-        nudged = {name: NudgedPlayer(own, self._lineups[RANDOM][name]) for name, own in self._own(MODEL).items()}
+        nudged = {name: NudgedPlayer(own, self._lineups[RANDOM][name]) for name, own in self._lineups[MODEL].items()}
         played = self._play(
             nudged, trials[0].opponent, trials[0].level, episodes, most_episode_steps=most_episode_steps
         )
         for trial in trials:
             trial.nudged = played.get(trial.behavior, [])
 
-    def _play(self, players: Lineup, opponent: str, level: Level, count: int, **more: Any) -> dict[str, list[Episode]]:
-        """By behavior. `more` are further fields of the match."""
-        session, watch = self._session, partial(_watch, self._folder)
+    def _play(
+        self, players: Lineup, opponent: str, level: Level, count: int, names: Sequence[str] = (), **more: Any
+    ) -> dict[str, list[Episode]]:
+        """By behavior, for `names` or else all that are scored. `more` are further fields of the match."""
+        session = self._session._replace(scored=list(names or self._session.scored))
+        watch = partial(_watch, self._folder)
         played: dict[str, list[Episode]] = {name: [] for name in session.scored}
         for match in session.matches_against(players, self._lineups[opponent], count):
             self._matches += 1

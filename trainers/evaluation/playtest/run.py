@@ -103,7 +103,7 @@ def playtest(
         sources = {name: (model, own_name) for model, own in parts for name, own_name in own.items()}
         trained = {name: model.metadata(own_name) for name, (model, own_name) in sources.items()}
         others = {f"./{each}" if each in (MODEL, *BASELINES) else each: session.lineups[each] for each in rest}
-        if len(session.teams) == 2 and not others:
+        if len(session.teams) > 1 and not others:
             others = _earlier_models(session, {name: sources[name][0].path for name in session.scored}, trained)
         tester = Playtester(session, others, trained, folder, len(levels))
         trials: list[Trial] = []

@@ -158,4 +158,6 @@ def regressions(now: Summary, earlier: Summary) -> list[str]:
             if not np.isclose(after, before, 1e-5, 0) and is_lower(these, those, _RISK / (2 * len(pairs))):
                 worse.append(f"{label} is worse than earlier: its {measure} fell from {before:.3g} to {after:.3g}.")
                 break
+    if missing:
+        missing.append("Fix: give the --parameter values of the earlier playtest, or make that file anew with --json.")
     return worse + missing

@@ -19,7 +19,7 @@ MODEL, RANDOM, IDLE = "model", "random", "idle"
 
 @dataclass(eq=False)
 class Trial:
-    """One player's episodes of one behavior. `opponent` is empty unless the game has two teams.
+    """One player's episodes of one behavior. `opponent` is empty unless the game has teams.
 
     `nudged` are further episodes, played only to tell a trap from an agent that stands still by itself.
     """

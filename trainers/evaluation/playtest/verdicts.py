@@ -16,7 +16,7 @@ from trainers.evaluation.playtest.trials import IDLE, MODEL, RANDOM, Trial, mode
 BETTER, SAME, WORSE = "better than", "no better than", "worse than"
 FINE, FAILS, NOBODY_WINS = "fine", "fails", "nobody wins"
 _RISK, _RISK_AT_NORMAL_SPEED = 0.01, 0.0003
-_SOME_WINS = 0.2
+_SOME_WINS, _MOST_GAINS = 0.2, 0.75
 # (a field of Episode, the share by which its mean must differ)
 _MEASURES_OF_SPEED = {
     "its mean return": ("total", 0),
@@ -97,9 +97,11 @@ def winning_ending(trials: Sequence[Trial]) -> str | None:
 
     # A model that seldom wins still shows that the game has a goal, if that pays far more than anything before it.
     prizes = [fmean(episode.ends_with_a_prize for episode in trial.episodes) for trial in models_own(trials)]
-    if is_usual("gain") or max(prizes) >= _SOME_WINS:
-        return "gain"
     episodes = [episode for trial in trials for episode in trial.episodes]
+    # Where every step brings a varying reward, the last is often high by chance, but seldom the highest.
+    are_highest = [e.last_reward >= e.highest_earlier for e in episodes if e.ending == "gain"]
+    if (is_usual("gain") or max(prizes) >= _SOME_WINS) and fmean(are_highest) >= _MOST_GAINS:
+        return "gain"
     lasted, lost = ([e.total for e in episodes if e.ending == ending] for ending in ("max_step", "loss"))
     has_goal = 20 * sum(episode.ending == "gain" for episode in episodes) > len(episodes)
     if is_usual("max_step") and lost and not has_goal and np.median(lasted) > max(np.median(lost), 0):
