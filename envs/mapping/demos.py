@@ -29,6 +29,7 @@ class DemoTarget:
     names: Collection[str]
     spec: BehaviorSpec
     obs: Sequence[np.ndarray] = ()
+    is_quiet: bool = False  # It does not say how a recording was fitted.
 
     @classmethod
     def of(cls, names: Collection[str], behavior: Behavior) -> DemoTarget | None:
@@ -66,7 +67,7 @@ class DemoTarget:
         notes += [f"It is assumed that {guess}." for guess in mapping.guesses()]
         if lost := np.count_nonzero(demo.acted & ~exists):
             notes.append(f"{lost} steps are left out, as their choices are gone.")
-        logger.info("%s", " ".join(notes))
+        logger.log(logging.DEBUG if self.is_quiet else logging.INFO, "%s", " ".join(notes))
         taken = ActionTuple(actions[:, :continuous], actions[:, continuous:])
         return replace(demo, spec=self.spec, steps=steps, actions=taken, acted=demo.acted & exists)
 

@@ -102,9 +102,13 @@ def first_returns(new: AgentBuffer) -> np.ndarray:
     return new[RETURN][has_ended & (new[EPISODE] < unfinished.min(initial=new[EPISODE].max(initial=0) + 1))][:60]
 
 
+def can_judge(returns: np.ndarray) -> bool:
+    return len(returns) >= _LEAST_EPISODES
+
+
 def return_has_fallen(was: np.ndarray, now: np.ndarray) -> bool:
     """Whether nearly all new episodes earn less than nearly all old ones."""
-    if min(len(was), len(now)) < _LEAST_EPISODES:
+    if not (can_judge(was) and can_judge(now)):
         return False
     lower = (np.sign(was[:, None] - now).mean() + 1) / 2  # The chance that a new episode earns less than an old one.
     spread = math.sqrt((len(was) + len(now) + 1) / (12 * len(was) * len(now)))  # Of that, in an unchanged game.

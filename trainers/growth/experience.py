@@ -33,8 +33,8 @@ def stored_parts(path: Path, sequence_length: int, spec: NetworkSpec) -> Iterato
 class StoredExperience:
     """The rows in `path`, of a behavior of `spec`. In the trainer's store, they lie before those of this launch."""
 
-    def __init__(self, trainer: OffPolicyTrainer, path: Path | None, spec: NetworkSpec) -> None:
-        self._trainer, self._path, self._spec = trainer, path, spec
+    def __init__(self, trainer: OffPolicyTrainer, path: Path | None, spec: NetworkSpec, holds: bool) -> None:
+        self._trainer, self._path, self._spec, self._holds = trainer, path, spec, holds
         self._old_rows = 0
 
     def resume(self, folder: Path) -> None:
@@ -73,7 +73,9 @@ class StoredExperience:
     def _mapped_parts(self, mapping: BehaviorMapping) -> Iterator[AgentBuffer]:
         """What the steps did not observe is set to its mean, which a network sees as zero."""
         spec, filters = self._trainer.actor.spec, self._trainer.policy.filters
-        if not self._path or GONE in mapping.branches or self._spec.continuous > spec.continuous:
+        if not (self._path and self._holds):
+            return
+        if GONE in mapping.branches or self._spec.continuous > spec.continuous:
             return  # What followed each step depended on an action that is gone.
         # A column of bytes widens if floats follow. One of floats would take bytes without scaling them.
         fills = [np.zeros(1, np.uint8 if len(shape) == 3 else np.float32) for shape in spec.sensors]

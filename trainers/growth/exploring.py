@@ -31,8 +31,6 @@ _ENTROPY_SHARE, _STATES = 0.5, 512
 def offer_new_actions(trainer: Learner, old: Labels, played: Sequence[Trajectory]) -> None:
     """Raise those that are still rare until they get tried, wherever the agent is."""
     actor, new = trainer.actor, Labels(trainer.actor.spec)
-    if set(new.actions) <= set(old.actions):
-        return
     features, allowed = _features(trainer, played)
     _widen(trainer, features, slice(len(old.continuous), None))
     trainer.count_updates()

@@ -22,7 +22,7 @@ _OUT_OF_SCALE = 4  # Deviations.
 
 
 class Inheritance:
-    """`earlier` has loaded the checkpoint. It is `trainer` itself if the sensors and actions are as they were.
+    """`earlier` has loaded the checkpoint. It is `trainer` itself if the sensors, actions and feel are as they were.
 
     `steps` and `returns` are the last before the checkpoint, as far as they are known. `pool` is that of self-play.
     """
@@ -30,6 +30,8 @@ class Inheritance:
     def __init__(self, trainer: Learner, earlier: Learner, mapping: BehaviorMapping) -> None:
         self.trainer, self.earlier, self.mapping = trainer, earlier, mapping
         self.steps, self.returns = AgentBuffer(), np.empty(0)
+        self.other_changes: list[str] = []  # Those that `mapping` does not tell, in words.
+        self.steps_hold = True  # As far as the settings show.
         self.pool: Mapping[str, Any] | None = None
         self.experience: StoredExperience | None = None
         self._growth: Growth | None = None
@@ -42,6 +44,10 @@ class Inheritance:
     @property
     def old_labels(self) -> Labels:
         return Labels(self.earlier.actor.spec, self.mapping)
+
+    @property
+    def has_new_actions(self) -> bool:
+        return self.grows and not set(Labels(self.trainer.actor.spec).actions) <= set(self.old_labels.actions)
 
     def grow(self) -> list[str]:
         """Give the trainer the earlier one's state. Gives the names of the weights that could not follow."""

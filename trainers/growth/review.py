@@ -39,9 +39,11 @@ class Review:
         self._recent = RecentSteps(trainer.actor.spec)
         self._played: list[Trajectory] = []  # Since the last check.
         self._lessons: Mapping[str, int] = {}
+        self._of_last_lesson: AgentBuffer | None = None  # Until the next check. A ramp can move before the first.
         self._count, self._next_check = 0, FIRST_LOOK
         self._first_fair_episode = 0  # Earlier ones were played by a wrong guess.
-        self._guesses_hold = self._compares_steps = self._compares_returns = True
+        self._guesses_hold = self._compares_returns = True
+        self._compares_steps = inheritance is None or inheritance.steps_hold
         self._has_offered = False
 
     def add(self, trajectory: Trajectory) -> None:
@@ -59,22 +61,31 @@ class Review:
         elif inheritance.grows:
             inheritance.measure_new_elements(self._played, is_first=False)
         if self._compares_steps and len(inheritance.steps):
-            self._compare_steps(inheritance, steps)
+            self._compare_steps(inheritance, self._of_last_lesson or steps)
+        returns = changes.first_returns(steps[steps[EPISODE] >= self._first_fair_episode])
         # Opponents change by themselves, and the return with them.
-        if self._compares_returns and self._trainer.settings.self_play is None:
-            self._compare_returns(inheritance, steps)
-        if inheritance.grows and self._count >= _FEWEST_STEPS:
+        if judges := self._compares_returns and self._trainer.settings.self_play is None:
+            self._compare_returns(inheritance, steps, returns)
+        is_over = self._count >= (_FEWEST_STEPS if self._recent.ended >= _ENOUGH_EPISODES else _MOST_STEPS)
+        awaits_returns = judges and changes.can_judge(inheritance.returns) and not changes.can_judge(returns)
+        if is_over or (self._count >= _FEWEST_STEPS and not awaits_returns):
             self._offer_new_actions(inheritance)
+        if self._of_last_lesson:
+            self._recent.clear()
+            self._of_last_lesson, self._compares_steps = None, False
         self._played = []
         self._next_check = self._count + max(FIRST_LOOK, self._count // 3)
-        if self._count >= (_FEWEST_STEPS if self._recent.ended >= _ENOUGH_EPISODES else _MOST_STEPS):
+        if is_over:
             self._inheritance = None
 
     def follow(self, lessons: Mapping[str, int]) -> None:
-        """With another lesson, the run itself has changed the game."""
+        """With another lesson, the run itself has changed the game. The next check still gets the steps before that."""
         if self._count and lessons != self._lessons:
-            self._recent.clear()
-            self._compares_steps = self._compares_returns = False
+            self._compares_returns = False
+            if self._inheritance:
+                self._of_last_lesson = self._of_last_lesson or self._recent.steps()
+            else:
+                self._recent.clear()
         self._lessons = dict(lessons)
 
     def save(self, folder: Path) -> None:
@@ -120,9 +131,8 @@ class Review:
         elif is_early and trainer.settings.self_play is None and changes.outcomes_differ(old, new):
             self._drop(inheritance, "the world has changed: the same actions now lead somewhere else")
 
-    def _compare_returns(self, inheritance: Inheritance, steps: AgentBuffer) -> None:
+    def _compare_returns(self, inheritance: Inheritance, steps: AgentBuffer, now: np.ndarray) -> None:
         was = inheritance.returns[-_OLD_EPISODES:]
-        now = changes.first_returns(steps[steps[EPISODE] >= self._first_fair_episode])
         if not changes.return_has_fallen(was, now):
             return
         self._compares_returns = False
@@ -155,6 +165,7 @@ class Review:
         self.on_change()
 
     def _offer_new_actions(self, inheritance: Inheritance) -> None:
-        if not self._has_offered:
+        if inheritance.has_new_actions and not self._has_offered:
             offer_new_actions(self._trainer, inheritance.old_labels, self._played)
+            self._compares_returns = False  # Trying them may cost much, which says nothing of the game.
         self._has_offered = True

@@ -189,6 +189,34 @@ def test_the_normalizer_keeps_what_it_knew():
     assert np.array_equal(now.std[is_old], was.std) and (now.std[~is_old] == 1).all()
 
 
+@pytest.mark.parametrize(
+    ("was", "now", "places"),
+    [
+        (2, 2, [0, 2, 3, 4, 8, 10, 11, 12]),
+        (1, 2, [0, 2, 3, 4]),
+        (2, 1, [0, 2, 3, 4] + [GONE] * 4),
+        (1, 0, [GONE] * 4),
+    ],
+)
+def test_an_agents_own_actions_follow_its_actions_and_are_never_taken_for_a_sensor(was, now, places):
+    before = new_trainer(spec(V, 1, (3,)), {"reaction_time": was, **network()})
+    after = new_trainer(spec(V | {"Z": 4}, 2, (4, 2)), {"reaction_time": now, **network()})
+    own = grow(before, after).sensors[1]
+    assert (own.sensor, own.elements.tolist(), own.guess) == (2 if now else GONE, places, "")
+
+
+def test_an_actor_that_gets_a_memory_and_a_cost_for_changes_plays_as_before():
+    config = {"trainer_type": "fast_sac", **network(deterministic=True)}
+    before = new_trainer(spec(V), config, 1)
+    stirred(before.policy)
+    config["network_settings"]["history"] = 3
+    for after in (new_trainer(spec(V), config | own, 2) for own in ({}, {"action_change_cost": 1})):
+        grow(before, after)
+        step = step_of([np.random.default_rng(0).random((AGENTS, 3), np.float32)], ActionSpec(1, (3,)))
+        was, now = (each.policy.act(step).actions for each in (before, after))
+        np.testing.assert_allclose(now.continuous, was.continuous, atol=1e-5)
+
+
 def random_edit(rng):
     """Several additions at once, to a random behavior."""
     sizes = {name: int(rng.integers(1, 6)) for name in rng.choice(list("ABCDEFG"), rng.integers(2, 5), replace=False)}

@@ -8,12 +8,15 @@ import pytest
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec
 
 from envs.brain import observation_spec
+from envs.games.archery import Archery
 from envs.games.arena import Arena
+from tests.support.demos import ChangedArchery, archer, recorded
 from tests.support.games import Noise
 from tests.support.inline import run_inline
 from trainers.buffers import AgentBuffer
 from trainers.buffers.store_file import stored_rows
 from trainers.growth.recent_steps import FILE_NAME
+from trainers.growth.review import Review
 from trainers.policy.checkpoint import encode_checkpoint, read_checkpoint
 
 pytestmark = pytest.mark.slow
@@ -160,6 +163,45 @@ def test_an_unchanged_game_raises_no_alarm_and_learning_goes_on_at_once(folder, 
 def test_a_smaller_reward_for_the_same_task_leaves_the_play_as_it_is(folder, caplog):
     returns = launch(folder, Lamps(prizes=(0.01, 0), seed=1), PPO, 1280, run_id="b", initialize_from="ppo")
     assert "the reward has changed" in caplog.text and "explores again" not in caplog.text and min(returns) > 0.09
+
+
+def test_feel_can_be_turned_on_changed_and_turned_off_and_only_stale_steps_go(folder, caplog):
+    def resume(steps, **feel):
+        returns = launch(folder, Lamps(seed=steps), AUTO | feel, steps, run_id="auto", resume=True)
+        return returns[-1], len(stored(folder, "auto"))
+
+    score, kept = resume(3520, action_change_cost=0.1)
+    assert score > 0.75 and kept == 320
+    assert resume(3840, action_change_cost=0.2)[1] == 640
+    assert resume(4160, action_change_cost=0.2, reaction_time=1)[1] == 320  # The network's shape is as it was.
+    score, kept = resume(4480)
+    assert score > 0.75 and kept == 320 and "reaction_time is 0, not 1" in caplog.text
+
+
+def test_gail_grows_too(tmp_path):
+    signals = {"extrinsic": {}, "gail": {"demo_path": recorded(tmp_path / "a.demo", Archery(0), archer, 10)}}
+    for game, steps in ((Archery(0), 50), (ChangedArchery(0), 100)):
+        settings = PPO | {"reward_signals": signals, "max_steps": steps}
+        run, _ = run_inline(tmp_path, game, {"Archery": settings}, resume=steps > 50)
+    assert len(read_checkpoint(run / "Archery/checkpoint.pt")["policy"]["network"]["sensors"]) == 3
+
+
+def test_what_trying_a_new_choice_costs_is_not_taken_for_a_change(folder, caplog):
+    class Long(Lamps):
+        STEP_LIMIT = 100
+
+    still = PPO | {"hyperparameters": {"learning_rate": 1e-9, "buffer_size": 100_000}, "time_horizon": 25}
+    launch(folder, Long(), still, 3200, run_id="b", initialize_from="ppo")
+    game = Long(choices=3, prizes=(0.1, 0, -0.5), seed=1)
+    returns = launch(folder, game, still, 6400, run_id="c", initialize_from="b")
+    assert returns[-1] < 0.6 * returns[0] and "far less" not in caplog.text and "explores again" not in caplog.text
+
+
+def test_a_changed_reward_is_noticed_although_a_ramp_moves_before_the_first_check(folder, caplog, monkeypatch):
+    follow = Review.follow
+    monkeypatch.setattr(Review, "follow", lambda self, lessons: follow(self, {"size": int(self._count > 300)}))
+    launch(folder, Lamps(prizes=(0, 0.1), compass=True, seed=1), AUTO, 3900, run_id="auto", resume=True)
+    assert "the reward has changed" in caplog.text and len(stored(folder, "auto")) < 1000
 
 
 def test_auto_keeps_the_network_that_it_starts_from(folder, caplog):
