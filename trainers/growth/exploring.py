@@ -60,7 +60,9 @@ def explore_again(trainer: Learner, played: Sequence[Trajectory]) -> None:
     features, allowed = _features(trainer, played)
     _widen(trainer, features, slice(None))
     if isinstance(trainer, FastSACTrainer):
-        trainer.exploration = ExplorationSchedule()
+        # Only the spells start again. A blank count of idle steps would mean a long search, also among dense rewards.
+        known, trainer.exploration = trainer.exploration.state_dict(), ExplorationSchedule()
+        trainer.exploration.load_state_dict({name: known[name] for name in ("idle", "useful", "recent_need")})
     trainer.count_updates()
     if actor.logits is None:
         return
