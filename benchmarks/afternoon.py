@@ -32,8 +32,8 @@ from trainers.training.behavior_record import BehaviorRecord
 
 # By game: its parameters before and after it is made harder, and the steps of a fresh run at each.
 _LEVELS = {
-    "lava": [({"path_length": 9}, 12_000), ({"path_length": 12}, 20_000)],
-    "vault": [({"room_size": 6}, 12_000), ({"room_size": 9}, 20_000)],
+    "lava": [({"path_length": 9}, 20_000), ({"path_length": 12}, 30_000)],
+    "vault": [({"room_size": 6}, 20_000), ({"room_size": 9}, 30_000)],
 }
 _WINDOW, _FIRST_STEPS = 30, 2000  # Episodes, and steps.
 

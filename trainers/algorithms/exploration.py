@@ -14,7 +14,7 @@ from trainers.trajectory import Trajectory
 
 NOVELTY = "novelty"  # A column of the store.
 REPEAT_CHANCE = 0.05  # That of starting to repeat a random action, at each decision.
-_BONUS, _FORGIVENESS, _MOST_FORGIVEN = 3.0, 1.2, 0.9
+_BONUS, _FORGIVENESS, _MOST_FORGIVEN = 3.0, 1.5, 0.9
 _MOST_ELEMENTS, _MOST_FRAMES, _MOST_AGENTS = 512, 256, 512
 _STEPS_TO_AVERAGE, _MOST_NOVELTY = 5000, 4.0
 _LEAST_GAIN, _LONGEST_WAIT, _STEPS_TO_JUDGE, _IDLE_SHARES = 0.1, 250, 2000, (0.3, 0.7)
@@ -29,8 +29,8 @@ def exploring_rewards(
     It gets a bonus for what is new, and losing costs it little more than idling for ever would. Otherwise it would
     stand still wherever its first tries end badly.
     """
-    idling = min(float(np.median(rewards[:, 0])), 0) / (1 - gamma)
-    forgiven = min(_FORGIVENESS * weight, _MOST_FORGIVEN) * ends * (idling - rewards).clip(0)
+    waiting = min(float(np.median(rewards[:, 0])), 0) / (1 - gamma)
+    forgiven = min(_FORGIVENESS * weight, _MOST_FORGIVEN) * ends * (waiting - rewards).clip(0)
     return np.asarray(rewards + forgiven + _BONUS * (1 - gamma) * weight * novelty, np.float32)
 
 
@@ -87,23 +87,26 @@ class ExplorationSchedule:
     """How much to explore: as much as the agents idle, in spells with ever longer rests between them.
 
     A gain is a step that takes an episode's return to a new high, not counting a steady cost of time. The steps that
-    lead to one are useful. Those that lead to a time-out, or to nothing for long, are idle. So a game with dense
-    rewards stops exploring before learning starts, and an agent that settles on standing still starts again.
+    lead to one are useful. Those that lead to a time-out, or to nothing, are idle. So a game with dense rewards stops
+    exploring before learning starts, and an agent that settles on standing still starts again.
+
+    Until the first gain, the task may be to stay alive. So steps that lead to a loss are then useful too.
     """
 
     def __init__(self) -> None:
         self._idle, self._useful = 1.0, 0.0  # Fading counts of steps.
-        self._recent_need = 0.0
+        self._recent_need, self._has_gained = 0.0, False
         self._spell_left, self._rest_left, self._next_rest = float(_FIRST_SPELL), 0, _FIRST_REST
         self._waiting: PerAgent[tuple[int, float]] = PerAgent()  # The steps since a gain, and the return since then.
 
     @property
     def weight(self) -> float:
         """From 1, for all of the exploration, to 0."""
-        return max(self._need, self._recent_need) * min(max(self._spell_left / _FADING_STEPS, 0), 1)
+        return max(self._idling, self._recent_need) * min(max(self._spell_left / _FADING_STEPS, 0), 1)
 
     @property
-    def _need(self) -> float:
+    def _idling(self) -> float:
+        """From 0 to 1, by the share of the latest steps that were idle."""
         low, high = _IDLE_SHARES
         return min(max((self._idle / (self._idle + self._useful) - low) / (high - low), 0), 1)
 
@@ -115,15 +118,17 @@ class ExplorationSchedule:
         for reward in rewards.tolist():
             waited, total = waited + 1, total + reward - cost
             if total > _LEAST_GAIN * scale:
-                useful, waited, total = useful + waited, 0, 0.0
-        if trajectory.max_step_reached or waited > _LONGEST_WAIT:
+                useful, waited, total, self._has_gained = useful + waited, 0, 0.0, True
+        if trajectory.done_reached and rewards[-1] - cost < -_LEAST_GAIN * scale and waited <= _LONGEST_WAIT:
+            useful += 0 if self._has_gained else waited
+        elif trajectory.done_reached or trajectory.max_step_reached or waited > _LONGEST_WAIT:
             idle, waited = waited, 0
         if not (trajectory.max_step_reached or trajectory.done_reached):
             self._waiting[trajectory.agent_id] = waited, total
         kept = math.exp(-(idle + useful) / _STEPS_TO_JUDGE)
         self._idle, self._useful = kept * self._idle + idle, kept * self._useful + useful
         # Exploring cures idling at once, and the habit only slowly.
-        self._recent_need = max(self._recent_need - len(rewards) / _FADING_STEPS, self._need if idle else 0)
+        self._recent_need = max(self._recent_need - len(rewards) / _FADING_STEPS, self._idling if idle else 0)
         self._advance(len(rewards))
 
     def _advance(self, steps: int) -> None:
@@ -136,7 +141,7 @@ class ExplorationSchedule:
             self._spell_left, self._next_rest = _LATER_SPELL, 2 * self._next_rest  # A game may have no more to find.
 
     def state_dict(self) -> dict[str, Any]:
-        names = ("idle", "useful", "recent_need", "spell_left", "rest_left", "next_rest")
+        names = ("idle", "useful", "recent_need", "has_gained", "spell_left", "rest_left", "next_rest")
         return {name: getattr(self, f"_{name}") for name in names}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

@@ -46,6 +46,7 @@ _EARLY_ALPHA, _EARLY_STEPS = 0.3, 1000
 _EARLY_DISCRETE_ALPHA, _EARLY_ENTROPY_SHARE, _EARLY_DISCRETE_STEPS = 0.1, 0.7, 3000
 _STEPS_AS_A_GRADIENT_STEP = 8
 _STEPS_TO_SLOW_DOWN, _LEAST_RATE_SHARE = 30_000, 0.2
+_MUCH_EXPLORING, _EXPLORING_N_STEP = 0.25, 4
 FURTHER_REWARDS = "further_rewards"  # A column of the store: the other reward signals, as they were at the time.
 
 
@@ -178,6 +179,8 @@ class FastSACTrainer(OffPolicyTrainer):
         settings = self.hyperparameters
         # An early end is often the late result of a mistake, which longer returns trace back sooner.
         n_step = settings.n_step if self.returns.ends_early else settings.n_step_without_ends
+        if self.exploring > _MUCH_EXPLORING:  # Random actions spoil long returns.
+            n_step = min(n_step, _EXPLORING_N_STEP)
         demonstrated = self.demonstrations.rows_in_a_batch
         windows = self.buffer.windows(count * (settings.batch_size - demonstrated), n_step, settings.recency)
         batches = self._minibatch(self.buffer, windows, self.exploring).chunks(count)
@@ -207,16 +210,17 @@ class FastSACTrainer(OffPolicyTrainer):
             rewards += self.returns.scaled(further - further[:, 0].mean())
         if EXCESS_CHANGES in columns:
             rewards -= self.returns.scaled(self.change_cost.per_change * columns[EXCESS_CHANGES][steps])
-        sums, discounts = windows.discounted(rewards, columns[AgentBuffer.DONES], self.returns.gamma)
+        discounted = windows.discounted(rewards, columns[AgentBuffer.DONES], self.returns.gamma)
+        sums, discounts = (to_tensor(each, self.device) for each in discounted)
         next_obs, next_recalled, next_forbidden = self._states(store, windows.rows[:, -1])
         perception = self.actor.body.perceive(next_obs)._replace(recalled=next_recalled)
         policy, _ = self._policy(perception, next_forbidden)
         outputs = self.critic.target(perception.parts, policy.continuous, next_recalled)
-        targets = losses.td_target(to_tensor(sums, self.device), to_tensor(discounts, self.device), outputs, policy)
+        targets = losses.td_target(sums, discounts, outputs, policy, exploring)
         actions = self._actions(columns[AgentBuffer.ACTIONS_PRE][steps[:, 0]])
         savings, next_savings = (self._savings(store, windows.rows[:, place]) for place in (0, -1))
         if savings is not None and next_savings is not None:
-            later = (next_savings * policy.probabilities).sum(1) * to_tensor(discounts, self.device)
+            later = (next_savings * policy.probabilities).sum(1) * discounts
             targets += later - (savings * actions[1]).sum(1)
         return Minibatch(*self._states(store, steps[:, 0]), *actions, targets, savings)
 
@@ -256,7 +260,9 @@ class FastSACTrainer(OffPolicyTrainer):
             advantages = outputs.detach()[:, :, 1:].mean(0) + (0 if batch.savings is None else batch.savings)
             if advice:
                 advantages = advantages + advice.weight * advice.log_probs
-            terms.append(losses.discrete_loss(policy, advantages, discrete_alpha, spec, batch.forbidden))
+            terms.append(
+                losses.discrete_loss(policy, advantages, discrete_alpha, spec, batch.forbidden, self.exploring)
+            )
             share = policy.entropies.detach()[:, 1:].sum(1).mean() / (sum(map(math.log, spec.branches)) or 1)
             # Without this, the first safe choice wins before any better one is found, such as standing still.
             early = _EARLY_ENTROPY_SHARE * self._fading(_EARLY_DISCRETE_STEPS)

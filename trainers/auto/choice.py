@@ -79,6 +79,7 @@ def choose(behavior: Behavior, requested: TrainerSettings, earlier: TrainerSetti
     if earlier:
         network = earlier.network_settings.model_dump(context=WITH_ADDITIONS)
         network["vis_encode_type"] = fitting_encoder(behavior, earlier.network_settings.vis_encode_type)
+        network["history"] = network["history"] or _history(behavior)
         if trainer_type == "fast_sac" or requested.network_settings.memory:
             del network["memory"]
         chosen |= {key: (each, "") for name, each in network.items() if is_ignored(key := f"network_settings.{name}")}
@@ -189,8 +190,8 @@ def _off_policy(behavior: Behavior, requested: TrainerSettings) -> dict[str, tup
     if len(requested.reward_signals) > 1:
         chosen["hyperparameters.reward_signal_steps_per_update"] = 32, ""
     if not behavior.spec.action_spec.continuous_size:
-        chosen["hyperparameters.n_step"] = 4, "one choice changes little, so its effect takes more steps to show"
-        chosen["hyperparameters.n_step_without_ends"] = 4, ""
+        chosen["hyperparameters.n_step"] = 8, "one choice changes little, so its effect takes more steps to show"
+        chosen["hyperparameters.n_step_without_ends"] = 8, ""
     if fixed := getattr(requested.hyperparameters, "updates_per_step", None):
         return chosen | {"hyperparameters.steps_per_update": (1 / fixed, "from updates_per_step")}
     return chosen | {

@@ -62,7 +62,9 @@ def explore_again(trainer: Learner, played: Sequence[Trajectory]) -> None:
     if isinstance(trainer, FastSACTrainer):
         # Only the spells start again. A blank count of idle steps would mean a long search, also among dense rewards.
         known, trainer.exploration = trainer.exploration.state_dict(), ExplorationSchedule()
-        trainer.exploration.load_state_dict({name: known[name] for name in ("idle", "useful", "recent_need")})
+        trainer.exploration.load_state_dict(
+            {name: known[name] for name in ("idle", "useful", "recent_need", "has_gained")}
+        )
     trainer.count_updates()
     if actor.logits is None:
         return

@@ -10,7 +10,7 @@ import numpy as np
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec
 
 from envs.mapping import GONE, BehaviorMapping, Placement, match_behaviors
-from trainers.connectors.feel import OWN_ACTIONS
+from trainers.connectors.feel import OWN_ACTIONS, feel_of
 
 Observations = Sequence[np.ndarray | None] | None
 
@@ -21,7 +21,7 @@ class Feel(NamedTuple):
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Feel:
-        return cls(*(settings.get(name, 0) for name in cls._fields))
+        return cls(**feel_of(settings))  # type: ignore[arg-type]
 
     def changes_to(self, new: Feel) -> list[str]:
         each = zip(self._fields, self, new, strict=True)

@@ -68,9 +68,9 @@ def load_start(trainer: Learner, name: str, run: RunFolder, first_obs: FirstObs 
             "Fix: if it was renamed, give its old checkpoint.pt as init_path.",
             *(source.parent, name, ", ".join(map(repr, _behaviors_in(source.parent)))),
         )
-    elif mode.inference and mode.resume:
+    elif mode.inference:
         raise CheckpointError(f"'{own}' has no checkpoint to run {name!r} from.\nFix: check --run-id.")
-    elif mode.resume or mode.inference:
+    elif mode.resume:
         logger.warning("%s has no checkpoint, so %r starts untrained.", own, name)
     return Start({}, {})
 

@@ -46,6 +46,11 @@ def test_with_dense_rewards_it_has_stopped_before_learning_starts(rewards):
     assert weights(ExplorationSchedule(), rewards, 1000 // len(rewards))[-1] == 0
 
 
+def test_an_agent_that_keeps_losing_first_learns_to_last():
+    assert weights(ExplorationSchedule(), [0] * 19 + [-1], 50, times_out=False)[-1] == 0
+    assert weights(ExplorationSchedule(), [0] * 20, 50, times_out=False)[-1] == 1
+
+
 def test_it_fades_once_the_reward_is_found_and_returns_when_the_agent_idles():
     schedule, win = ExplorationSchedule(), [0] * 99 + [1]
     assert weights(schedule, [-0.01] * 100, 100).min() == 1

@@ -84,14 +84,15 @@ def plain_policy(trainer, ensemble, obs, forbidden, noise):
 
 
 @each_kind
-def test_the_target_is_the_critics_value_of_the_policy_after_the_rewards(kind):
+@pytest.mark.parametrize("exploring", [0, 1])
+def test_the_target_is_the_lower_critics_value_after_the_rewards_or_their_mean_while_exploring(kind, exploring):
     trainer, batch = trainer_and_batch(kind)
     noise, obs = next_noise(trainer, 16), torch.cat(batch.obs, 1)
     next_q = plain_policy(trainer, trainer.critic.target, obs, batch.forbidden, noise)[0]
     policy, _ = trainer._policy(trainer.actor.body.perceive(batch.obs), batch.forbidden)
     rewards, discounts = torch.arange(16.0), torch.linspace(0, 1, 16)
-    found = losses.td_target(rewards, discounts, trainer.critic.target(batch.obs, policy.continuous), policy)
-    later = next_q.mean(0) if kind == "discrete" else torch.minimum(*next_q)
+    found = losses.td_target(rewards, discounts, trainer.critic.target(batch.obs, policy.continuous), policy, exploring)
+    later = next_q.mean(0) if exploring and kind == "discrete" else torch.minimum(*next_q)
     torch.testing.assert_close(found, rewards + discounts * later, rtol=1e-3, atol=1e-4)
 
 

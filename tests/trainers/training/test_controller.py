@@ -171,7 +171,10 @@ def test_nothing_is_kept_of_agents_that_have_left(tmp_path, monkeypatch, setting
 
 
 @pytest.mark.parametrize(("deterministic", "inference"), [(True, False), (False, False), (True, True)])
+@pytest.mark.slow
 def test_only_training_with_deterministic_actions_is_warned_of(tmp_path, caplog, deterministic, inference):
     settings, stops = changed(SHORT, network_settings__deterministic=deterministic), iter([False] * 3)
+    if inference:
+        run_inline(tmp_path, Archery(), {"Archery": SHORT | {"max_steps": 10}})
     run_inline(tmp_path, Archery(), {"Archery": settings}, lambda: next(stops, True), inference=inference)
     assert caplog.text.count("Archery trains with deterministic actions") == (deterministic and not inference)

@@ -10,7 +10,8 @@ from torch import Tensor
 from trainers.networks.distributions import SoftPolicy, branch_log_probs
 from trainers.networks.spec import NetworkSpec
 
-_CROSS_ENTROPY_WEIGHT, _TEACHERS_DEVIATION = 0.2, 0.4
+_CROSS_ENTROPY_WEIGHT, _EXPLORING_CROSS_ENTROPY_WEIGHT = 0.0005, 0.3
+_TEACHERS_DEVIATION = 0.4
 # Two critics' gradients differ by 0 if they are equal, and by 1 if they are unrelated.
 _DISAGREEMENT_RANGE, _ACTION_PENALTY, _ACTION_PENALTY_STEPS = (0.75, 0.95), 8.0, 30_000
 
@@ -20,14 +21,17 @@ def q_of(outputs: Tensor, choices: Tensor | None) -> Tensor:
     return outputs[:, :, 0] if choices is None else outputs[:, :, 0] + (outputs[:, :, 1:] * choices).sum(2)
 
 
-def td_target(rewards: Tensor, discounts: Tensor, next_outputs: Tensor, next_policy: SoftPolicy) -> Tensor:
+def td_target(
+    rewards: Tensor, discounts: Tensor, next_outputs: Tensor, next_policy: SoftPolicy, exploring: float = 0
+) -> Tensor:
     """[N]. `next_outputs` are for the policy's continuous sample. Entropy does not count.
 
-    A continuous action can seek out a critic's errors, so the lower critic counts. Among a few choices, that would
-    only slow the spread of a rare reward.
+    The lower critic counts. That slows the spread of a rare reward, so an agent that is `exploring` moves to the mean,
+    unless it has continuous actions, which seek out a critic's errors.
     """
     q = q_of(next_outputs, next_policy.probabilities)
-    return torch.addcmul(rewards, discounts, q.mean(0) if next_policy.continuous is None else q.amin(0))
+    hope = min(exploring, 1) if next_policy.continuous is None else 0
+    return torch.addcmul(rewards, discounts, q.amin(0).lerp(q.mean(0), hope))
 
 
 def critic_loss(q: Tensor, targets: Tensor) -> Tensor:
@@ -55,16 +59,17 @@ def action_penalty(slopes: Tensor, gradient_steps: int) -> Tensor:
 
 
 def discrete_loss(
-    policy: SoftPolicy, advantages: Tensor, alpha: Tensor, spec: NetworkSpec, forbidden: Tensor | None
+    policy: SoftPolicy, advantages: Tensor, alpha: Tensor, spec: NetworkSpec, forbidden: Tensor | None, exploring: float
 ) -> Tensor:
     """Minus the expected advantage [N, sum of branches], and `alpha` times the entropy.
 
-    That has no gradient once the policy is sure, so the cross-entropy to softmax(Q / alpha) is added. Without it, the
-    policy lags behind its critics, and one that is frozen for export walks in circles.
+    That has no gradient once the policy is sure, so a little of the cross-entropy to softmax(Q / alpha) is added. An
+    agent that is `exploring` gets much more: if it lags behind its critics, it walks in circles once it is exported.
     """
     assert policy.probabilities is not None and policy.log_probs is not None
     best = torch.cat(branch_log_probs(advantages / alpha, spec, forbidden), 1).exp()
-    costs = policy.log_probs * (alpha * policy.probabilities - _CROSS_ENTROPY_WEIGHT * best)
+    weight = _CROSS_ENTROPY_WEIGHT + _EXPLORING_CROSS_ENTROPY_WEIGHT * exploring**2
+    costs = policy.log_probs * (alpha * policy.probabilities - weight * best)
     return (costs - policy.probabilities * advantages).sum() / len(advantages)
 
 
