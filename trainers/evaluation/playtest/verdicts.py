@@ -65,7 +65,8 @@ def standing(trials: Sequence[Trial]) -> Standing:
         means = {name: pooled(select(trials, player=name)).score.mean_return for name in players}
         others = ", ".join(f"{mean:.3g} for {name}" for name, mean in means.items() if name != MODEL)
         evidence = f"its mean return is {means[MODEL]:.3g}, against {others}"
-    return Standing(relations, f"{trials[0].behavior} plays {', but '.join(parts)}: {evidence}.")
+    joined = (", but " if BETTER in relations.values() else ", and ").join(parts)
+    return Standing(relations, f"{trials[0].behavior} plays {joined}: {evidence}.")
 
 
 def _relation(trials: Sequence[Trial], baseline: str) -> str:
