@@ -37,7 +37,7 @@ _LAPSE_STEPS = 4  # On average.
 def _with_parameter(name: str, value: float) -> Entry:
     """The game, with its one environment parameter at this value."""
 
-    class Game(ENTRIES[name].game):  # type: ignore[misc, name-defined]
+    class Game(ENTRIES[name].game):  # type: ignore[misc]
         def restart(self, agents: np.ndarray) -> None:
             self.parameters.draw = lambda key, default, count: np.full(count, float(value))
             super().restart(agents)
@@ -85,7 +85,9 @@ def measure(entry: Entry, lapses: float, trainer: str, seed: int, args: argparse
         record(entry.game(1000 + seed), actors, name, Recorder(_EPISODES), demo, lambda: False)
         options = RunOptions.model_validate({"behaviors": {name: settings}, "demos": [] if args.alone else [str(demo)]})
         run, logged = run_inline(Path(folder), entry.game(seed), options, seed=seed)
-        score = entry.scaled(model_return(entry, best_models(run)[name].model))
+        model = best_models(run)[name].model
+        assert model
+        score = entry.scaled(model_return(entry, model))
     curve = " ".join(f"{entry.scaled(each):.2f}" for each in logged[name, "Environment/Cumulative Reward"])
     step = read_checkpoint(run / name / LATEST)["step"]
     print(f"    seed {seed}: {score:.2f} after {step:,} steps; while training: {curve}", flush=True)

@@ -26,7 +26,7 @@ _STEPS, _SOLVED, _ENOUGH, _UPDATES_PER_STEP = {"ramp": 100_000, "alone": 200_000
 def at_hard_end(name: str) -> Entry:
     parameter, _, hard = _RAMPS[name]
 
-    class Hard(ENTRIES[name].game):  # type: ignore[name-defined,misc]
+    class Hard(ENTRIES[name].game):  # type: ignore[misc]
         def allocate(self) -> None:
             super().allocate()
             (channel := EnvironmentParametersChannel()).set_float_parameter(parameter, hard)

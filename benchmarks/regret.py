@@ -27,7 +27,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks.regret_games import (
+from regret_games import (
     Boss,
     Contest,
     Corridor,
@@ -38,6 +38,7 @@ from benchmarks.regret_games import (
     Treadmill,
     UnmarkedHunt,
 )
+
 from envs.brain import behavior_name
 from envs.games.ball import Ball
 from envs.games.duel import Duel

@@ -12,6 +12,9 @@ from tests.support.inline import playing
 from tests.support.playing import onnx_player
 from tests.support.running import ROOT, learn
 from tests.support.training import new_trainer
+from trainers.evaluation.playtest.summary import Summary
+from trainers.export.unity_model import UnityModel
+from trainers.growth.recent_steps import read_steps
 from trainers.policy import load_policies_from_checkpoint
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.results.best_model.stored import best_model
@@ -78,6 +81,21 @@ def test_stored_best_models_and_sweeps_open():
     assert best.step < best.record.newest_step and best.score.beats(best.record.newest_score)
     assert best_model(DATA / "sac-2/Duel").checkpoint.name == "checkpoint.pt"  # That run had gone by its ELO.
     assert read_state(DATA / "teams-sweep-2.json").best.number == 1
+
+
+def test_stored_recent_steps_metadata_and_playtests_open():
+    run = DATA / "best-2"
+    steps = read_steps(run / "Echo", load_policies_from_checkpoint(run)["Echo"].network.spec)
+    assert steps["obs"].shape == steps["next_obs"].shape == (50, 2) and steps["rewards"].sum() == -13
+    metadata = UnityModel((run / "Echo-best.onnx").read_bytes(), "The model").metadata
+    assert (metadata.step, metadata.score.mean_return, metadata.discrete_branches) == (1792, 1, (2,))
+    assert Summary.read(DATA / "playtest-1.json").samples()["Lava", ""].returns == [-1] * 6
+
+
+def test_a_stored_journal_with_endings_and_an_agent_view_with_rays_open():
+    curve = read_journal(DATA / "journal-3/journal.json").behaviors["Lava"].curve
+    assert [point.endings for point in curve] == [{"loss": 1}] * 5
+    assert read_agent_view(DATA / "journal-3/agent.json").behaviors["Lava"].sensors[0].rays.tags == 2
 
 
 def test_stored_journals_and_agent_views_open():

@@ -24,7 +24,9 @@ def random_player(seed: int) -> Actor:
     def act(step: BatchedStepResult, spec: ActionSpec) -> ActionTuple:
         deciding = ~step.done
         draws = [rng.random((len(step), size)) for size in spec.discrete_branches]
-        allowed = [draw - mask for draw, mask in zip(draws, step.action_mask or [0] * len(draws), strict=True)]
+        allowed = [
+            draw - mask for draw, mask in zip(draws, step.action_mask or [np.zeros(1)] * len(draws), strict=True)
+        ]
         discrete = np.stack([each.argmax(axis=1) for each in allowed], axis=1)[deciding] if draws else None
         return ActionTuple(rng.uniform(-1, 1, (deciding.sum(), spec.continuous_size)), discrete)
 

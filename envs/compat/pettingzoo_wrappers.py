@@ -101,8 +101,8 @@ class UnityPettingzooBaseEnv:
         self._later: dict[str, list[_Record]] = {}  # Each agent's records that have not been shown, oldest first.
         self._observations: dict[str, Any] = {}
         self.dones: dict[str, bool] = {}
-        self.rewards: dict[str, float] = {}
-        self._cumulative_rewards: dict[str, float] = {}
+        self.rewards = {}
+        self._cumulative_rewards = {}
         self.infos: dict[str, dict[str, Any]] = {}
         for key, spec in self._env.behavior_specs.items():
             if key not in self._spaces:

@@ -46,7 +46,7 @@ class Platformer(Arena):
                     spiked[tile] = True
                 else:
                     ground[tile:] += -1 if ground[tile] > self.rng.integers(2) else 1
-                tile += width + self.rng.integers(4, 7)
+                tile += int(width + self.rng.integers(4, 7))
         self.x[agents] = self.farthest[agents] = 1
         self.y[agents] = self.run[agents] = self.rise[agents] = 0
         self.stands[agents] = True

@@ -71,8 +71,9 @@ class Vault(Arena):
     @staticmethod
     def script(obs: list[np.ndarray], memory: np.ndarray) -> ActionTuple:
         """Turns until it sees what it needs next, and walks there."""
-        _, key, door = _RAYS.decode(obs[0])
-        seen = _RAYS.bearing(np.where(obs[1][:, 2:] > 0, door, key))
+        distances, has_key = _RAYS.decode(obs[0]), obs[1][:, 2:] > 0
+        key, door = distances[1], distances[2]
+        seen = _RAYS.bearing(np.where(has_key, door, key))
         bearing, patience = memory.T[:2]
         bearing[:], patience[:] = np.where(np.isnan(seen), [bearing, patience - 1], [seen, np.full(len(seen), 12)])
         turn = np.where(patience > 0, key_for(bearing, TURN / 2), 1)

@@ -1,8 +1,7 @@
 """Quick versions of benchmarks/regret.py: the cheapest kinds of run, with one seed."""
 
 import pytest
-
-from benchmarks.regret import MOST_OF_ANY, measure
+from regret import MOST_OF_ANY, measure
 
 
 @pytest.mark.slow

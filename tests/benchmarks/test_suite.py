@@ -4,10 +4,10 @@ import importlib.util
 
 import numpy as np
 import pytest
+from suite import ENTRIES, FOR_TUNING, SET_ASIDE
+from suite.examples import example_settings
+from suite.scoring import game_for_scoring, mean_return, random_player, scripted_player
 
-from benchmarks.suite import ENTRIES, FOR_TUNING, SET_ASIDE
-from benchmarks.suite.examples import example_settings
-from benchmarks.suite.scoring import game_for_scoring, mean_return, random_player, scripted_player
 from envs.games.rays import CAST_RADIUS, Rays, to_boxes, to_circles, to_walls
 from trainers.settings import TrainerSettings
 

@@ -53,7 +53,6 @@ class Learner:
     TANH_ACTIONS: ClassVar[bool | None] = None
     # A run that raises `policy.version` by less ends with a warning.
     FEWEST_UPDATES: ClassVar[int] = 5
-    repeat_chance = 0.0  # That of its workers' policies, while it learns.
 
     def __init__(
         self,
@@ -92,6 +91,11 @@ class Learner:
     def learning_rate(self) -> float:
         settings = self.hyperparameters
         return self.scheduled(settings.learning_rate_schedule, settings.learning_rate, FINAL_LEARNING_RATE)
+
+    @property
+    def repeat_chance(self) -> float:
+        """That of its workers' policies, while it learns."""
+        return 0.0
 
     def scheduled(self, schedule: str | None, start: float, end: float) -> float:
         step = self.step if self._schedule_step is None else self._schedule_step

@@ -67,7 +67,7 @@ class Minibatch(NamedTuple):
     def joined(self, other: Minibatch) -> Minibatch:
         obs = [torch.cat(pair) for pair in zip(self.obs, other.obs, strict=True)]
         pairs = zip(self[1:], other[1:], strict=True)
-        columns: list[Any] = [None if first is None else torch.cat([first, second]) for first, second in pairs]
+        columns: list[Any] = [None if a is None or b is None else torch.cat([a, b]) for a, b in pairs]
         return Minibatch(obs, *columns)
 
 
@@ -220,6 +220,7 @@ class FastSACTrainer(OffPolicyTrainer):
         actions = self._actions(columns[AgentBuffer.ACTIONS_PRE][steps[:, 0]])
         savings, next_savings = (self._savings(store, windows.rows[:, place]) for place in (0, -1))
         if savings is not None and next_savings is not None:
+            assert policy.probabilities is not None and actions[1] is not None
             later = (next_savings * policy.probabilities).sum(1) * discounts
             targets += later - (savings * actions[1]).sum(1)
         return Minibatch(*self._states(store, steps[:, 0]), *actions, targets, savings)

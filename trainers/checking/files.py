@@ -30,9 +30,9 @@ def check_named_things(options: RunOptions, written: Block, report: Report, star
         report.note(line, f"there is no run '{source}' to initialize from.")
     if mode.resume and not os.path.isdir(run := results / mode.run_id):
         report.note(line_of(written, "checkpoint_settings", "resume"), f"there is no run '{run}' to resume.")
-    for path in () if starts_game else options.demos:
-        if not os.path.exists(user_path(path)):
-            report.note(line_of(written, "demos"), f"there is no demonstration at '{path}'.")
+    for demo in () if starts_game else options.demos:
+        if not os.path.exists(user_path(demo)):
+            report.note(line_of(written, "demos"), f"there is no demonstration at '{demo}'.")
     everyone: dict[KeyPath, TrainerSettings] = {("behaviors", name): each for name, each in options.behaviors.items()}
     if options.default_settings:
         everyone["default_settings",] = options.default_settings

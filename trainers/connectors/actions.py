@@ -147,7 +147,7 @@ class UnboundedActionsConnector(ActionConnector):
         super().__init__(ctx)
         self.tanh, self._space = tanh, ctx.require("action_space", self)
         boxes = [bounds_of(leaf) for leaf in leaf_spaces(self._space) if is_continuous(leaf)]
-        low, high, bounded = (np.hstack([box[part].ravel() for box in boxes] or [[]]) for part in range(3))
+        low, high, bounded = (np.hstack([box[part].ravel() for box in boxes] or [np.zeros(0)]) for part in range(3))
         self._stretched = np.float32(tanh) * np.logical_not(bounded)
         self._origin = np.where(bounded, 0, np.clip(0, low, high)).astype(np.float32)
 

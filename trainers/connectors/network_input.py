@@ -125,7 +125,7 @@ class MeanStdFilterAgentConnector(AgentConnector):
             value = np.asarray(sensor)
             if value.ndim != rank + (index in self.entities) or not value.shape[-1]:
                 continue
-            is_used = value.any(axis=-1) if value.ndim > rank else None
+            is_used = np.asarray(value.any(axis=-1)) if value.ndim > rank else None
             rows = value if is_used is None or mode == "frozen" else value[is_used]
             name = AgentBuffer.obs_key(index)
             own = self.filter(name, value.shape[-1:])

@@ -6,6 +6,8 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from envs.adapters import is_adapter_path
 from trainers.errors import PlayCoachError, SettingsError
 from trainers.evaluation.players import Model
@@ -67,7 +69,7 @@ def _stored_settings(run: Path) -> RunOptions | None:
 def _take_game_settings(options: RunOptions, stored: RunOptions) -> None:
     """What is taken counts as set, so the first model's run decides."""
     env, engine = options.env_settings, options.engine_settings
-    wanted = [(engine, stored.engine_settings, key) for key in _ENGINE_KEYS]
+    wanted: list[tuple[BaseModel, BaseModel, str]] = [(engine, stored.engine_settings, key) for key in _ENGINE_KEYS]
     wanted.append((env, stored.env_settings, "image_order"))
     if env.env_path and Path(env.env_path).resolve() == Path(stored.env_settings.env_path or "").resolve():
         wanted.append((env, stored.env_settings, "env_args"))

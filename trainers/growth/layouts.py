@@ -68,7 +68,7 @@ class Labels:
         return [(self.sensor(index), place) if place != GONE else None for place in places]
 
 
-def numbered(what: Hashable, count: int) -> list[Hashable]:
+def numbered(what: Hashable, count: int) -> list[Any]:
     return [(what, index) for index in range(count)]
 
 

@@ -56,7 +56,7 @@ def _levels_figure(findings: Findings, labels: Sequence[str], parameter: str) ->
     traces = []
     for label, colour in zip(labels, COLOURS, strict=False):
         own = sorted(select(findings.trials, label=label), key=lambda trial: trial.level[parameter])
-        trace = {"name": plain(label), "mode": "lines+markers", "line": {"color": colour}}
+        trace: dict[str, Any] = {"name": plain(label), "mode": "lines+markers", "line": {"color": colour}}
         trace |= {"x": [trial.level[parameter] for trial in own], "y": numbers(t.score.mean_return for t in own)}
         traces.append(trace | {"error_y": {"array": numbers(trial.score.margin for trial in own), "color": colour}})
     return {"data": traces, "layout": {"showlegend": True, "xaxis": {"title": {"text": plain(parameter)}}, "yaxis": {}}}

@@ -188,7 +188,8 @@ def _pool_at_step_0(pool: Mapping[str, Any], elo: float | None) -> dict[str, Any
     shift = 0 if elo is None else elo - pool["elo"]
     players = [each | {"elo": each["elo"] and each["elo"] + shift} for each in pool["players"]]
     rivals = {key: rating + shift for key, rating in pool.get("rivals", {}).items()}
-    turns = {"opponents": {}, "rivals_in_play": {}, "counters": [0, 0, 0], "learning_team": None, "changes": 0}
+    turns: dict[str, Any] = {"opponents": {}, "rivals_in_play": {}, "learning_team": None}
+    turns |= {"counters": [0, 0, 0], "changes": 0}
     return {**pool, **turns, "elo": pool["elo"] + shift, "players": players, "rivals": rivals}
 
 

@@ -55,7 +55,7 @@ class RampedParameters:
             self.behavior = min(learning)
             if len(learning) > 1:
                 logger.info("The ramp follows %s. Its 'behavior' in a settings file can name another.", self.behavior)
-        if self.behavior not in learning:
+        if self.behavior is None or self.behavior not in learning:
             self.ramp.playing = self.ramp.level
             return False
         self._by_statistic = bool(learning[self.behavior].trainer.settings.score_by)

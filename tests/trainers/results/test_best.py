@@ -6,8 +6,8 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from regret_games import Contest, Farm
 
-from benchmarks.regret_games import Contest, Farm
 from tests.support.inline import run_inline
 from tests.support.playing import mean_return, onnx_player
 from tests.support.running import fake_build, learn, scalars, write_config

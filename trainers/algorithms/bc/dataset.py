@@ -125,7 +125,8 @@ def demonstrated_trajectories(policy: Policy, path: Paths) -> list[Trajectory]:
 
     One that stops before its episode's end counts as interrupted.
     """
-    dataset, trajectories = _dataset_for(policy, path), []
+    dataset = _dataset_for(policy, path)
+    trajectories: list[Trajectory] = []
     dataset.steps_for(policy.spaces, "the behavior")
     for demo in dataset.demonstrations:
         acted = np.append(demo.acted[:-1], False)  # A step needs the record after it.

@@ -126,7 +126,7 @@ class Tape:
             usual_earlier=float(np.median(earlier)),
             lowest_earlier=float(earlier.min()),
             highest_earlier=float(earlier.max()),
-            action_changes=float(changed.mean()) if len(changed) else None,
+            action_changes=float(changed.mean()) if changed.size else None,
             movement=movement(steps.obs),
             longest_pause=pause,
             still_at_end=still,

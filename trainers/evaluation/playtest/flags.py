@@ -54,7 +54,7 @@ def find_flags(trials: Sequence[Trial], trained: ModelMetadata) -> list[Flag]:
     """`trials` are all those of one behavior."""
     winners = _winners(trials)
     never_end = endless([episode for trial in select(trials, player=MODEL) for episode in trial.episodes])
-    flags = []
+    flags: list[Flag] = []
     for trial in trials:
         beside = select(trials, level=trial.level)
         if trial.player != IDLE:
@@ -151,7 +151,7 @@ def _largest(episode: Episode) -> float:
 def _fence(values: Sequence[float]) -> float:
     """What lies above this is far from the usual. Medians keep it in place while under half of the values are."""
     median = np.median(values)
-    return float(max(_FAR * median, median + 10 * np.median(np.abs(values - median))))
+    return float(max(_FAR * median, median + 10 * np.median(np.abs(np.subtract(values, median)))))
 
 
 def _median(episodes: Sequence[Episode], value: Callable[[Episode], float]) -> float:

@@ -90,7 +90,7 @@ class Playtester:
         logger.info("Playing %d episodes at normal speed. --normal-speed-episodes=0 leaves them out.", episodes)
         most = min(self._session.rules.most_episode_steps, _STEPS_AT_NORMAL_SPEED)
 
-        def play(**more: float) -> list[Trial]:
+        def play(**more: Any) -> list[Trial]:
             played = self._play(
                 self._lineups[MODEL], best.opponent, best.level, episodes, most_episode_steps=most, **more
             )

@@ -13,7 +13,7 @@ from trainers.errors import SettingsError
 MAX_BYTES = 2**20
 # Stands for bytes that are no Unicode. Unlike U+FFFD, no name of a stored run has it.
 UNREADABLE = "\ufdd0"
-codecs.register_error("unreadable", lambda error: (UNREADABLE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("unreadable", lambda error: (UNREADABLE, error.end))
 # Bytes of a code page can happen to spell these in UTF-8, and YAML would stop or break the line there.
 _MISREAD = re.compile("[\x80-\x9f\u2028\u2029\ufffe\uffff]")
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
