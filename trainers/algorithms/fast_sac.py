@@ -156,6 +156,7 @@ class FastSACTrainer(OffPolicyTrainer):
         return columns | self.recall.columns(trajectory, sensors)
 
     def take_steps(self, count: int, learning_rate: float) -> tuple[list[Terms], Stats]:
+        self.actor.body.start_blank_encoders(lambda: self.minibatches(1)[0].obs)
         self.recall.review(self.buffer, self._errors)
         history, critic, actor = [], self.optimizers["critic"], self.optimizers["actor"]
         for start in range(0, count, _MINIBATCHES_AT_ONCE):

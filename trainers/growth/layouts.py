@@ -24,6 +24,7 @@ from trainers.networks.bodies import Body
 from trainers.networks.critics import QEnsemble
 from trainers.networks.history import History
 from trainers.networks.layers import ResNetEncoder
+from trainers.networks.pooling import HEADS
 from trainers.networks.spec import NetworkSpec
 
 Axis = Sequence[Hashable]
@@ -100,6 +101,8 @@ def _of_body(body: Body, labels: Labels) -> Iterator[tuple[str, Layout]]:
             for place, index in enumerate(spec.of_rank(2)):
                 own = numbered("own", body.entities.embed[place].in_features - spec.sensors[index][1])
                 yield from _of_linear(f"entities.embed.{place}", labels.sensor(index), own + labels.elements(index))
+                if spec.entity_encode_type == "pooling":
+                    yield from _of_selection(f"entities.select.{place}", index, labels)
     # A goal turns the last dense layer into one whose weights are computed, starting from their bias.
     depth = len(body.dense) + (body.hyper is not None)
     for place, layer in enumerate(body.dense):
@@ -116,6 +119,16 @@ def _of_body(body: Body, labels: Labels) -> Iterator[tuple[str, Layout]]:
         yield "hyper.weights.weight", Layout(inputs=inputs, start=_filled(0), view=as_matrix)
         yield "hyper.weights.bias", Layout(inputs=inputs, view=as_matrix, key=(key, "weight"))
         yield "hyper.bias", Layout(key=(key, "bias"))
+
+
+def _of_selection(name: str, index: int, labels: Labels) -> Iterator[tuple[str, Layout]]:
+    sensor, elements = labels.sensor(index), labels.elements(index)
+    of_heads: Axis = [each and (head, each) for head in range(HEADS) for each in elements]
+    for layer, inputs in (("linear", elements), ("square", elements), ("out", of_heads)):
+        yield from _of_linear(f"{name}.{layer}", (sensor, layer), inputs)
+    own = _encodings(labels.spec, labels.spec.of_rank(1, 3), labels)
+    yield f"{name}.query.weight", Layout(of_heads, own, key=(sensor, "query", "weight"))
+    yield f"{name}.query.bias", Layout(of_heads, key=(sensor, "query", "bias"))
 
 
 def _of_image_encoder(encoder: Any, index: int, labels: Labels) -> Iterator[tuple[str, Layout]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -13,7 +13,8 @@ from torch.nn import functional as F
 from trainers.networks.custom_body import body_to_onnx, make_body, run_body
 from trainers.networks.graph import Graph, Value
 from trainers.networks.history import History
-from trainers.networks.layers import HyperLayer, Memory, entity_encoder, image_encoder, linear
+from trainers.networks.layers import EntityEncoder, HyperLayer, Memory, image_encoder, linear
+from trainers.networks.pooling import EntityPooling
 from trainers.networks.recurrent import prepare_for_cudnn
 from trainers.networks.spec import NetworkSpec
 
@@ -43,7 +44,8 @@ class Body(nn.Module):
         super().__init__()
         self.spec, width = spec, spec.hidden_units
         self.images: Any = nn.ModuleDict()
-        self.entities = self.custom = self.hyper = None
+        self.entities: EntityEncoder | EntityPooling | None = None
+        self.custom = self.hyper = None
         if spec.body:
             self.custom, size = make_body(spec)
             layers = 1 if extra_inputs else 0
@@ -54,7 +56,9 @@ class Body(nn.Module):
             sizes = {i: width if str(i) in self.images else spec.sensors[i][0] for i in self._flat}
             size, layers = sum(sizes.values()), spec.num_layers
             if features := [spec.sensors[i][1] for i in self._buffers_at]:
-                self.entities = entity_encoder(features, spec.entity_encode_type, size)
+                self.entities = (EntityPooling if spec.entity_encode_type == "pooling" else EntityEncoder)(
+                    features, size
+                )
                 size += self.entities.size
         self.perceived_size = size
         inputs = [width if layer else size + extra_inputs for layer in range(layers)]
@@ -70,6 +74,13 @@ class Body(nn.Module):
     def encoder_parameters(self) -> list[nn.Parameter]:
         """Those that `perceive` uses."""
         return [p for encoder in (self.images, self.entities, self.custom) if encoder for p in encoder.parameters()]
+
+    def start_blank_encoders(self, draw_sensors: Callable[[], Sequence[Tensor]]) -> None:
+        """Those that take their first weights from a sample of the game."""
+        if isinstance(self.entities, EntityPooling):
+            for index, selection in zip(self._buffers_at, self.entities.select, strict=True):
+                if selection.is_blank:
+                    selection.start_from(draw_sensors()[index])
 
     def perceive(self, sensors: Sequence[Tensor]) -> Perception:
         if self.custom is not None:

@@ -18,10 +18,10 @@ from torch.nn import functional as F
 from trainers.networks.graph import Graph, Value
 from trainers.networks.spec import CONVOLUTIONS
 
-ATTENTION_WIDTH, _POOLING_WIDTH, _POOLING_EPSILON = 128, 64, 1e-6
+ATTENTION_WIDTH = 128
 _ATTENTION_HEADS = 4
-_EMPTY_ENTITY = 0.01  # A row of an entity buffer is unused if the sum of its squares is below this.
-_EMPTY_ENTITY_SCORE = -1e6
+EMPTY_ENTITY = 0.01  # A row of an entity buffer is unused if the sum of its squares is below this.
+EMPTY_ENTITY_SCORE = -1e6
 _LEAKY_SLOPE = 0.01
 
 
@@ -137,7 +137,7 @@ class SelfAttention(nn.Module):
             for layer in (self.query, self.key, self.value)
         )
         scores = query @ key.transpose(2, 3) / math.sqrt(x.shape[2])
-        weights = scores.masked_fill(empty[:, None, None], _EMPTY_ENTITY_SCORE).softmax(3)
+        weights = scores.masked_fill(empty[:, None, None], EMPTY_ENTITY_SCORE).softmax(3)
         y = layer_norm(self.out((weights @ value).transpose(1, 2).flatten(2)) + x)
         used = (~empty)[:, :, None].to(y.dtype)
         return (y * used).sum(1) / (used.sum(1) + 1e-7)
@@ -153,7 +153,7 @@ class SelfAttention(nn.Module):
         pairs = (_ATTENTION_HEADS, count, count)
         scores = graph.op("MatMul", graph.transpose(query, 2, 1, 3), graph.transpose(key, 2, 3, 1), shape=pairs)
         scores = scores / math.sqrt(width) * graph.reshape(used, [1, 1, count])
-        scores = scores + graph.reshape(empty, [1, 1, count]) * _EMPTY_ENTITY_SCORE
+        scores = scores + graph.reshape(empty, [1, 1, count]) * EMPTY_ENTITY_SCORE
         value = graph.transpose(value, 2, 1, 3)
         mixed = graph.op("MatMul", graph.op("Softmax", scores, axis=3), value, shape=value.shape)
         y = self.out.to_onnx(graph, graph.reshape(graph.transpose(mixed, 2, 1, 3), rows.shape))
@@ -176,7 +176,7 @@ class EntityEncoder(nn.Module):
         self.attention = SelfAttention(ATTENTION_WIDTH)
 
     def forward(self, buffers: Sequence[Tensor], own: Tensor | None) -> Tensor:
-        empty = torch.cat([rows.square().sum(2) < _EMPTY_ENTITY for rows in buffers], 1)
+        empty = torch.cat([rows.square().sum(2) < EMPTY_ENTITY for rows in buffers], 1)
         if self.own is not None:
             prefix = F.silu(self.own(own))[:, None]
             buffers = [torch.cat([prefix.expand(-1, rows.shape[1], -1), rows], 2) for rows in buffers]
@@ -192,44 +192,8 @@ class EntityEncoder(nn.Module):
                 share = embed.to_onnx(graph, prefix, slice(ATTENTION_WIDTH), with_bias=False)
                 x = x + graph.reshape(share, [1, ATTENTION_WIDTH])
             embedded.append(graph.silu(x))
-            empty.append(graph.is_empty(rows, _EMPTY_ENTITY))
+            empty.append(graph.is_empty(rows, EMPTY_ENTITY))
         return self.attention.to_onnx(graph, graph.concat(embedded), graph.concat(empty))
-
-
-class EntityPooling(nn.Module):
-    """Two layers on each row and the agent's own state, then each feature's 4-norm over each buffer's rows.
-
-    That is close to its largest, for which no model of ML-Agents has an operator. It is a tenth of attention's work.
-    """
-
-    def __init__(self, features: Sequence[int], own_size: int) -> None:
-        super().__init__()
-        self.size = _POOLING_WIDTH * len(features)
-        self.own = linear(own_size, _POOLING_WIDTH, gain=0.5) if own_size else None
-        self.embed: Any = nn.ModuleList(linear(size, _POOLING_WIDTH, gain=1.41) for size in features)
-        self.second = linear(_POOLING_WIDTH, _POOLING_WIDTH)
-
-    def forward(self, buffers: Sequence[Tensor], own: Tensor | None) -> Tensor:
-        shift, sums = 0 if self.own is None else self.own(own)[:, None], []
-        for embed, rows in zip(self.embed, buffers, strict=True):
-            used = rows.square().sum(2, keepdim=True) >= _EMPTY_ENTITY
-            sums.append((self.second((embed(rows) + shift).relu()).relu() * used).square().square().sum(1))
-        return (torch.cat(sums, 1) + _POOLING_EPSILON).sqrt().sqrt()
-
-    def to_onnx(self, graph: Graph, buffers: Sequence[Value], own: Value | None) -> Value:
-        shift = graph.reshape(self.own.to_onnx(graph, own), [1, _POOLING_WIDTH]) if self.own and own else None
-        sums = []
-        for embed, rows in zip(self.embed, buffers, strict=True):
-            x, used = embed.to_onnx(graph, rows), graph.is_empty(rows, _EMPTY_ENTITY) * -1 + 1
-            x = graph.op("Relu", self.second.to_onnx(graph, graph.op("Relu", x + shift if shift else x)))
-            x = x * graph.reshape(used, [*used.shape, 1])
-            squares = x * x
-            sums.append(graph.op("ReduceSum", squares * squares, axes=[1], keepdims=0, shape=[_POOLING_WIDTH]))
-        return graph.op("Sqrt", graph.op("Sqrt", graph.concat(sums) + _POOLING_EPSILON))
-
-
-def entity_encoder(features: Sequence[int], kind: str, own_size: int) -> EntityEncoder | EntityPooling:
-    return (EntityPooling if kind == "pooling" else EntityEncoder)(features, own_size)
 
 
 class HyperLayer(nn.Module):
