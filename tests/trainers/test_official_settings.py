@@ -54,7 +54,7 @@ def shrink(settings, demo):
     given.batch_size, settings.max_steps, settings.summary_freq = max(8, length), 40, 20
     if settings.trainer_type == "sac":
         given.buffer_init_steps, given.steps_per_update, given.reward_signal_steps_per_update = 0, 10, 10
-        given.batch_size = max(8, length)  # With an LSTM, that is one sequence.
+        settings.max_steps = max(40, 2 * length)  # With an LSTM, a batch is one sequence.
     else:
         given.buffer_size, given.num_epoch = max(15, 2 * length), 1
     if settings.self_play:

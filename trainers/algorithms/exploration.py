@@ -131,6 +131,10 @@ class ExplorationSchedule:
         self._recent_need = max(self._recent_need - len(rewards) / _FADING_STEPS, self._idling if idle else 0)
         self._advance(len(rewards))
 
+    def explore_at_least(self, weight: float) -> None:
+        """Whether or not the agents idle. It fades as any need does."""
+        self._recent_need, self._spell_left = max(self._recent_need, weight), max(self._spell_left, _FADING_STEPS)
+
     def _advance(self, steps: int) -> None:
         if self._spell_left > 0:
             self._spell_left -= steps * (self.weight > 0)

@@ -46,15 +46,20 @@ class ReturnStatistics:
     @property
     def scale(self) -> float:
         """What to divide rewards by: the deviation of the returns, or more if a rare return would be huge."""
+        return self._measured_scale or 1.0
+
+    @property
+    def _measured_scale(self) -> float:
         deviation = math.sqrt(self._moments.squares / max(self._moments.n, 1))
-        return max(deviation, self._largest / _LARGEST_SCALED_RETURN) or 1.0
+        return max(deviation, self._largest / _LARGEST_SCALED_RETURN)
 
     def scaled(self, rewards: np.ndarray) -> np.ndarray:
         return self._limited(rewards) / np.float32(self.scale)
 
     def _limited(self, rewards: np.ndarray) -> np.ndarray:
         """A huge reward may be a fault of the game, so it counts in full only once its like has come three times."""
-        limit = max(_LARGEST_SCALED_REWARD * self.scale, self._largest_rewards[0])
+        real = self._largest_rewards[0]
+        limit = max(_LARGEST_SCALED_REWARD * (self._measured_scale or real or 1.0), real)
         return rewards.clip(-limit, limit)
 
     def add(

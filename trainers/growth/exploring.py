@@ -23,6 +23,7 @@ from trainers.networks.weights import to_tensor
 from trainers.trajectory import Trajectory
 
 _NEW_CHOICES_SHARE = 0.1
+_NEW_CHOICES_EXPLORATION = 0.15  # Without it, an actor that is sure in some states never tries them there.
 _LOG_STD = {False: 0.0, True: -1.0}  # By `tanh`.
 _ENTROPY_SHARE, _STATES = 0.5, 512
 
@@ -51,6 +52,7 @@ def offer_new_actions(trainer: Learner, old: Labels, played: Sequence[Trajectory
         actor.logits.weight[branch][rare], actor.logits.bias[branch][rare] = fit[:-1], fit[-1]
         if isinstance(trainer, FastSACTrainer):
             _be_hopeful(trainer, branch, rare, played)
+            trainer.exploration.explore_at_least(_NEW_CHOICES_EXPLORATION)
 
 
 @torch.no_grad()

@@ -133,8 +133,8 @@ def test_a_wrong_guess_that_only_the_return_shows_ends_in_a_fresh_start(folder, 
 
 @pytest.mark.parametrize(("run", "settings"), [("ppo", PPO), ("auto", AUTO)])
 def test_a_new_choice_starts_rare_and_is_found_to_be_better(folder, run, settings):
-    returns = launch(folder, Lamps(choices=3, prizes=(0.1, 0, 0.2)), settings, 3200, run_id="b", initialize_from=run)
-    assert 0.75 < returns[0] < 1.1 and returns[-1] > 1.5
+    returns = launch(folder, Lamps(choices=3, prizes=(0.1, 0, 0.2)), settings, 4800, run_id="b", initialize_from=run)
+    assert 0.75 < returns[0] < 1.1 and returns[-1] > 1.9  # 1.5 if it is found under only one of the lamps.
 
 
 @pytest.mark.parametrize("has_steps", [True, False])

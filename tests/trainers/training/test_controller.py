@@ -83,15 +83,17 @@ def test_a_replay_buffer_that_is_slow_to_write_lags_behind_the_checkpoint_and_st
     caplog.set_level("INFO", "trainers")
     settings = changed(SAC, hyperparameters__save_replay_buffer=True, checkpoint_minutes=1e-9)
     run, _ = run_inline(tmp_path, Ball(), {"3DBall": settings | {"max_steps": 100}})
+    latest = run / "3DBall/checkpoint.pt"
     with (
         mock.patch("trainers.training.shutdown.save_all"),
         mock.patch("trainers.training.behavior_record.BehaviorRecord.close"),
         mock.patch("trainers.results.checkpoints._SHARE_OF_TIME_FOR_BUFFERS", 1e-15),
         mock.patch("trainers.algorithms.off_policy.write_store") as write,
     ):
-        run_inline(tmp_path, Ball(), {"3DBall": settings | {"max_steps": 300}}, resume=True)
-    killed = read_checkpoint(run / "3DBall/checkpoint.pt")
-    run_inline(tmp_path, Ball(), {"3DBall": settings | {"max_steps": 400}}, resume=True)
+        endless = {"3DBall": settings | {"max_steps": 10_000}}
+        run_inline(tmp_path, Ball(), endless, lambda: read_checkpoint(latest)["step"] > 200, resume=True)
+    killed = read_checkpoint(latest)
+    run_inline(tmp_path, Ball(), {"3DBall": settings | {"max_steps": killed["step"] + 100}}, resume=True)
     first, second = re.findall(r"Loaded (\d+) steps of experience", caplog.text)
     assert write.call_count == 1 and killed["step"] > 200 and first == second
     assert read_checkpoint(run / "3DBall/checkpoint.pt")["policy"]["version"] > killed["policy"]["version"]
