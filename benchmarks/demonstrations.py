@@ -87,9 +87,9 @@ def measure(entry: Entry, lapses: float, trainer: str, seed: int, args: argparse
         run, logged = run_inline(Path(folder), entry.game(seed), options, seed=seed)
         model = best_models(run)[name].model
         assert model
+        step = read_checkpoint(run / name / LATEST)["step"]
         score = entry.scaled(model_return(entry, model))
     curve = " ".join(f"{entry.scaled(each):.2f}" for each in logged[name, "Environment/Cumulative Reward"])
-    step = read_checkpoint(run / name / LATEST)["step"]
     print(f"    seed {seed}: {score:.2f} after {step:,} steps; while training: {curve}", flush=True)
     return score
 

@@ -27,6 +27,7 @@ _NEEDS_PEER = {
     "demonstrations": False,
     "demonstrations --alone": False,
     "features": False,
+    "afternoon": False,
     "ramp": False,
     "playtest": False,
     "feel": False,
@@ -34,13 +35,14 @@ _NEEDS_PEER = {
     "regret": False,
     "curves": True,
 }
+_NEED_NO_PORT = ("afternoon", "playtest", "feel", "regret")
 
 
 def main() -> int:
     args, missed = parser_for(__doc__).parse_args(), []
     for name, needs_peer in _NEEDS_PEER.items():
         print(f"\n== {name}", flush=True)
-        flags = [f"--base-port={args.base_port}", *[f"--peer={args.peer}"] * needs_peer]
+        flags = [f"--base-port={args.base_port}"] * (name not in _NEED_NO_PORT) + [f"--peer={args.peer}"] * needs_peer
         script, *arguments = name.split()
         if subprocess.call([sys.executable, str(Path(__file__).with_name(f"{script}.py")), *arguments, *flags]):
             missed.append(name)

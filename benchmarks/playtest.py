@@ -84,7 +84,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--games", nargs="+", choices=_GAMES, default=_GAMES)
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
-    parser.add_argument("--base-port", help="unused, as no game is a process")
     args, met = parser.parse_args(), True
     for game in args.games:
         settings = shipped_file(f"{'poca' if game == 'sacrifice' else 'ppo'}/{game}.yaml")["behaviors"]

@@ -382,7 +382,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
-    parser.add_argument("--base-port", help="Not needed, as the games run in this process")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     print("| Kind of run | In the Editor | With a build | CPU seconds |\n|---|---|---|---|")
