@@ -140,7 +140,7 @@ def main() -> int:
     parser.add_argument("--tasks", nargs="*", choices=TASKS, default=list(TASKS), help="with none, it only reports")
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--runs", type=Path, default=ROOT / "build/good_agent.json")
-    parser.add_argument("--picture", type=Path, help="where to draw the curves, such as docs/good-agent.png")
+    parser.add_argument("--picture", type=Path, help="where to draw the curves")
     parser.add_argument("--base-port", type=int, default=5305)
     args = parser.parse_args()
     for seed in args.seeds:
