@@ -139,9 +139,11 @@ def draw(rows: list[Row], steps: int, path: Path) -> None:
     figure = Figure(figsize=(10, 3.4), layout="constrained")
     axes = figure.subplots()
     means = [statistics.fmean(run["score"] for run in row.runs) for row in rows]
-    axes.bar([x - 0.2 for x in range(len(rows))], means, 0.4, color="#1b6ca8", label=f"learn --auto, {steps:,} steps")
-    for x, row in enumerate(rows):
-        axes.plot([x - 0.2] * len(row.runs), [run["score"] for run in row.runs], "k.", markersize=3)
+    shift = 0.2 if any(row.baseline for row in rows) else 0
+    places = [x - shift for x in range(len(rows))]
+    axes.bar(places, means, 0.7 - 1.5 * shift, color="#1b6ca8", label=f"learn --auto, {steps:,} steps")
+    for x, row in zip(places, rows, strict=True):
+        axes.plot([x] * len(row.runs), [run["score"] for run in row.runs], "k.", markersize=3)
     if others := {x + 0.2: row.baseline for x, row in enumerate(rows) if row.baseline}:
         label = f"PPO with ML-Agents' example settings, {max(b['steps'] for b in others.values()):,} steps"
         axes.bar(list(others), [b["score"] for b in others.values()], 0.4, color="#d95f02", label=label)
