@@ -20,7 +20,8 @@ def test_from_the_start_some_head_gives_the_nearest_entity_of_each_kind(flags_co
     selection = RowSelection(6, 0)
     selection.start_from(rows)
     selection.out = torch.nn.Identity()
-    found = selection(rows, None).detach().numpy().reshape(200, HEADS, 3, 2)[:, :, int(flags_come_first)]
+    is_empty = ~rows.any(2, keepdim=True)
+    found = selection(rows, is_empty, None).detach().numpy().reshape(200, HEADS, 3, 2)[:, :, int(flags_come_first)]
     for kind in (places[:, is_coin], places[:, ~is_coin]):
         nearest = kind[np.arange(200), np.linalg.norm(kind, axis=2).argmin(axis=1)]
         assert np.median(np.linalg.norm(found - nearest[:, None], axis=2), axis=0).min() < 0.25

@@ -96,6 +96,10 @@ class ExplorationSchedule:
     def __init__(self) -> None:
         self._idle, self._useful = 1.0, 0.0  # Fading counts of steps.
         self._recent_need, self._has_gained = 0.0, False
+        self.restart_spells()
+
+    def restart_spells(self) -> None:
+        """The counts of steps stay: blank ones would mean a long search, also among dense rewards."""
         self._spell_left, self._rest_left, self._next_rest = float(_FIRST_SPELL), 0, _FIRST_REST
         self._waiting: PerAgent[tuple[int, float]] = PerAgent()  # The steps since a gain, and the return since then.
 

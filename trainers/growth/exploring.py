@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from trainers.algorithms.base import Learner
-from trainers.algorithms.exploration import ExplorationSchedule
 from trainers.algorithms.fast_ppo import FastPPOTrainer
 from trainers.algorithms.fast_sac import FastSACTrainer
 from trainers.algorithms.returns import ReturnStatistics
@@ -62,11 +61,7 @@ def explore_again(trainer: Learner, played: Sequence[Trajectory]) -> None:
     features, allowed = _features(trainer, played)
     _widen(trainer, features, slice(None))
     if isinstance(trainer, FastSACTrainer):
-        # Only the spells start again. A blank count of idle steps would mean a long search, also among dense rewards.
-        known, trainer.exploration = trainer.exploration.state_dict(), ExplorationSchedule()
-        trainer.exploration.load_state_dict(
-            {name: known[name] for name in ("idle", "useful", "recent_need", "has_gained")}
-        )
+        trainer.exploration.restart_spells()
     trainer.count_updates()
     if actor.logits is None:
         return

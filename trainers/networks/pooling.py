@@ -57,20 +57,18 @@ class RowSelection(nn.Module):
         liked = (2 * kinds[heads[:, 0] // 3 % len(kinds)] - low - high) / (high - low + _EPSILON).square()
         self.linear.weight.zero_()[:, is_flag] = liked * _LIKING_FOR_A_FLAG / _GAIN
 
-    def forward(self, rows: Tensor, own: Tensor | None) -> Tensor:
-        squares = rows.square()
-        is_empty = squares.sum(2, keepdim=True) < EMPTY_ENTITY
-        scores = ((self.linear(rows) + self.square(squares)) * _GAIN + is_empty * EMPTY_ENTITY_SCORE).mT
+    def forward(self, rows: Tensor, is_empty: Tensor, own: Tensor | None) -> Tensor:
+        scores = ((self.linear(rows) + self.square(rows.square())) * _GAIN + is_empty * EMPTY_ENTITY_SCORE).mT
         if self.query is not None:
             scores = scores + self.query(own).unflatten(1, (HEADS, -1)) @ rows.mT
         return self.out((scores.softmax(2) @ rows).flatten(1))
 
-    def to_onnx(self, graph: Graph, rows: Value, own: Value | None) -> Value:
+    def to_onnx(self, graph: Graph, rows: Value, is_empty: Value, own: Value | None) -> Value:
         """Products and the softmax have four axes, as those of ML-Agents' own attention."""
         count, features = rows.shape
         scores = (self.linear.to_onnx(graph, rows) + self.square.to_onnx(graph, rows * rows)) * _GAIN
         scores = graph.transpose(graph.reshape(scores, [1, count, HEADS]), 1, 3, 2)
-        scores = scores + graph.reshape(graph.is_empty(rows, EMPTY_ENTITY), [1, 1, count]) * EMPTY_ENTITY_SCORE
+        scores = scores + graph.reshape(is_empty, [1, 1, count]) * EMPTY_ENTITY_SCORE
         rows = graph.reshape(rows, [1, count, features])
         if self.query and own:
             query = graph.reshape(self.query.to_onnx(graph, own), [1, HEADS, features])
@@ -96,19 +94,19 @@ class EntityPooling(nn.Module):
     def forward(self, buffers: Sequence[Tensor], own: Tensor | None) -> Tensor:
         shift, parts = 0 if self.own is None else self.own(own)[:, None], []
         for embed, select, rows in zip(self.embed, self.select, buffers, strict=True):
-            used = rows.square().sum(2, keepdim=True) >= EMPTY_ENTITY
-            total = (self.second((embed(rows) + shift).relu()).relu() * used).square().square().sum(1)
-            parts += [(total + _EPSILON).sqrt().sqrt(), select(rows, own)]
+            is_empty = rows.square().sum(2, keepdim=True) < EMPTY_ENTITY
+            total = (self.second((embed(rows) + shift).relu()).relu() * ~is_empty).square().square().sum(1)
+            parts += [(total + _EPSILON).sqrt().sqrt(), select(rows, is_empty, own)]
         return torch.cat(parts, 1)
 
     def to_onnx(self, graph: Graph, buffers: Sequence[Value], own: Value | None) -> Value:
         shift = graph.reshape(self.own.to_onnx(graph, own), [1, _POOLED]) if self.own and own else None
         parts = []
         for embed, select, rows in zip(self.embed, self.select, buffers, strict=True):
-            x, used = embed.to_onnx(graph, rows), graph.is_empty(rows, EMPTY_ENTITY) * -1 + 1
+            x, is_empty = embed.to_onnx(graph, rows), graph.is_empty(rows, EMPTY_ENTITY)
             x = graph.op("Relu", self.second.to_onnx(graph, graph.op("Relu", x + shift if shift else x)))
-            x = x * graph.reshape(used, [*used.shape, 1])
+            x = x * graph.reshape(is_empty * -1 + 1, [*is_empty.shape, 1])
             squares = x * x
             total = graph.op("ReduceSum", squares * squares, axes=[1], keepdims=0, shape=[_POOLED])
-            parts += [graph.op("Sqrt", graph.op("Sqrt", total + _EPSILON)), select.to_onnx(graph, rows, own)]
+            parts += [graph.op("Sqrt", graph.op("Sqrt", total + _EPSILON)), select.to_onnx(graph, rows, is_empty, own)]
         return graph.concat(parts)
