@@ -39,6 +39,12 @@ def auto(updates_per_step=None, **settings):
     return {"trainer_type": "auto", "hyperparameters": {"updates_per_step": updates_per_step}} | settings
 
 
+@pytest.mark.parametrize(("actions", "rate"), [(0, 1e-3), (3, 1e-3), (6, 5e-4), (39, 3.3e-4)])
+def test_many_continuous_actions_get_a_lower_learning_rate(actions, rate):
+    choice = choose(seen(behavior([5], continuous=actions, branches=[2])), TrainerSettings.of(auto()))
+    assert choice.settings.hyperparameters.learning_rate == rate
+
+
 @pytest.mark.parametrize(
     ("found", "task", "expected"),
     [

@@ -18,6 +18,7 @@ _BONUS, _FORGIVENESS, _MOST_FORGIVEN = 3.0, 1.5, 0.9
 _MOST_ELEMENTS, _MOST_FRAMES, _MOST_AGENTS = 512, 256, 512
 _STEPS_TO_AVERAGE, _MOST_NOVELTY = 5000, 4.0
 _LEAST_GAIN, _LONGEST_WAIT, _STEPS_TO_JUDGE, _IDLE_SHARES = 0.1, 250, 2000, (0.3, 0.7)
+_PAYS_OFTEN, _STEPS_TO_FOLLOW_PAY = 0.25, 30_000
 _FIRST_SPELL, _LATER_SPELL, _FADING_STEPS, _FIRST_REST = 80_000, 40_000, 30_000, 40_000
 
 
@@ -90,12 +91,14 @@ class ExplorationSchedule:
     lead to one are useful. Those that lead to a time-out, or to nothing, are idle. So a game with dense rewards stops
     exploring before learning starts, and an agent that settles on standing still starts again.
 
-    Until the first gain, the task may be to stay alive. So steps that lead to a loss are then useful too.
+    Until the first gain, the task may be to stay alive. So steps that lead to a loss are then useful too. And where
+    many steps pay something, the rewards point the way even if they sum to a loss. They get time to do so first.
     """
 
     def __init__(self) -> None:
         self._idle, self._useful = 1.0, 0.0  # Fading counts of steps.
         self._recent_need, self._has_gained = 0.0, False
+        self._steps = self._paid_steps = 0
         self.restart_spells()
 
     def restart_spells(self) -> None:
@@ -129,6 +132,9 @@ class ExplorationSchedule:
             idle, waited = waited, 0
         if not (trajectory.max_step_reached or trajectory.done_reached):
             self._waiting[trajectory.agent_id] = waited, total
+        self._steps, self._paid_steps = self._steps + len(rewards), self._paid_steps + int((rewards > 0).sum())
+        if self._steps < _STEPS_TO_FOLLOW_PAY and self._paid_steps > _PAYS_OFTEN * self._steps:
+            useful, idle = useful + idle, 0
         kept = math.exp(-(idle + useful) / _STEPS_TO_JUDGE)
         self._idle, self._useful = kept * self._idle + idle, kept * self._useful + useful
         # Exploring cures idling at once, and the habit only slowly.
@@ -149,7 +155,8 @@ class ExplorationSchedule:
             self._spell_left, self._next_rest = _LATER_SPELL, 2 * self._next_rest  # A game may have no more to find.
 
     def state_dict(self) -> dict[str, Any]:
-        names = ("idle", "useful", "recent_need", "has_gained", "spell_left", "rest_left", "next_rest")
+        counts = ("idle", "useful", "steps", "paid_steps")
+        names = (*counts, "recent_need", "has_gained", "spell_left", "rest_left", "next_rest")
         return {name: getattr(self, f"_{name}") for name in names}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

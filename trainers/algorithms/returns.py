@@ -14,15 +14,18 @@ from trainers.filters import Moments
 
 _LARGEST_SCALED_RETURN = 5
 _HORIZON_IN_EPISODES, _HORIZON_IN_FIXED_EPISODES, _LEAST_HORIZON = 2, 0.5, 2
-_FIRST_HORIZON, _STEPS_TO_SEE_ONE_FURTHER = 100, 250
+_FIRST_HORIZON, _FIRST_CAUTIOUS_HORIZON, _STEPS_TO_SEE_ONE_FURTHER = 100, 50, 250
 _LARGEST_SCALED_REWARD, _TIMES_TO_BE_REAL = 10, 3
 
 
 class ReturnStatistics:
     """Running statistics of the discounted return that each agent has gathered in its episode so far."""
 
-    def __init__(self, gamma: float, adaptive_gamma: bool) -> None:
-        self._gamma, self._adaptive_gamma = gamma, adaptive_gamma
+    def __init__(self, gamma: float, adaptive_gamma: bool, caution: float = 1) -> None:
+        self._gamma, self._adaptive_gamma, self._caution = gamma, adaptive_gamma, caution
+        self.forget()
+
+    def forget(self) -> None:
         self._moments = Moments.of(np.empty(0))
         self._largest, self._longest = 0.0, 1
         self.ends_early = False  # Whether the game, and not Max Step, has ended an episode sooner than another.
@@ -35,11 +38,12 @@ class ReturnStatistics:
 
         Looking further than an episode lasts mostly adds noise. But if one can end early, looking less far is a trap:
         an agent that fails at once would see no gain in lasting longer. A far horizon prevents rare failures, and
-        slows the start.
+        slows the start. With `caution` above 1, it starts nearer and grows more slowly.
         """
         if not self._adaptive_gamma:
             return self._gamma
         by_experience = max(_FIRST_HORIZON, self._moments.n / _STEPS_TO_SEE_ONE_FURTHER)
+        by_experience = max(by_experience / self._caution**2, _FIRST_CAUTIOUS_HORIZON)
         by_episodes = self._longest * (_HORIZON_IN_EPISODES if self.ends_early else _HORIZON_IN_FIXED_EPISODES)
         return min(self._gamma, 1 - 1 / max(min(by_episodes, by_experience), _LEAST_HORIZON))
 

@@ -15,7 +15,12 @@ from trainers.connectors.agent import image_axes
 from trainers.networks.spec import SMALLEST_SIDE
 from trainers.settings import TrainerSettings
 from trainers.settings.fields import WITH_ADDITIONS
-from trainers.settings.hyperparameters import AutoHyperparameters, FastPPOHyperparameters
+from trainers.settings.hyperparameters import (
+    AutoHyperparameters,
+    FastPPOHyperparameters,
+    FastSACHyperparameters,
+    caution_for,
+)
 from trainers.settings.network import Encoder
 
 AUTO = "auto"
@@ -189,6 +194,9 @@ def _off_policy(behavior: Behavior, requested: TrainerSettings) -> dict[str, tup
         chosen["hyperparameters.always_remember"] = True, "in place of an LSTM"
     if len(requested.reward_signals) > 1:
         chosen["hyperparameters.reward_signal_steps_per_update"] = 32, ""
+    if (caution := caution_for(behavior.spec.action_spec.continuous_size)) > 1:
+        rate = round(FastSACHyperparameters().learning_rate / caution, 5)
+        chosen["hyperparameters.learning_rate"] = rate, "among many actions, what each one does is hard to see"
     if not behavior.spec.action_spec.continuous_size:
         chosen["hyperparameters.n_step"] = 8, "one choice changes little, so its effect takes more steps to show"
         chosen["hyperparameters.n_step_without_ends"] = 8, ""

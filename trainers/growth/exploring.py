@@ -12,7 +12,6 @@ from torch import Tensor
 from trainers.algorithms.base import Learner
 from trainers.algorithms.fast_ppo import FastPPOTrainer
 from trainers.algorithms.fast_sac import FastSACTrainer
-from trainers.algorithms.returns import ReturnStatistics
 from trainers.algorithms.values import sequence_features
 from trainers.buffers import AgentBuffer
 from trainers.growth.layouts import Labels
@@ -78,8 +77,7 @@ def explore_again(trainer: Learner, played: Sequence[Trajectory]) -> None:
 def measure_rewards_again(trainer: Learner, steps: AgentBuffer) -> None:
     """Auto's trainers scale rewards by their size so far, which no longer holds."""
     if isinstance(trainer, FastSACTrainer | FastPPOTrainer):
-        gamma = list(trainer.settings.reward_signals.values())[trainer.signals.main_column].gamma
-        trainer.returns = ReturnStatistics(gamma, trainer.hyperparameters.adaptive_gamma)
+        trainer.returns.forget()
         for episode in np.unique(steps[EPISODE]):
             rewards, dones = (
                 steps[name][steps[EPISODE] == episode] for name in (AgentBuffer.REWARDS, AgentBuffer.DONES)

@@ -132,6 +132,14 @@ class AutoHyperparameters(Hyperparameters):
     )
 
 
+def caution_for(continuous_actions: int) -> float:
+    """A factor on how warily fast_sac learns: 1 for up to three actions, and 3 for nine or more.
+
+    Among many actions, the noise of the others hides what each one does.
+    """
+    return min(max(continuous_actions / 3, 1), 3)
+
+
 def samples_with_tanh(hyperparameters: Hyperparameters) -> bool:
     """How a policy that has no trainer acts: as the built-in trainer of these settings would."""
     return isinstance(hyperparameters, SACHyperparameters | FastSACHyperparameters)

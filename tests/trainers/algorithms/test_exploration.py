@@ -46,6 +46,15 @@ def test_with_dense_rewards_it_has_stopped_before_learning_starts(rewards):
     assert weights(ExplorationSchedule(), rewards, 1000 // len(rewards))[-1] == 0
 
 
+def test_rewards_that_often_pay_get_time_to_point_the_way_though_they_sum_to_a_loss():
+    flailing, schedule, restored = [-1, -0.2, 0.5] * 100, ExplorationSchedule(), ExplorationSchedule()
+    assert weights(schedule, flailing, 50).max() == 0
+    restored.load_state_dict(schedule.state_dict())
+    later = weights(restored, flailing, 80)
+    assert later[:49].max() == 0 and later[-1] == 1
+    assert weights(ExplorationSchedule(), [-1, -0.2, -0.1] * 100, 50).min() == 1  # A cost of effort shows no way.
+
+
 def test_an_agent_that_keeps_losing_first_learns_to_last():
     assert weights(ExplorationSchedule(), [0] * 19 + [-1], 50, times_out=False)[-1] == 0
     assert weights(ExplorationSchedule(), [0] * 20, 50, times_out=False)[-1] == 1

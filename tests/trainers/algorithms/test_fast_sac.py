@@ -123,6 +123,23 @@ def test_large_actions_cost_only_while_the_critics_disagree_and_the_run_is_young
     assert losses.action_penalty(0 * by_critic, steps) == 0
 
 
+@pytest.mark.parametrize(
+    ("actions", "first_horizon", "later_horizon", "times_the_penalty"),
+    [(3, 100, 200, 1), (6, 50, 100, 2), (9, 50, 50, 3), (40, 50, 50, 3)],
+)
+def test_among_many_actions_it_looks_less_far_and_pulls_them_harder(
+    actions, first_horizon, later_horizon, times_the_penalty
+):
+    settings = {"reward_signals": {"extrinsic": {"gamma": 0.995}}}
+    returns, horizons = FastSACTrainer(behavior([4], continuous=actions), settings).returns, []
+    for steps in (10_000, 90_000):
+        returns.add("a", np.ones(steps), True, True)
+        horizons.append(1 / (1 - returns.gamma))
+    assert horizons == pytest.approx([first_horizon, later_horizon])
+    opposed = torch.tensor([1.0, -1])[:, None, None].expand(2, 5, actions)
+    assert losses.action_penalty(opposed, 0).item() == pytest.approx(1.6 * times_the_penalty)
+
+
 def test_the_penalty_adds_the_gradient_of_half_the_squared_action(monkeypatch):
     monkeypatch.setattr(losses, "action_penalty", lambda *_: 3)
     actions, slopes = torch.tensor([[0.5, -1.0]], requires_grad=True), torch.tensor([[[1.0, 0]], [[3.0, 0]]])

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from trainers.networks.distributions import SoftPolicy, branch_log_probs
 from trainers.networks.spec import NetworkSpec
+from trainers.settings.hyperparameters import caution_for
 
 _CROSS_ENTROPY_WEIGHT, _EXPLORING_CROSS_ENTROPY_WEIGHT = 0.0005, 0.3
 _TEACHERS_DEVIATION = 0.4
@@ -55,7 +56,8 @@ def action_penalty(slopes: Tensor, gradient_steps: int) -> Tensor:
     gap, total = (first - second).square().mean().sqrt(), (first + second).square().mean().sqrt()
     low, high = _DISAGREEMENT_RANGE
     excess = (gap / (total + 1e-12)).clamp(low, high) - low
-    return _ACTION_PENALTY * math.exp(-gradient_steps / _ACTION_PENALTY_STEPS) * excess * gap
+    strength = _ACTION_PENALTY * caution_for(slopes.shape[-1]) * math.exp(-gradient_steps / _ACTION_PENALTY_STEPS)
+    return strength * excess * gap
 
 
 def discrete_loss(
