@@ -14,7 +14,6 @@ from pathlib import Path
 from harness import parser_for
 
 _NEEDS_PEER = {
-    "games baseline --games all": False,
     "games auto --games all": False,
     "games report": False,
     "good_agent": False,

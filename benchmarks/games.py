@@ -1,56 +1,47 @@
 """The benchmark of games: what `learn --auto` ships after 100,000 steps, from random play (0) to a good player (1).
 
     python benchmarks/games.py auto [--games vault lava] [--seeds 1 2 3] [--updates-per-step 0.25]
-    python benchmarks/games.py baseline [--peer .peer/bin/mlagents-learn]
     python benchmarks/games.py report [--picture docs/games.png]
     python benchmarks/games.py scales
 
 `auto` plays at the typical pace, and needs two free cores. With --updates-per-step it is unpaced, and its score does
-not depend on the load. `baseline` trains PPO for 2M steps with the settings of ML-Agents' nearest example. Both
-append to --results. `report` exits with 1 if a target is missed. `scales` measures random and scripted play again.
+not depend on the load. It appends to --results. `report` compares those with game_baselines.json, and exits with 1 if a
+target is missed. Where a baseline ends higher than auto, run that game again with more --steps. `scales` measures
+random and scripted play again.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Any
 
-from harness import OURS, PEER, ROOT, script, training
+from harness import OURS, ROOT, script, training
 from suite import ENTRIES, FOR_TUNING, SET_ASIDE
-from suite.examples import example_settings
-from suite.hover import Hover, StackedHover
 from suite.scoring import game_for_scoring, mean_return, model_return, random_player, scripted_player
 from tasks import Curve, Task, typical_game
 
-_STEPS = {"auto": 100_000, "baseline": 2_000_000}
+_STEPS = 100_000
 _GROUPS = {"tuning": FOR_TUNING, "set-aside": SET_ASIDE, "all": list(ENTRIES)}
 _SUMMARIES = 50
 
 
 def measure(name: str, seed: int, args: argparse.Namespace) -> dict[str, Any]:
-    entry, steps, is_auto = ENTRIES[name], args.steps or _STEPS[args.job], args.job == "auto"
-    if not is_auto and entry.game is Hover:
-        entry = entry._replace(game=StackedHover)
+    entry, steps = ENTRIES[name], args.steps
     task = Task(f"{entry.game.__module__}:{entry.game.__name__}", entry.game.AGENTS, steps, None)
-    settings: dict[str, Any] = {"trainer_type": "auto"} if is_auto else example_settings(entry)
-    settings |= {"max_steps": steps, "summary_freq": steps // _SUMMARIES}
-    if is_auto and args.updates_per_step:
+    settings: dict[str, Any] = {"trainer_type": "auto", "max_steps": steps, "summary_freq": steps // _SUMMARIES}
+    if args.updates_per_step:
         settings["hyperparameters"] = {"updates_per_step": args.updates_per_step}
-    arguments = typical_game(task)[0] if is_auto and not args.updates_per_step else task.arguments()
-    command, trainer = (str(args.peer.absolute()), PEER) if args.peer and not is_auto else (script(OURS), OURS)
-    with training(command, task.game, settings, seed, args.base_port, arguments) as run:
-        earned = model_return(entry, run.shipped_model if is_auto else run.model)
+    arguments = task.arguments() if args.updates_per_step else typical_game(task)[0]
+    with training(script(OURS), task.game, settings, seed, args.base_port, arguments) as run:
+        earned = model_return(entry, run.shipped_model)
         return {
             "version": 1,
-            "job": args.job,
             "game": name,
             "seed": seed,
             "steps": steps,
-            "trainer": trainer,
             "updates_per_step": args.updates_per_step,
             "score": round(entry.scaled(earned), 3),
             "return": round(earned, 3),
@@ -73,12 +64,11 @@ def print_scales(names: list[str]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("job", choices=["auto", "baseline", "report", "scales"])
+    parser.add_argument("job", choices=["auto", "report", "scales"])
     parser.add_argument("--games", nargs="+", choices=[*_GROUPS, *ENTRIES], default=["tuning"])
-    parser.add_argument("--seeds", nargs="+", type=int, help="1 2 3 for auto, and 1 for a baseline")
-    parser.add_argument("--steps", type=int)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--steps", type=int, default=_STEPS)
     parser.add_argument("--updates-per-step", type=float)
-    parser.add_argument("--peer", type=Path, help="the mlagents-learn 1.1.0 command; without it our ppo stands in")
     parser.add_argument("--results", type=Path, default=ROOT / "build/games.jsonl")
     parser.add_argument("--picture", type=Path)
     parser.add_argument("--base-port", type=int, default=5305)
@@ -90,11 +80,9 @@ def main() -> int:
     if args.job == "report":
         from games_report import report
 
-        return 0 if report(args.results, args.updates_per_step, args.steps or _STEPS["auto"], args.picture) else 1
-    # So that the player process finds the games that are not built in.
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(ROOT / "benchmarks")]))
+        return 0 if report(args.results, args.updates_per_step, args.steps, args.picture) else 1
     args.results.parent.mkdir(parents=True, exist_ok=True)
-    for seed in args.seeds or ([1, 2, 3] if args.job == "auto" else [1]):
+    for seed in args.seeds:
         for name in names:
             result = measure(name, seed, args)
             with args.results.open("a", encoding="utf-8") as file:

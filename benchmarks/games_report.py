@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import baselines
-from harness import PEER, spread, verdict
+import game_baselines
+from harness import OURS, PEER, spread, verdict
 from suite import ENTRIES, SET_ASIDE
 from tasks import STEPS_A_SECOND, Curve
 
@@ -23,6 +24,7 @@ Result = dict[str, Any]
 class Row(NamedTuple):
     name: str
     runs: list[Result]
+    longest_runs: list[Result]  # They get further, where the baseline ends higher than `runs`.
     baseline: Result | None
 
     @property
@@ -31,11 +33,21 @@ class Row(NamedTuple):
         return statistics.fmean(min(run["score"], 1) for run in self.runs)
 
 
-def latest(path: Path, job: str, **wanted: Any) -> dict[str, list[Result]]:
-    """By game, the last result of each seed."""
+def rows_of(path: Path, updates_per_step: float | None, steps: int) -> list[Row]:
+    """Of the runs with one game, length and seed, the last one counts."""
     results = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
-    last = {(each["game"], each["seed"]): each for each in results if (wanted | {"job": job}).items() <= each.items()}
-    return {name: found for name in ENTRIES if (found := [each for (game, _), each in last.items() if game == name])}
+    last = {(r["game"], r["steps"], r["seed"]): r for r in results if r["updates_per_step"] == updates_per_step}
+    rows, stand_ins = [], baselines_of(OURS)
+    for name in ENTRIES:
+        own = [run for run in last.values() if run["game"] == name]
+        if runs := [run for run in own if run["steps"] == steps]:
+            most = max(run["steps"] for run in own)
+            rows.append(Row(name, runs, [run for run in own if run["steps"] == most], stand_ins.get(name)))
+    return rows
+
+
+def baselines_of(trainer: str) -> dict[str, Result]:
+    return {entry["game"]: entry for entry in baselines.read(game_baselines.FILE) if entry["trainer"] == trainer}
 
 
 def peer_pace() -> float:
@@ -46,17 +58,19 @@ def peer_pace() -> float:
     )
 
 
-def reached_at(result: Result, score: float) -> tuple[float, float]:
-    """(step, seconds since the launch) at which a run first has the score. An unpaced run gets the typical pace."""
+def first_summary_with(score: float, result: Result) -> int | None:
     entry, curve = ENTRIES[result["game"]], Curve(*result["curve"])
     # Two teams' return in training says nothing of their skill.
-    index = None if hasattr(entry.game, "KEYS") else curve.reaches(entry.zero + score * (entry.one - entry.zero))
-    if result["score"] < score:
-        return math.inf, math.inf
-    step, seconds = (
-        (result["steps"], result["seconds"]) if index is None else (curve.steps[index], curve.seconds[index])
-    )
-    return step, step / STEPS_A_SECOND if result["updates_per_step"] else seconds
+    return None if hasattr(entry.game, "KEYS") else curve.reaches(entry.zero + score * (entry.one - entry.zero))
+
+
+def seconds_to(score: float, run: Result) -> float:
+    """From auto's launch, if the shipped model has that score. An unpaced run gets the typical pace."""
+    if run["score"] < score:
+        return math.inf
+    curve, index = Curve(*run["curve"]), first_summary_with(score, run)
+    step, seconds = (run["steps"], run["seconds"]) if index is None else (curve.steps[index], curve.seconds[index])
+    return float(step / STEPS_A_SECOND if run["updates_per_step"] else seconds)
 
 
 def times_sooner(row: Row) -> tuple[float, float] | None:
@@ -64,22 +78,29 @@ def times_sooner(row: Row) -> tuple[float, float] | None:
     if row.baseline is None or row.baseline["score"] < _LEARNED:
         return None
     wanted = _NEARLY * row.baseline["score"]
-    ours = statistics.median(reached_at(run, wanted)[1] for run in row.runs)
-    return row.baseline["steps"] / peer_pace() / ours, reached_at(row.baseline, wanted)[0] / peer_pace() / ours
+    ours = statistics.median(seconds_to(wanted, run) for run in row.longest_runs)
+    index = first_summary_with(wanted, row.baseline)
+    first = game_baselines.STEPS if index is None else Curve(*row.baseline["curve"]).steps[index]
+    return game_baselines.STEPS / peer_pace() / ours, first / peer_pace() / ours
+
+
+def print_agreement() -> None:
+    """The score in training of mlagents-learn and of its stand-in, at each summary that both have."""
+    for name, original in baselines_of(PEER).items():
+        scaled, curves = ENTRIES[name].scaled, [Curve(*each["curve"]) for each in (original, baselines_of(OURS)[name])]
+        pairs = zip(curves[0].steps, *(curve.returns for curve in curves), strict=False)
+        cells = [f"{step // 1000}k {scaled(theirs):.2f} / {scaled(ours):.2f}" for step, theirs, ours in pairs]
+        print(f"{name}, {PEER} / {OURS}: {', '.join(cells)}")
 
 
 def report(path: Path, updates_per_step: float | None, steps: int, picture: Path | None) -> bool:
     """Gives whether every target is met, on every game."""
-    others = latest(path, "baseline")
-    found = latest(path, "auto", steps=steps, updates_per_step=updates_per_step)
-    rows = [
-        Row(name, runs, max(others.get(name, []), key=lambda r: r["steps"], default=None))
-        for name, runs in found.items()
-    ]
+    rows = rows_of(path, updates_per_step, steps)
     if not rows:
         print(f"{path} has no runs of auto with {steps:,} steps and this --updates-per-step.")
         return False
     _print_table(rows)
+    print_agreement()
     if picture:
         draw(rows, steps, picture)
     mean, lowest = statistics.fmean(row.score for row in rows), min(rows, key=lambda row: row.score)
@@ -114,7 +135,7 @@ def headline(rows: list[Row], steps: int) -> str:
         mean = statistics.fmean(min(each["score"], 1) for each in compared)
         text += (
             f" PPO with the settings of ML-Agents' examples gets {mean:.0%}"
-            f" of the way in {max(b['steps'] for b in compared):,} steps, on {len(compared)} of them."
+            f" of the way in {game_baselines.STEPS:,} steps, on {len(compared)} of them."
         )
     return text
 
@@ -125,7 +146,7 @@ def _print_table(rows: list[Row]) -> None:
     )
     for row in rows:
         ratios = [f"{ratio:.1f}" for ratio in times_sooner(row) or ()] or ["", ""]
-        baseline = f"{row.baseline['score']:.2f} ({row.baseline['trainer']})" if row.baseline else ""
+        baseline = f"{row.baseline['score']:.2f}" if row.baseline else ""
         name = f"{row.name} (set aside)" if row.name in SET_ASIDE else row.name
         cells = [name, str(len(row.runs)), spread([run["score"] for run in row.runs], 2), baseline, *ratios]
         print(f"| {' | '.join(cells)} |")
@@ -145,7 +166,7 @@ def draw(rows: list[Row], steps: int, path: Path) -> None:
     for x, row in zip(places, rows, strict=True):
         axes.plot([x] * len(row.runs), [run["score"] for run in row.runs], "k.", markersize=3)
     if others := {x + 0.2: row.baseline for x, row in enumerate(rows) if row.baseline}:
-        label = f"PPO with ML-Agents' example settings, {max(b['steps'] for b in others.values()):,} steps"
+        label = f"PPO with ML-Agents' example settings, {game_baselines.STEPS:,} steps"
         axes.bar(list(others), [b["score"] for b in others.values()], 0.4, color="#d95f02", label=label)
     axes.axhline(1, color="grey", linewidth=0.6)
     axes.set_xticks(range(len(rows)), [row.name for row in rows], rotation=35, ha="right")

@@ -33,6 +33,8 @@ from trainers.evaluation.players import Model
 from trainers.evaluation.recording import Actor
 
 ROOT = Path(__file__).parents[1]
+# So that a player process finds the games that are not built in.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(ROOT / "benchmarks")]))
 PEER, OURS = "mlagents-learn", "learn"
 # The settings of Unity's ppo/3DBall.yaml that are not defaults.
 OFFICIAL_BALL = {
