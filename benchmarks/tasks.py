@@ -51,7 +51,7 @@ TASKS = {
     "CartPole": Task("gym:CartPole-v1", 1, 30_000, 475),
     # A frame of 4.5 ms: three real games of four take longer.
     "CartPole-slow": Task("gym:CartPole-v1", 1, 30_000, 475, pace=1000 / 4.5),
-    "Ant": Task("gym:Ant-v5", 10, 200_000, None),
+    "Ant": Task("gym:Ant-v5", 10, 200_000, 1500),
     # These two had no part in choosing auto's settings.
     "Walker2d": Task("gym:Walker2d-v5", 10, 200_000, None),
     "InvertedDoublePendulum": Task("gym:InvertedDoublePendulum-v5", 10, 60_000, None),

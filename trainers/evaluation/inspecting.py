@@ -16,7 +16,7 @@ from trainers.errors import CheckpointError
 from trainers.export.importers import operator_faults, output_faults
 from trainers.export.metadata import ModelMetadata
 from trainers.export.unity_model import UnityModel
-from trainers.networks.spec import NetworkSpec
+from trainers.networks.spec import NetworkSpec, uses_history
 from trainers.results.best_model.score import Measure, Score
 from trainers.results.best_model.stored import BEST, best_checkpoints
 
@@ -51,7 +51,7 @@ def _checkpoint(state: Mapping[str, Any]) -> Facts:
         "attention": spec.of_rank(2) and not spec.body,
         "goal conditioning": spec.goals,
         f"memory of {spec.memory_size}": spec.memory_size,
-        "remembers what it saw": np.any(policy["weights"].get("body.history.gain", 0)),
+        "remembers what it saw": uses_history(policy["weights"]),
         "normalized": policy["filters"],
     }
     network = [part for part, present in parts.items() if present]

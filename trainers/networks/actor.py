@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from trainers.networks.bodies import Body
 from trainers.networks.graph import Graph, Value
 from trainers.networks.layers import linear
-from trainers.networks.spec import Heads, Network, NetworkSpec, Weights
+from trainers.networks.spec import Heads, Network, NetworkSpec, Weights, uses_history
 from trainers.networks.weights import get_weights, seeded, set_weights, to_tensor
 
 _LOG_STD_RANGE = (-20.0, 2.0)  # Of a deviation that depends on the observation.
@@ -72,7 +72,7 @@ def blank_actor(spec: NetworkSpec) -> Actor:
 
 def without_unused_history(spec: NetworkSpec, weights: Weights) -> tuple[NetworkSpec, Weights]:
     """Those of an actor that acts the same, and needs no memory if it uses none."""
-    if not spec.history or weights["body.history.gain"].any():
+    if not spec.history or uses_history(weights):
         return spec, weights
     return replace(spec, history=0), {name: array for name, array in weights.items() if ".history." not in name}
 

@@ -168,3 +168,8 @@ def _require_buildable(spec: NetworkSpec) -> None:
         f"The network is too large ({sizes}): {cause}.\n"
         f"Fix: lower those under network_settings; few games need more than 3 layers of 512 units.{goals}"
     )
+
+
+def uses_history(weights: Mapping[str, np.ndarray]) -> bool:
+    """Whether an actor of these weights has a History, and has found a need for it."""
+    return bool(np.any(weights.get("body.history.gain", 0)))

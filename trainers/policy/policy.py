@@ -222,14 +222,14 @@ class Policy:
 
         Its filters are frozen or, with `record`, keep what they see for the trainer to merge.
         """
-        from trainers.policy.runtime import OnnxActor, TorchActor, acting_graph  # It loads onnxruntime.
+        from trainers.policy.runtime import OnnxActor, TorchActor, acting_graphs  # It loads onnxruntime.
 
         spec = self.network.spec
         weights = self.get_weights() if weights is None else weights
         if spec.body:
             twin = self.with_network(TorchActor(spec, weights), seed)
         else:
-            twin = self.with_network(OnnxActor(spec, acting_graph(self.network), weights, self.often_updated), seed)
+            twin = self.with_network(OnnxActor(spec, acting_graphs(self.network), weights, self.often_updated), seed)
         twin._set_filter_mode("record" if record else "frozen")
         return twin
 

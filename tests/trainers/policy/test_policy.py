@@ -38,6 +38,17 @@ def test_onnxruntime_and_torch_give_the_same_answer(kind, often_updated):
             np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4 * np.abs(expected).max())
 
 
+def test_a_worker_passes_over_a_history_that_is_not_in_use_and_acts_the_same():
+    policy, rng = stirred(Policy(*KINDS["history"], seed=0)), np.random.default_rng(0)
+    policy.network.body.history.gain.zero_()
+    policy.network.body.history.project.bias.data.zero_()  # It is not trained until then.
+    spec = policy.network.spec
+    sensors, memory = [rng.normal(size=(5, *s)).astype("f") for s in spec.sensors], np.ones((5, spec.state_size), "f")
+    found, expected = (each.network.infer(sensors, memory) for each in (policy.acting_copy(), policy))
+    np.testing.assert_allclose(found.mean, expected.mean, atol=1e-4)
+    assert (found.memory == 1).all() and not (expected.memory == 1).all()
+
+
 def test_a_copy_records_observations_only_when_asked_to_and_not_paused():
     brain = behavior([3], continuous=1)
     policy, step = Policy(brain, network(normalize=True)), create_batchedstep_from_brainparams(brain, 4)
