@@ -21,6 +21,7 @@ _NEEDS_PEER = {
     "peer": True,
     "waiting": True,
     "growth": False,
+    "auto_memory": False,
     "scaling": False,
     "replay_memory": True,
     "demonstrations": False,

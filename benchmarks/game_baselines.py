@@ -10,6 +10,7 @@ and plays in this process. With --peer the original trains, so that `games.py re
 from __future__ import annotations
 
 import argparse
+import math
 import re
 import sys
 import tempfile
@@ -28,16 +29,23 @@ from tasks import Curve
 from envs.brain import behavior_name
 
 sys.path.insert(0, str(ROOT))
-from tests.support.inline import run_inline
+from tests.support.inline import Summaries, run_inline
 
 FILE = Path(__file__).with_name("game_baselines.json")
 STEPS, _SUMMARIES = 2_000_000, 50
+# These games pay little more than this score to any player, and are slow to train. So a baseline ends once it has it.
+_SOLVED = {"vault": 0.97, "lava": 0.97, "signpost": 0.97, "blindpole": 0.97, "doorkey": 1.1}
 
 
-def stand_in(entry: Entry, settings: dict[str, Any], seed: int) -> dict[str, Any]:
-    behavior, started = behavior_name(entry.game.KEY), time.time()
+def stand_in(entry: Entry, settings: dict[str, Any], seed: int, solved: float) -> dict[str, Any]:
+    behavior, started, summaries = behavior_name(entry.game.KEY), time.time(), Summaries()
+
+    def is_solved() -> bool:
+        returns = summaries.logged.get((behavior, "Environment/Cumulative Reward"))
+        return bool(returns) and entry.scaled(returns[-1]) >= solved
+
     with tempfile.TemporaryDirectory() as temporary:
-        folder, _ = run_inline(Path(temporary), entry.game(seed), {behavior: settings}, seed=seed)
+        folder, _ = run_inline(Path(temporary), entry.game(seed), {behavior: settings}, is_solved, seed, summaries)
         run = Run(folder, behavior, 0, 0, started, 0)
         return {
             "score": round(entry.scaled(model_return(entry, run.model)), 3),
@@ -68,7 +76,8 @@ def main() -> None:
     for name in args.games:
         entry = ENTRIES[name]._replace(game=StackedHover) if ENTRIES[name].game is Hover else ENTRIES[name]
         settings = example_settings(entry) | {"max_steps": STEPS, "summary_freq": STEPS // _SUMMARIES}
-        measured = original(entry, settings, args) if args.peer else stand_in(entry, settings, args.seed)
+        solved = _SOLVED.get(name, math.inf)
+        measured = original(entry, settings, args) if args.peer else stand_in(entry, settings, args.seed, solved)
         baselines.add(FILE, {"game": name, "trainer": PEER if args.peer else OURS, "seed": args.seed}, measured)
 
 

@@ -56,14 +56,14 @@ class Summaries(StatsWriter):
             self.logged.setdefault((category, tag), []).append(summary.aggregated_value)
 
 
-def run_inline(folder, games, config, should_stop=lambda: False, seed=1, **checkpoint_settings):
+def run_inline(folder, games, config, should_stop=lambda: False, seed=1, summaries=None, **checkpoint_settings):
     """`config` is a YAML file, RunOptions or settings by behavior. Gives (the run's folder, what it logged)."""
     options = write_config(folder, config) if isinstance(config, dict) else config
     options = load_options(options, strict=True) if isinstance(options, Path) else options
     options.env_settings.seed = seed
     changes = {"results_dir": str(folder / "results"), **checkpoint_settings}
     options.checkpoint_settings = options.checkpoint_settings.model_copy(update=changes)
-    summaries = Summaries()
+    summaries = summaries or Summaries()
     with playing(*games if isinstance(games, list) else [games]):
         return train(options, [summaries], should_stop), summaries.logged
 

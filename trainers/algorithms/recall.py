@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 RECALLED = "recalled"  # A column of the store: History's differences, in the game's units, so that they stay true.
 _FIRST_TEST, _GROWTH_BETWEEN_TESTS, _TESTED_STEPS, _LEAST_DIFFERENCE = 3000, 1.6, 4096, 0.02
 _WIDTH, _STEPS, _BATCH_SIZE, _LEARNING_RATE, _STEPS_BETWEEN_TESTS = 48, 240, 128, 0.004, 40
+_ROWS_AT_ONCE = 512
 _LEAST_SHARE, _LEAST_STANDARD_ERRORS = 0.3, 4
 
 # Gives (what a critic sees, its errors [N]) for these rows of the store.
@@ -70,7 +71,7 @@ class Recall:
         """What the networks recall in these rows."""
         if not (self._history and self.is_in_use):
             return None
-        return self._history.scaled(self._normalised(store.ring.columns[RECALLED].take(rows, axis=0)))
+        return self._history.scaled(self._differences_in(store, rows))
 
     def review(self, store: ExperienceStore, errors_of: Errors) -> None:
         """Test the need now and then, ever more seldom."""
@@ -81,9 +82,9 @@ class Recall:
             return
         self._next_test = trainer.step + (_GROWTH_BETWEEN_TESTS - 1) * max(len(store), _FIRST_TEST)
         rows = np.unique(store.windows(4 * _TESTED_STEPS, 1, trainer.hyperparameters.recency).rows[:, 0])
-        differences = self._normalised(store.ring.columns[RECALLED][rows])
-        gain = 1 / differences.square().mean(0).sqrt().clamp(min=_LEAST_DIFFERENCE)
-        if not (is_asked_for or _past_matters(rows, *errors_of(rows), (differences * gain).clamp(-5, 5), trainer.rng)):
+        squares = [self._differences_in(store, part).square().sum(0) for part in _in_parts(rows)]
+        gain = 1 / (torch.stack(squares).sum(0) / len(rows)).sqrt().clamp(min=_LEAST_DIFFERENCE)
+        if not (is_asked_for or self._is_needed(store, rows, gain, errors_of)):
             return
         if LEGACY.include(trainer.policy.unity_package):
             self._next_test = np.inf
@@ -96,6 +97,19 @@ class Recall:
         self._history.gain.data.copy_(gain)
         if not is_asked_for:
             logger.info("%s needs to remember what it saw, so it now does. The game needs no change.", self._name)
+
+    def _is_needed(self, store: ExperienceStore, rows: np.ndarray, gain: Tensor, errors_of: Errors) -> bool:
+        """It is tested on some of these rows, mostly those with large errors."""
+        rng, errors = self._trainer.rng, torch.cat([errors_of(part)[1] for part in _in_parts(rows)])
+        sizes = errors.abs().cpu().numpy().astype(float) + 1e-12
+        chosen = rng.choice(len(rows), min(_TESTED_STEPS, len(rows)), replace=False, p=sizes / sizes.sum())
+        parts = _in_parts(rows[chosen])
+        now = torch.cat([torch.cat(errors_of(part)[0], 1) for part in parts])
+        recalled = torch.cat([(self._differences_in(store, part) * gain).clamp(-5, 5) for part in parts])
+        return _past_matters(rows[chosen], now, errors[chosen], recalled, rng)
+
+    def _differences_in(self, store: ExperienceStore, rows: np.ndarray) -> Tensor:
+        return self._normalised(store.ring.columns[RECALLED].take(rows, axis=0))
 
     def _frames(self, sensors: Sequence[np.ndarray]) -> np.ndarray:
         """The vectors side by side in the game's units, and then a 1 that fills a slot."""
@@ -115,6 +129,11 @@ class Recall:
         return np.hstack([normalizer.scale(AgentBuffer.obs_key(index)) for index in spec.of_rank(1)], dtype=float)
 
 
+def _in_parts(rows: np.ndarray) -> list[np.ndarray]:
+    """All at once, they would take hundreds of megabytes."""
+    return np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
+
+
 def _remembered(memory: np.ndarray, frame: np.ndarray) -> np.ndarray:
     return np.concatenate([frame[None], memory[:-2], memory[-1:] * DECAY + frame * (1 - DECAY)])
 
@@ -132,30 +151,24 @@ def _differences(frames: np.ndarray, memories: np.ndarray) -> np.ndarray:
     return differences.reshape(len(frames), -1).astype(np.float32)
 
 
-def _past_matters(
-    rows: np.ndarray, now: Sequence[Tensor], errors: Tensor, recalled: Tensor, rng: np.random.Generator
-) -> bool:
+def _past_matters(rows: np.ndarray, now: Tensor, errors: Tensor, recalled: Tensor, rng: np.random.Generator) -> bool:
     """Whether the past explains more than a little of a critic's errors [N], and more than chance would.
 
     If the observations say all that matters, the past cannot tell when a step will go better than expected. So two
     small networks learn to predict the errors from `now`, one with `recalled` and one with that of other steps.
     """
-    sizes = errors.abs().cpu().numpy().astype(float) + 1e-12
-    chosen = rng.choice(len(rows), min(_TESTED_STEPS, len(rows)), replace=False, p=sizes / sizes.sum())
-    is_held_out = rows[chosen] // 128 % 4 == 0  # In stretches, since neighbouring steps are alike.
+    is_held_out = rows // 128 % 4 == 0  # In stretches, since neighbouring steps are alike.
     if min(is_held_out.sum(), (~is_held_out).sum()) < _BATCH_SIZE:
         return False
-    now, errors, recalled = [part[chosen] for part in now], errors[chosen], recalled[chosen]
-    device = errors.device
-    pasts = torch.stack([recalled[to_tensor(rng.permutation(len(errors)), device)], recalled])
-    inputs, errors = torch.cat(list(now), 1), (errors / errors.square().mean().sqrt().clamp(min=1e-8)).clamp(-3, 3)
+    device, errors = errors.device, (errors / errors.square().mean().sqrt().clamp(min=1e-8)).clamp(-3, 3)
+    pasts = to_tensor(np.stack([rng.permutation(len(errors)), np.arange(len(errors))]), device)
     with seeded(rng):
-        probes = QEnsemble(2, inputs.shape[1] + recalled.shape[1], [_WIDTH] * 2, 1).to(device)
+        probes = QEnsemble(2, now.shape[1] + recalled.shape[1], [_WIDTH] * 2, 1).to(device)
     optimizer = FlatAdam(probes.parameters())
 
     def squared_errors(rows: np.ndarray) -> Tensor:
         index = to_tensor(rows, device)
-        return (probes([inputs[index]], pasts[:, index])[:, :, 0] - errors[index]).square()
+        return (probes([now[index]], recalled[pasts[:, index]])[:, :, 0] - errors[index]).square()
 
     tests = [errors[to_tensor(is_held_out, device)].square().expand(2, -1)]
     for step, rows in enumerate(rng.choice(np.flatnonzero(~is_held_out), (_STEPS, _BATCH_SIZE)), 1):

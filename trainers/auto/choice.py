@@ -39,7 +39,7 @@ _DECIDED = (
     "time_horizon",
     "threaded",
 )
-_REPLAY_MEGABYTES, _LARGEST_REPLAYED_IMAGE = 512, 48 * 48 * 3
+_REPLAY_MEGABYTES, _REPLAY_MEGABYTES_WITH_IMAGES, _LARGEST_REPLAYED_IMAGE = 256, 512, 48 * 48 * 3
 _FEW_NUMBERS, _MOST_NUMBERS_TO_REMEMBER = 32, 1024
 _SUMMARY_FREQ = 5000
 _MOST_EPOCHS_WITH_MEMORY = 4
@@ -182,11 +182,13 @@ def _time_horizon(behavior: Behavior, longest: int) -> int:
 
 
 def _off_policy(behavior: Behavior, requested: TrainerSettings) -> dict[str, tuple[Any, str]]:
+    has_images = any(len(shape) == 3 for shape in _shapes(behavior))
+    megabytes = _REPLAY_MEGABYTES_WITH_IMAGES if has_images else _REPLAY_MEGABYTES
     chosen: dict[str, tuple[Any, str]] = {
         "time_horizon": (_time_horizon(behavior, 32), "steps reach the trainer soon"),
         "network_settings.history": (_history(behavior), "it remembers if the game turns out to need that"),
         "network_settings.memory": (None, ""),
-        "hyperparameters.buffer_megabytes": (_REPLAY_MEGABYTES, "at most half a gigabyte"),
+        "hyperparameters.buffer_megabytes": (megabytes, "so that a laptop has room for the Editor too"),
         "hyperparameters.exploration": (1.0, "it searches while rewards are rare"),
         "hyperparameters.save_replay_buffer": (True, "--resume forgets nothing"),
     }

@@ -5,26 +5,21 @@ from __future__ import annotations
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
-from mlagents_envs.base_env import ActionTuple
-
-from envs.game import Game, Steps
-from trainers.errors import USER_ERRORS, PlayCoachError
+from trainers.errors import USER_ERRORS
 from trainers.evaluation.game_stats import GameStatTotals
-from trainers.evaluation.non_finite import ZeroingGame
 from trainers.evaluation.players import Player, PolicyPlayer
-from trainers.evaluation.worker import EvalWorker, Match
+from trainers.evaluation.timed_play import StoppedError, play_in_time
+from trainers.evaluation.worker import Match
 from trainers.policy.checkpoint import policy_from_state
 from trainers.results.best_model.rule import Candidate, State
 from trainers.results.best_model.score import Measure, Played, Score
 from trainers.settings import RunOptions
-from trainers.settings.parameters import Sampler
 from trainers.training.behaviors import Behaviors, Record
-from trainers.workers import RolloutWorker, WorkerSet
+from trainers.workers import WorkerSet
 
 logger = logging.getLogger(__name__)
 
@@ -34,31 +29,6 @@ _SHARE_OF_TRAINING = 0.25  # No round begins that would take the play-off past t
 _FEWEST_STEPS_BEFORE_A_CUT = 1000
 _SMALL_GAIN = 0.02  # As a share of what the run has gained.
 _SOURCE = "A model in the play-off"
-
-
-class _StoppedError(PlayCoachError):
-    pass
-
-
-class _TimedGame(ZeroingGame):
-    def __init__(self, game: Game, seconds: float) -> None:
-        super().__init__(game)
-        self._deadline = time.monotonic() + seconds
-
-    def step(self, actions: Mapping[str, ActionTuple]) -> Steps:
-        if time.monotonic() > self._deadline:
-            raise _StoppedError("Its time is up.")
-        return super().step(actions)
-
-
-def _play(
-    worker: Any, match: Match, parameters: Mapping[str, Sampler], seconds: float
-) -> tuple[list[Played], GameStatTotals]:
-    """In the game of a worker of training, or of the evaluation."""
-    if isinstance(worker, RolloutWorker):  # Under a ramp, it may have been told to play an easier level.
-        worker.set_parameters(parameters)
-    own = EvalWorker(_TimedGame(worker.game, seconds), worker.stats)
-    return own.play(match)[match.sides[0]], own.game_stats
 
 
 @dataclass(eq=False)
@@ -139,11 +109,11 @@ class PlayOff:
             seed = self._seed + len(entrant.episodes)
             match = Match(self._newest | {name: entrant.player}, [(name, False)], count, seed, rivals, team, cut)
             seconds = self._deadline - time.monotonic()
-            play = partial(_play, match=match, parameters=self._behaviors.parameters, seconds=seconds)
+            play = partial(play_in_time, match=match, parameters=self._behaviors.parameters, seconds=seconds)
             self._workers.submit(0, play, self._patience)
             while 0 not in self._workers.wait(0.25):
                 if self._should_stop():
-                    raise _StoppedError("The run was told to stop.")
+                    raise StoppedError("The run was told to stop.")
             played, stats = self._workers.result(0)
             # Groups are numbered anew in each match.
             entrant.episodes += [each._replace(cluster=each.cluster and (seed, each.cluster)) for each in played]
