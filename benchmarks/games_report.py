@@ -64,11 +64,11 @@ def first_summary_with(score: float, result: Result) -> int | None:
     return None if hasattr(entry.game, "KEYS") else curve.reaches(entry.zero + score * (entry.one - entry.zero))
 
 
-def seconds_to(score: float, run: Result) -> float:
+def seconds_to(score: float, run: Result, by_curve: bool = True) -> float:
     """From auto's launch, if the shipped model has that score. An unpaced run gets the typical pace."""
     if run["score"] < score:
         return math.inf
-    curve, index = Curve(*run["curve"]), first_summary_with(score, run)
+    curve, index = Curve(*run["curve"]), first_summary_with(score, run) if by_curve else None
     step, seconds = (run["steps"], run["seconds"]) if index is None else (curve.steps[index], curve.seconds[index])
     return float(step / STEPS_A_SECOND if run["updates_per_step"] else seconds)
 
@@ -78,7 +78,9 @@ def times_sooner(row: Row) -> tuple[float, float] | None:
     if row.baseline is None or row.baseline["score"] < _LEARNED:
         return None
     wanted = _NEARLY * row.baseline["score"]
-    ours = statistics.median(seconds_to(wanted, run) for run in row.longest_runs)
+    ours = statistics.median(seconds_to(wanted, run) for run in row.runs)
+    if ours == math.inf:  # A longer run counts whole, as the shorter ones show that its curve would flatter it.
+        ours = statistics.median(seconds_to(wanted, run, by_curve=False) for run in row.longest_runs)
     index = first_summary_with(wanted, row.baseline)
     first = game_baselines.STEPS if index is None else Curve(*row.baseline["curve"]).steps[index]
     return game_baselines.STEPS / peer_pace() / ours, first / peer_pace() / ours

@@ -11,24 +11,27 @@ import numpy as np
 
 from trainers.algorithms.per_agent import PerAgent
 from trainers.filters import Moments
+from trainers.settings.hyperparameters import caution_for
 
 _LARGEST_SCALED_RETURN = 5
 _HORIZON_IN_EPISODES, _HORIZON_IN_FIXED_EPISODES, _LEAST_HORIZON = 2, 0.5, 2
-_FIRST_HORIZON, _FIRST_CAUTIOUS_HORIZON, _STEPS_TO_SEE_ONE_FURTHER = 100, 50, 250
+_FIRST_HORIZON, _NEAR_HORIZON, _STEPS_TO_SEE_ONE_FURTHER = 100, 50, 250
+_STEPS_TO_FORGET, _RISK_OF_AN_EARLY_END, _PAYS_ALWAYS = 10_000, 0.25, 0.9
 _LARGEST_SCALED_REWARD, _TIMES_TO_BE_REAL = 10, 3
 
 
 class ReturnStatistics:
     """Running statistics of the discounted return that each agent has gathered in its episode so far."""
 
-    def __init__(self, gamma: float, adaptive_gamma: bool, caution: float = 1) -> None:
-        self._gamma, self._adaptive_gamma, self._caution = gamma, adaptive_gamma, caution
+    def __init__(self, gamma: float, adaptive_gamma: bool, continuous_actions: int = 0) -> None:
+        self._gamma, self._adaptive_gamma, self._continuous_actions = gamma, adaptive_gamma, continuous_actions
         self.forget()
 
     def forget(self) -> None:
         self._moments = Moments.of(np.empty(0))
         self._largest, self._longest = 0.0, 1
         self.ends_early = False  # Whether the game, and not Max Step, has ended an episode sooner than another.
+        self._risk, self._paid_share = 1.0, 0.0  # From 0 to 1: whether early ends go on, and how many steps pay.
         self._open: PerAgent[tuple[float, int]] = PerAgent(100_000)  # (return, length)
         self._largest_rewards = [0.0] * _TIMES_TO_BE_REAL  # Their sizes, rising.
 
@@ -38,14 +41,19 @@ class ReturnStatistics:
 
         Looking further than an episode lasts mostly adds noise. But if one can end early, looking less far is a trap:
         an agent that fails at once would see no gain in lasting longer. A far horizon prevents rare failures, and
-        slows the start. With `caution` above 1, it starts nearer and grows more slowly.
+        slows the start. It also blurs what a continuous action does. So with many of those, it starts nearer and grows
+        more slowly. And it draws near again while the agent no longer fails, if every step says how well it does.
         """
         if not self._adaptive_gamma:
             return self._gamma
         by_experience = max(_FIRST_HORIZON, self._moments.n / _STEPS_TO_SEE_ONE_FURTHER)
-        by_experience = max(by_experience / self._caution**2, _FIRST_CAUTIOUS_HORIZON)
+        by_experience = max(by_experience / caution_for(self._continuous_actions) ** 2, _NEAR_HORIZON)
         by_episodes = self._longest * (_HORIZON_IN_EPISODES if self.ends_early else _HORIZON_IN_FIXED_EPISODES)
-        return min(self._gamma, 1 - 1 / max(min(by_episodes, by_experience), _LEAST_HORIZON))
+        gamma = min(self._gamma, 1 - 1 / max(min(by_episodes, by_experience), _LEAST_HORIZON))
+        if self._continuous_actions and self.ends_early and self._paid_share > _PAYS_ALWAYS:
+            spare = max(1 / (1 - gamma) - _NEAR_HORIZON, 0)
+            return min(gamma, 1 - 1 / (_NEAR_HORIZON + self._risk * spare))
+        return gamma
 
     @property
     def scale(self) -> float:
@@ -73,7 +81,10 @@ class ReturnStatistics:
         before = self._open.pop(agent, None)
         earlier, length = (0.0, 0) if starts_episode or before is None else before
         length += len(rewards)
-        self.ends_early |= terminated and length < self._longest
+        is_early, kept = terminated and length < self._longest, math.exp(-len(rewards) / _STEPS_TO_FORGET)
+        self.ends_early |= is_early
+        self._risk = min(kept * self._risk + _RISK_OF_AN_EARLY_END * is_early, 1)
+        self._paid_share = kept * self._paid_share + (1 - kept) * float((rewards > 0).mean())
         self._longest = max(self._longest, length)
         sizes = np.sort(np.abs(rewards))[-_TIMES_TO_BE_REAL:].tolist()
         self._largest_rewards = sorted([*self._largest_rewards, *sizes])[-_TIMES_TO_BE_REAL:]
@@ -91,6 +102,7 @@ class ReturnStatistics:
         count, mean, squares = self._moments
         moments: dict[str, Any] = {"count": count, "mean": float(mean), "squares": float(squares)}
         moments["largest_rewards"] = list(self._largest_rewards)
+        moments |= {"risk": self._risk, "paid_share": self._paid_share}
         return moments | {"largest": self._largest, "longest": self._longest, "terminated": self.ends_early}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -100,4 +112,5 @@ class ReturnStatistics:
         self._moments = Moments(state["count"], np.array(state["mean"]), np.array(state["squares"]))
         self._largest, self._longest = state["largest"], state["longest"]
         self.ends_early = state.get("terminated", False)
+        self._risk, self._paid_share = state.get("risk", 1.0), state.get("paid_share", 0.0)
         self._largest_rewards = list(state.get("largest_rewards", self._largest_rewards))

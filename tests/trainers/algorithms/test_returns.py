@@ -45,6 +45,26 @@ def test_a_horizon_beyond_100_steps_comes_only_with_experience_and_is_restored()
 
 
 @pytest.mark.parametrize(
+    ("actions", "rewards", "draws_near"), [(2, [1, 1], True), (0, [1, 1], False), (2, [0, 1], False)]
+)
+def test_with_continuous_actions_and_pay_at_every_step_the_horizon_is_far_only_while_the_agent_fails(
+    actions, rewards, draws_near
+):
+    def horizon_after(episodes, length, fails):
+        for _ in range(episodes):
+            statistics.add("a", np.resize(rewards, length).astype(float), True, True, fails)
+        restored = ReturnStatistics(0.995, True, actions)
+        restored.load_state_dict(statistics.state_dict())
+        return 1 / (1 - restored.gamma)
+
+    statistics = ReturnStatistics(0.995, True, actions)
+    assert horizon_after(100, 500, fails=False) == pytest.approx(200)  # Nothing says yet that it could fail.
+    assert horizon_after(10, 400, fails=True) == pytest.approx(200)
+    assert horizon_after(100, 500, fails=False) == pytest.approx(51 if draws_near else 200, abs=1)
+    assert horizon_after(10, 400, fails=True) == pytest.approx(200)
+
+
+@pytest.mark.parametrize(
     ("lengths", "terminated", "ends_early"),
     [([5, 5, 5], True, False), ([5, 3], False, False), ([5, 3], True, True), ([3, 5, 3], True, True)],
 )

@@ -3,6 +3,8 @@
 import logging
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +20,7 @@ from trainers.export.unity_model import UnityModel
 from trainers.policy.checkpoint import read_checkpoint
 from trainers.results.best_model.levels import spread
 from trainers.settings import load_options
+from trainers.training import play_off
 
 pytestmark = pytest.mark.slow
 
@@ -112,6 +115,11 @@ def test_with_a_build_a_play_off_decides_whether_a_model_of_unknown_origin_stays
     train(Echo(), 1000)
     train(Reversed(), 5000)  # It earns less than the first did, but more than that does now.
     assert earns(tmp_path / "Assets/Echo.onnx", Reversed) > 0.4
+
+
+def test_what_a_worker_runs_in_a_play_off_does_not_load_torch():
+    code = f"import sys, {play_off.play_in_time.__module__}; sys.exit('torch' in sys.modules)"
+    assert subprocess.call([sys.executable, "-c", code]) == 0
 
 
 def test_a_model_from_before_a_refused_export_is_never_shipped(tmp_path, caplog):
