@@ -146,7 +146,8 @@ def test_a_stored_checkpoint_of_autos_trainers_loads_whole_and_learns_on(kind, o
     trainer.load_state_dict(stored)
     trainer.load_beside(folder)
     loaded, parts = trainer.state_dict(), ["step", "critic", "optimizers", "returns", own]
-    stored["returns"] |= {"terminated": False, "largest_rewards": [0, 0, 0]}  # These samples lack the optional keys.
+    # These samples lack the optional keys.
+    stored["returns"] |= {"terminated": False, "largest_rewards": [0, 0, 0], "risk": 1, "paid_share": 0}
     np.testing.assert_equal([loaded[part] for part in parts], [stored[part] for part in parts])
     assert "WARNING" not in caplog.text and len(trainer.buffer) == (200 if kind == "fast_sac" else 0)
     trainer.process_trajectory(simulate_trajectory(64, Archery.SPEC))

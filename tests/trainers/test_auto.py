@@ -111,11 +111,13 @@ def test_a_space_of_gymnasium_counts_as_the_network_will_see_it(space, trainer_t
     assert (chosen.trainer_type, chosen.network_settings.history) == (trainer_type, history)
 
 
-@pytest.mark.parametrize("spec", [behavior([8], branches=[5000]), behavior([900], [30, 30, 3], continuous=300)])
-def test_the_replay_buffer_takes_half_a_gigabyte_with_all_of_its_columns(spec):
+@pytest.mark.parametrize(
+    ("spec", "megabytes"), [(behavior([8], branches=[5000]), 256), (behavior([900], [30, 30, 3], continuous=300), 512)]
+)
+def test_the_replay_buffer_keeps_to_its_budget_with_all_of_its_columns(spec, megabytes):
     trainer = new_trainer(spec, choose(seen(spec), TrainerSettings.of(auto())).settings.model_dump())
     trainer.process_trajectory(simulate_trajectory(3, spec))
-    assert 0.99 * 2**29 < trainer.buffer.nbytes <= 2**29
+    assert 0.99 * megabytes < trainer.buffer.nbytes / 2**20 <= megabytes
 
 
 @pytest.mark.parametrize(
