@@ -18,12 +18,12 @@ from envs.brain import observation_spec
 from envs.games.grid import Grid
 
 _GIGABYTE_IN_MIB = 10**9 / 2**20
-# (the game, its agents, the most gigabytes)
+_AGENTS = 100
+# (the game, the most gigabytes)
 _GAMES = {
-    "vault": ("vault", 100, 1),
-    "walker": ("walker", 100, 1),
-    "small-camera": ("auto_memory:SmallCamera", 100, 2),
-    "large-camera": ("grid", 100, 2),
+    "walker": ("walker", 1),
+    "small-camera": ("auto_memory:SmallCamera", 2),
+    "large-camera": ("grid", 2),
 }
 
 
@@ -43,8 +43,8 @@ def main() -> int:
     args, met = parser.parse_args(), True
     settings = {"trainer_type": "auto", "max_steps": args.steps, "hyperparameters": {"updates_per_step": 0.001}}
     for name in args.games:
-        game, agents, most = _GAMES[name]
-        with training(script(OURS), game, settings, 1, args.base_port, [f"--agents={agents}"]) as run:
+        game, most = _GAMES[name]
+        with training(script(OURS), game, settings, 1, args.base_port, [f"--agents={_AGENTS}"]) as run:
             is_met = run.megabytes <= most * _GIGABYTE_IN_MIB
             print(f"{name}: {run.megabytes:.0f} MiB, target {most} GB: {verdict(is_met)}", flush=True)
         met &= is_met

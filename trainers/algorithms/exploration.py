@@ -91,11 +91,15 @@ class ExplorationSchedule:
     lead to one are useful. Those that lead to a time-out, or to nothing, are idle. So a game with dense rewards stops
     exploring before learning starts, and an agent that settles on standing still starts again.
 
-    Until the first gain, the task may be to stay alive. So steps that lead to a loss are then useful too. And where
-    many steps pay something, the rewards point the way even if they sum to a loss. They get time to do so first.
+    Until the first gain, the task may be to stay alive. So steps that lead to a loss are then useful too.
+
+    A body with `many_actions` flails at first, and random actions only throw it over. If many of its steps pay
+    something, those rewards get time to point the way, even if they sum to a loss. An agent with few actions would
+    use that time to settle on a safe habit.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, many_actions: bool = False) -> None:
+        self._head_start = _STEPS_TO_FOLLOW_PAY if many_actions else 0
         self._idle, self._useful = 1.0, 0.0  # Fading counts of steps.
         self._recent_need, self._has_gained = 0.0, False
         self._steps = self._paid_steps = 0
@@ -133,7 +137,7 @@ class ExplorationSchedule:
         if not (trajectory.max_step_reached or trajectory.done_reached):
             self._waiting[trajectory.agent_id] = waited, total
         self._steps, self._paid_steps = self._steps + len(rewards), self._paid_steps + int((rewards > 0).sum())
-        if self._steps < _STEPS_TO_FOLLOW_PAY and self._paid_steps > _PAYS_OFTEN * self._steps:
+        if self._steps < self._head_start and self._paid_steps > _PAYS_OFTEN * self._steps:
             useful, idle = useful + idle, 0
         kept = math.exp(-(idle + useful) / _STEPS_TO_JUDGE)
         self._idle, self._useful = kept * self._idle + idle, kept * self._useful + useful

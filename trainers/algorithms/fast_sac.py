@@ -34,7 +34,7 @@ from trainers.networks.critics import QEnsemble
 from trainers.networks.distributions import SoftPolicy, soft_policy
 from trainers.networks.spec import NetworkSpec
 from trainers.networks.weights import to_tensor
-from trainers.settings.hyperparameters import FastSACHyperparameters
+from trainers.settings.hyperparameters import FastSACHyperparameters, caution_for
 from trainers.trajectory import Trajectory
 
 _CRITICS, _POLICY_DELAY = 2, 2
@@ -104,7 +104,8 @@ class FastSACTrainer(OffPolicyTrainer):
         super()._build()
         gamma = self.signals.gammas[self.signals.main_column]
         self.returns = ReturnStatistics(gamma, self.hyperparameters.adaptive_gamma, self.actor.spec.continuous)
-        self.exploration, self._novelty = ExplorationSchedule(), Novelty()
+        self.exploration = ExplorationSchedule(many_actions=caution_for(self.actor.spec.continuous) > 1)
+        self._novelty = Novelty()
         self.recall = Recall(self)
         self.demonstrations = ReplayedDemonstrations(self, self._demonstrated_columns, self._minibatch)
         self.gradient_steps = 0

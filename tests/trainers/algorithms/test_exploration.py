@@ -46,13 +46,15 @@ def test_with_dense_rewards_it_has_stopped_before_learning_starts(rewards):
     assert weights(ExplorationSchedule(), rewards, 1000 // len(rewards))[-1] == 0
 
 
-def test_rewards_that_often_pay_get_time_to_point_the_way_though_they_sum_to_a_loss():
-    flailing, schedule, restored = [-1, -0.2, 0.5] * 100, ExplorationSchedule(), ExplorationSchedule()
+def test_only_among_many_actions_do_rewards_that_often_pay_get_time_to_point_the_way():
+    flailing, effort = [-1, -0.2, 0.5] * 100, [-1, -0.2, -0.1] * 100
+    schedule, restored = ExplorationSchedule(many_actions=True), ExplorationSchedule(many_actions=True)
     assert weights(schedule, flailing, 50).max() == 0
     restored.load_state_dict(schedule.state_dict())
     later = weights(restored, flailing, 80)
     assert later[:49].max() == 0 and later[-1] == 1
-    assert weights(ExplorationSchedule(), [-1, -0.2, -0.1] * 100, 50).min() == 1  # A cost of effort shows no way.
+    assert weights(ExplorationSchedule(many_actions=True), effort, 50).min() == 1
+    assert weights(ExplorationSchedule(), flailing, 50).min() == 1
 
 
 def test_an_agent_that_keeps_losing_first_learns_to_last():
