@@ -94,7 +94,7 @@ class ExplorationSchedule:
     Until the first gain, the task may be to stay alive. So steps that lead to a loss are then useful too.
 
     A body with `many_actions` flails at first, and random actions only throw it over. If many of its steps pay
-    something, those rewards get time to point the way, even if they sum to a loss. An agent with few actions would
+    something, those rewards get time to point the way, even if they sum to a loss. An agent with few actions may
     use that time to settle on a safe habit.
     """
 
