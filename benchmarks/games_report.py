@@ -108,6 +108,7 @@ def report(path: Path, updates_per_step: float | None, steps: int, picture: Path
     mean, lowest = statistics.fmean(row.score for row in rows), min(rows, key=lambda row: row.score)
     checks = {
         f"{len(rows)} of {len(ENTRIES)} games were run": len(rows) == len(ENTRIES),
+        f"{sum(bool(row.baseline) for row in rows)} of them have a baseline": all(row.baseline for row in rows),
         f"Mean score after {steps:,} steps {mean:.2f}, target {_MEAN}": mean >= _MEAN,
         f"Lowest score {lowest.score:.2f} ({lowest.name}), target {_LOWEST}": lowest.score >= _LOWEST,
     }
@@ -168,8 +169,10 @@ def draw(rows: list[Row], steps: int, path: Path) -> None:
     for x, row in zip(places, rows, strict=True):
         axes.plot([x] * len(row.runs), [run["score"] for run in row.runs], "k.", markersize=3)
     if others := {x + 0.2: row.baseline for x, row in enumerate(rows) if row.baseline}:
-        label = f"PPO with ML-Agents' example settings, {game_baselines.STEPS:,} steps"
+        label = f"PPO with ML-Agents' example settings, up to {game_baselines.STEPS:,} steps"
         axes.bar(list(others), [b["score"] for b in others.values()], 0.4, color="#d95f02", label=label)
+        for x in (x + 0.2 for x, row in enumerate(rows) if not row.baseline):
+            axes.text(x, 0.04, "not run", color="#d95f02", rotation=90, ha="center", fontsize=8)
     axes.axhline(1, color="grey", linewidth=0.6)
     axes.set_xticks(range(len(rows)), [row.name for row in rows], rotation=35, ha="right")
     axes.set_yticks([0, 0.5, 1], ["random play", "0.5", "good player"])
