@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import baselines
-from harness import OURS, PEER, ROOT, score, script, spread, training, verdict
+from harness import OURS, PEER, ROOT, rate_without_learning, score, script, spread, training, verdict
 from matplotlib.figure import Figure
 from tasks import TASKS, Curve, Task, typical_game
 
@@ -40,8 +40,9 @@ def measure(task: Task, seed: int, port: int) -> dict[str, Any]:
     """A built-in game gets its own file, of which auto keeps what describes the task."""
     own = next(iter(task.file.get("behaviors", {"": {}}).values()))
     settings = own | {"trainer_type": "auto", "max_steps": task.steps, "summary_freq": task.steps // 100}
-    arguments, without = typical_game(task)
+    arguments, before = typical_game(task)
     with training(script(OURS), task.game, settings, seed, port, arguments, top_level=task.file) as run:
+        without = (before + rate_without_learning(task.game, arguments)) / 2  # The machine's speed drifts.
         measured = {"pace": run.rate, "pace_without_learning": without, "curve": Curve.of(run)}
         # Under self-play the mean return is always 0, so the model meets a scripted rival.
         return measured | {"score": score(run.model, task.game)} if "self_play" in own else measured
