@@ -7,7 +7,6 @@ import math
 import torch
 
 from envs.spaces import BehaviorSpaces, leaf_spaces
-from trainers.algorithms import FastSACTrainer
 from trainers.algorithms.base import Learner
 from trainers.networks.actor import Actor
 from trainers.settings import TrainerSettings
@@ -33,8 +32,6 @@ def suits_gpu(spaces: BehaviorSpaces, settings: TrainerSettings) -> bool:
 
 def use_threads_for(trainer: Learner, busy_cores: int = 0) -> None:
     wanted = _work_per_row(trainer.actor) * trainer.settings.hyperparameters.batch_size // _WORK_PER_THREAD
-    if isinstance(trainer, FastSACTrainer):
-        wanted = max(wanted, 2)  # One for each critic.
     if (threads := max(1, min(wanted, _AVAILABLE_THREADS - busy_cores))) != torch.get_num_threads():
         torch.set_num_threads(threads)
 

@@ -215,7 +215,7 @@ def test_a_restored_trainer_learns_on_exactly_as_the_original(device):
 
 @pytest.mark.parametrize(
     ("kind", "batch_size", "busy_cores", "threads"),
-    [("ppo", 64, 0, 1), ("ppo", 4096, 1, 3), ("fast_sac", 128, 1, 2), ("fast_sac", 128, 3, 1)],
+    [("ppo", 64, 0, 1), ("ppo", 4096, 1, 3), ("ppo", 4096, 3, 1), ("fast_sac", 128, 0, 1)],
 )
 def test_an_update_takes_the_threads_that_pay_and_that_the_games_leave(
     monkeypatch, kind, batch_size, busy_cores, threads
