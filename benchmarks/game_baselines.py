@@ -37,15 +37,17 @@ STEPS, _SUMMARIES = 2_000_000, 50
 _SOLVED = {"vault": 0.97, "lava": 0.97, "signpost": 0.97, "blindpole": 0.97, "doorkey": 1.1}
 
 
-def stand_in(entry: Entry, settings: dict[str, Any], seed: int, solved: float) -> dict[str, Any]:
+def stand_in(entry: Entry, settings: dict[str, Any], args: argparse.Namespace, solved: float) -> dict[str, Any]:
     behavior, started, summaries = behavior_name(entry.game.KEY), time.time(), Summaries()
 
-    def is_solved() -> bool:
-        returns = summaries.logged.get((behavior, "Environment/Cumulative Reward"))
-        return bool(returns) and entry.scaled(returns[-1]) >= solved
+    def is_over() -> bool:
+        returns = summaries.logged.get((behavior, "Environment/Cumulative Reward"), [])
+        is_far_enough = args.stop_at < STEPS and len(returns) * settings["summary_freq"] >= args.stop_at
+        return is_far_enough or (bool(returns) and entry.scaled(returns[-1]) >= solved)
 
     with tempfile.TemporaryDirectory() as temporary:
-        folder, _ = run_inline(Path(temporary), entry.game(seed), {behavior: settings}, is_solved, seed, summaries)
+        game = entry.game(args.seed)
+        folder, _ = run_inline(Path(temporary), game, {behavior: settings}, is_over, args.seed, summaries)
         run = Run(folder, behavior, 0, 0, started, 0)
         return {
             "score": round(entry.scaled(model_return(entry, run.model)), 3),
@@ -54,8 +56,6 @@ def stand_in(entry: Entry, settings: dict[str, Any], seed: int, solved: float) -
 
 
 def original(entry: Entry, settings: dict[str, Any], args: argparse.Namespace) -> dict[str, Any]:
-    """It keeps the schedules of the whole run, so that its curve is the start of one."""
-
     def is_far_enough(output: str) -> bool:
         return any(int(step) >= args.stop_at for step in re.findall(r"Step: (\d+)", output))
 
@@ -70,14 +70,14 @@ def main() -> None:
     parser.add_argument("--games", nargs="+", choices=ENTRIES, default=list(ENTRIES))
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--peer", type=Path, help="the mlagents-learn 1.1.0 command")
-    parser.add_argument("--stop-at", type=int, default=STEPS, help="the step at which the peer is stopped")
+    parser.add_argument("--stop-at", type=int, default=STEPS, help="end at this step, with a whole run's schedules")
     parser.add_argument("--base-port", type=int, default=5305)
     args = parser.parse_args()
     for name in args.games:
         entry = ENTRIES[name]._replace(game=StackedHover) if ENTRIES[name].game is Hover else ENTRIES[name]
         settings = example_settings(entry) | {"max_steps": STEPS, "summary_freq": STEPS // _SUMMARIES}
         solved = _SOLVED.get(name, math.inf)
-        measured = original(entry, settings, args) if args.peer else stand_in(entry, settings, args.seed, solved)
+        measured = original(entry, settings, args) if args.peer else stand_in(entry, settings, args, solved)
         baselines.add(FILE, {"game": name, "trainer": PEER if args.peer else OURS, "seed": args.seed}, measured)
 
 
