@@ -102,12 +102,14 @@ class FastSACTrainer(OffPolicyTrainer):
 
     def _build(self) -> None:
         super()._build()
-        gamma = self.signals.gammas[self.signals.main_column]
-        self.returns = ReturnStatistics(gamma, self.hyperparameters.adaptive_gamma, self.actor.spec.continuous)
-        self.exploration = ExplorationSchedule(many_actions=caution_for(self.actor.spec.continuous) > 1)
+        gamma, continuous = self.signals.gammas[self.signals.main_column], self.actor.spec.continuous
+        many_actions = caution_for(continuous) > 1
+        self.exploration = ExplorationSchedule(many_actions)
         self._novelty = Novelty()
         self.recall = Recall(self)
         self.demonstrations = ReplayedDemonstrations(self, self._demonstrated_columns, self._minibatch)
+        is_beginner = not (many_actions or self.demonstrations.trajectories)  # A teacher leads to far rewards at once.
+        self.returns = ReturnStatistics(gamma, self.hyperparameters.adaptive_gamma, continuous, is_beginner)
         self.gradient_steps = 0
         self._steps_before = 0  # Those that the weights had had at step 0.
 

@@ -16,6 +16,7 @@ from trainers.settings.hyperparameters import caution_for
 _LARGEST_SCALED_RETURN = 5
 _HORIZON_IN_EPISODES, _HORIZON_IN_FIXED_EPISODES, _LEAST_HORIZON = 2, 0.5, 2
 _FIRST_HORIZON, _NEAR_HORIZON, _STEPS_TO_SEE_ONE_FURTHER = 100, 50, 250
+_BEGINNERS_HORIZON, _STEPS_TO_DOUBLE, _STEPS_AS_A_BEGINNER = 20, 40_000, 140_000
 _STEPS_TO_FORGET, _RISK_OF_AN_EARLY_END, _PAYS_ALWAYS = 10_000, 0.25, 0.9
 _LARGEST_SCALED_REWARD, _TIMES_TO_BE_REAL = 10, 3
 
@@ -23,11 +24,15 @@ _LARGEST_SCALED_REWARD, _TIMES_TO_BE_REAL = 10, 3
 class ReturnStatistics:
     """Running statistics of the discounted return that each agent has gathered in its episode so far."""
 
-    def __init__(self, gamma: float, adaptive_gamma: bool, continuous_actions: int = 0) -> None:
+    def __init__(
+        self, gamma: float, adaptive_gamma: bool, continuous_actions: int = 0, is_beginner: bool = False
+    ) -> None:
         self._gamma, self._adaptive_gamma, self._continuous_actions = gamma, adaptive_gamma, continuous_actions
+        self._beginner_steps_left = self._most_beginner_steps = _STEPS_AS_A_BEGINNER if is_beginner else 0
         self.forget()
 
     def forget(self) -> None:
+        """The rewards have changed. A skilled agent does not become a beginner by that."""
         self._moments = Moments.of(np.empty(0))
         self._largest, self._longest = 0.0, 1
         self.ends_early = False  # Whether the game, and not Max Step, has ended an episode sooner than another.
@@ -43,14 +48,21 @@ class ReturnStatistics:
         an agent that fails at once would see no gain in lasting longer. A far horizon prevents rare failures, and
         slows the start. It also blurs what a continuous action does. So with many of those, it starts nearer and grows
         more slowly. And it draws near again while the agent no longer fails, if every step says how well it does.
+
+        A beginner starts much nearer (Schwarzer et al., 2023): from afar, a step towards a reward and one away from it
+        look almost alike. That is not for a game that pays at every step, where the task is to last.
         """
         if not self._adaptive_gamma:
             return self._gamma
         by_experience = max(_FIRST_HORIZON, self._moments.n / _STEPS_TO_SEE_ONE_FURTHER)
         by_experience = max(by_experience / caution_for(self._continuous_actions) ** 2, _NEAR_HORIZON)
+        pays_always = self._paid_share > _PAYS_ALWAYS
+        if self._beginner_steps_left and not pays_always:
+            doublings = (_STEPS_AS_A_BEGINNER - self._beginner_steps_left) / _STEPS_TO_DOUBLE
+            by_experience = min(by_experience, _BEGINNERS_HORIZON * 2**doublings)
         by_episodes = self._longest * (_HORIZON_IN_EPISODES if self.ends_early else _HORIZON_IN_FIXED_EPISODES)
         gamma = min(self._gamma, 1 - 1 / max(min(by_episodes, by_experience), _LEAST_HORIZON))
-        if self._continuous_actions and self.ends_early and self._paid_share > _PAYS_ALWAYS:
+        if self._continuous_actions and self.ends_early and pays_always:
             spare = max(1 / (1 - gamma) - _NEAR_HORIZON, 0)
             return min(gamma, 1 - 1 / (_NEAR_HORIZON + self._risk * spare))
         return gamma
@@ -84,7 +96,9 @@ class ReturnStatistics:
         is_early, kept = terminated and length < self._longest, math.exp(-len(rewards) / _STEPS_TO_FORGET)
         self.ends_early |= is_early
         self._risk = min(kept * self._risk + _RISK_OF_AN_EARLY_END * is_early, 1)
-        self._paid_share = kept * self._paid_share + (1 - kept) * float((rewards > 0).mean())
+        weight = max(1 - kept, len(rewards) / (self._moments.n + len(rewards)))  # A plain mean, at first.
+        self._paid_share += weight * (float((rewards > 0).mean()) - self._paid_share)
+        self._beginner_steps_left = max(self._beginner_steps_left - len(rewards), 0)
         self._longest = max(self._longest, length)
         sizes = np.sort(np.abs(rewards))[-_TIMES_TO_BE_REAL:].tolist()
         self._largest_rewards = sorted([*self._largest_rewards, *sizes])[-_TIMES_TO_BE_REAL:]
@@ -102,11 +116,16 @@ class ReturnStatistics:
         count, mean, squares = self._moments
         moments: dict[str, Any] = {"count": count, "mean": float(mean), "squares": float(squares)}
         moments["largest_rewards"] = list(self._largest_rewards)
-        moments |= {"risk": self._risk, "paid_share": self._paid_share}
+        moments |= {
+            "risk": self._risk,
+            "paid_share": self._paid_share,
+            "beginner_steps_left": self._beginner_steps_left,
+        }
         return moments | {"largest": self._largest, "longest": self._longest, "terminated": self.ends_early}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The checkpoint of another trainer has no such state."""
+        """The checkpoint of another trainer has no such state, and its agent is no beginner."""
+        self._beginner_steps_left = min(state.get("beginner_steps_left", 0), self._most_beginner_steps)
         if not state:
             return
         self._moments = Moments(state["count"], np.array(state["mean"]), np.array(state["squares"]))

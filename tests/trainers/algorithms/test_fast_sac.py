@@ -8,7 +8,9 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from envs.games.maze import Maze
 from tests.support.brains import behavior, stirred
+from tests.support.demos import maze_demo
 from trainers.algorithms import FastSACTrainer, fast_sac
 from trainers.algorithms.losses import fast_sac as losses
 from trainers.errors import SettingsError
@@ -138,6 +140,16 @@ def test_among_many_actions_it_looks_less_far_and_pulls_them_harder(
     assert horizons == pytest.approx([first_horizon, later_horizon])
     opposed = torch.tensor([1.0, -1])[:, None, None].expand(2, 5, actions)
     assert losses.action_penalty(opposed, 0).item() == pytest.approx(1.6 * times_the_penalty)
+
+
+@pytest.mark.parametrize(("has_teacher", "horizon"), [(False, 20.3), (True, 100)])
+def test_a_beginner_looks_near_until_it_gets_a_teacher(tmp_path, has_teacher, horizon):
+    first = FastSACTrainer(Maze.SPEC)
+    first.returns.add("a", np.zeros(1000), True, True)
+    settings = {"behavioral_cloning": {"demo_path": str(maze_demo(tmp_path))}} if has_teacher else {}
+    resumed = FastSACTrainer(Maze.SPEC, settings)
+    resumed.returns.load_state_dict(first.returns.state_dict())
+    assert 1 / (1 - resumed.returns.gamma) == pytest.approx(horizon, abs=0.1)
 
 
 def test_the_penalty_adds_the_gradient_of_half_the_squared_action(monkeypatch):

@@ -45,6 +45,29 @@ def test_a_horizon_beyond_100_steps_comes_only_with_experience_and_is_restored()
 
 
 @pytest.mark.parametrize(
+    ("rewards", "horizons"), [([0, 1], [20.3, 40, 80, 160, 200]), ([1, 1], [100, 160, 200, 200, 200])]
+)
+def test_a_beginners_horizon_starts_near_and_doubles_unless_every_step_pays(rewards, horizons):
+    statistics, found = ReturnStatistics(0.995, True, is_beginner=True), []
+    for length in (1000, 39_000, 40_000, 40_000, 10**6):
+        statistics.add("a", np.resize(rewards, length).astype(float), True, True)
+        restored = ReturnStatistics(0.995, True, is_beginner=True)
+        restored.load_state_dict(statistics.state_dict())
+        found.append(1 / (1 - restored.gamma))
+    assert found == pytest.approx(horizons, abs=0.1)
+
+
+def test_neither_new_rewards_nor_another_trainers_weights_make_an_agent_a_beginner():
+    practised, adopted = (ReturnStatistics(0.995, True, is_beginner=True) for _ in range(2))
+    practised.add("a", np.zeros(150_000), True, True)
+    practised.forget()
+    adopted.load_state_dict({})
+    for statistics in (practised, adopted):
+        statistics.add("a", np.zeros(1000), True, True)
+        assert statistics.gamma == pytest.approx(0.99)
+
+
+@pytest.mark.parametrize(
     ("actions", "rewards", "draws_near"), [(2, [1, 1], True), (0, [1, 1], False), (2, [0, 1], False)]
 )
 def test_with_continuous_actions_and_pay_at_every_step_the_horizon_is_far_only_while_the_agent_fails(
