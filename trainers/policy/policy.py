@@ -6,6 +6,7 @@ import contextlib
 import copy
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -73,6 +74,7 @@ class Policy:
     agent_connectors: AgentConnectorPipeline
     action_connectors: ActionConnectorPipeline
     often_updated = False  # Workers then act in a way that takes new weights cheaply.
+    is_training = False  # Whether it gathers experience for a trainer.
     repeat_chance = 0.0  # To explore: that of starting to repeat a random action. No copy or checkpoint keeps it.
 
     def __init__(
@@ -156,16 +158,32 @@ class Policy:
         ended, deciding = step.split()
         last_columns = None
         if ended is not None:
-            last_columns = self.observe(env_id, ended.agent_id, self.columns_of(ended)).for_training
-            self.reset(env_id, ended.agent_id)
-            if feel := self.feel:  # Unity runs a model on the last record of an agent that starts again later.
-                feel.skip_first_record(env_id, np.setdiff1d(ended.agent_id, step.agent_id[~step.done]))
+            last_columns = self._end_episodes(env_id, ended, step.agent_id[~step.done])
         if deciding is None:
             return PolicyStep(action_spec_of(self.action_space).empty_action(0), ended, last_columns, None, None)
         forbidden = np.concatenate(deciding.action_mask, axis=1) if deciding.action_mask else None
         decision = self.decide(env_id, deciding.agent_id, self.columns_of(deciding), forbidden)
         actions = join_actions(self.action_space, decision.output[0], len(deciding))
         return PolicyStep(actions, ended, last_columns, deciding, decision)
+
+    def _end_episodes(self, env_id: Any, ended: BatchedStepResult, deciding: np.ndarray) -> dict[str, Any]:
+        """Gives the last columns, for training.
+
+        Unity runs a model on the last record of an agent that starts again later, and keeps the memory that comes
+        out. A first episode starts from a blank one. So training tries both with a History, whatever the game does.
+        """
+        ids, seen = ended.agent_id, self.observe(env_id, ended.agent_id, self.columns_of(ended))
+        keys = agent_keys(env_id, ids) if self.network.spec.history else []
+        has_history = any(key in self._memories and self._memories[key].any() for key in keys)
+        self.reset(env_id, ids)
+        if feel := self.feel:
+            feel.skip_first_record(env_id, np.setdiff1d(ids, deciding))
+        if has_history:
+            blank = np.zeros((len(ids), self.network.spec.state_size), np.float32)
+            after = self.network.infer(list(seen.for_action[SampleBatch.OBS]), blank).memory.copy()
+            is_kept = self.rng.random(len(ids)) < 0.5 if self.is_training else ~np.isin(ids, deciding)
+            self._memories.update(compress(zip(keys, after, strict=True), is_kept))
+        return seen.for_training
 
     def decide(self, env_id: Any, agent_id: Any, data: Any, forbidden: np.ndarray | None = None) -> Decision:
         """Run one agent's columns, or with an array of ids a batch's, through connectors and network."""
@@ -231,6 +249,7 @@ class Policy:
         else:
             twin = self.with_network(OnnxActor(spec, acting_graphs(self.network), weights, self.often_updated), seed)
         twin._set_filter_mode("record" if record else "frozen")
+        twin.is_training = record
         return twin
 
     def blank_record(self) -> AgentConnectorDataType:

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 import torch
 
+from envs.brain import BatchedStepResult
 from tests.support.brains import KINDS, LSTM, behavior, network, stirred
 from trainers.errors import SettingsError
+from trainers.export.unity_model import UnityModel
 from trainers.networks.distributions import evaluate_actions
 from trainers.networks.sampling import sample_actions
 from trainers.networks.spec import Heads, NetworkSpec
-from trainers.policy import Policy
+from trainers.policy import Policy, export_onnx
 from trainers.testing import create_batchedstep_from_brainparams
 
 HYBRID = NetworkSpec(((1,),), (), 2, (3, 2), 4, 1, "simple", 0)
@@ -133,3 +135,30 @@ def test_entity_order_and_padding_do_not_matter():
 def test_a_behavior_that_cannot_be_learned_is_explained(brain, words):
     with pytest.raises(SettingsError, match=words):
         Policy(brain)
+
+
+def first_actions_of_next_episodes(policy, is_at_once, act=None):
+    """Of 200 agents that see the same, and start again in the step that ends their episode or in the next."""
+    spec, rng = KINDS["history"][0], np.random.default_rng(0)
+
+    def step(*done):
+        obs = [rng.normal(size=(len(done), *each.shape)).astype("f").repeat(200, 0) for each in spec.observation_specs]
+        ids, done = np.tile(np.arange(200), len(done)), np.repeat(done, 200)
+        return BatchedStepResult(obs, np.zeros(len(ids), "f"), done, np.zeros_like(done), ids, None)
+
+    act = act or (lambda each, _: policy.act(each).actions)
+    steps = [step(False), step(True, False)] if is_at_once else [step(False), step(True), step(False)]
+    return [act(each, spec.action_spec) for each in steps][-1].continuous
+
+
+@pytest.mark.parametrize("is_at_once", [False, True])
+def test_a_history_starts_an_episode_as_in_unity_and_in_training_both_ways(is_at_once, tmp_path):
+    policy = stirred(Policy(*KINDS["history"], seed=0))
+    policy.deterministic = True
+    policy.freeze_filters()
+    export_onnx(policy, path := tmp_path / "model.onnx")
+    model = UnityModel(path.read_bytes(), "The model", deterministic=True)
+    in_unity = first_actions_of_next_episodes(None, is_at_once, model.act)
+    np.testing.assert_allclose(first_actions_of_next_episodes(policy.acting_copy(), is_at_once), in_unity, atol=1e-4)
+    in_training = first_actions_of_next_episodes(policy.acting_copy(seed=0, record=True), is_at_once)
+    assert 0.35 < np.isclose(in_training, in_unity, atol=1e-4).all(axis=1).mean() < 0.65
