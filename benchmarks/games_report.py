@@ -81,9 +81,10 @@ def times_sooner(row: Row) -> tuple[float, float] | None:
     ours = statistics.median(seconds_to(wanted, run) for run in row.runs)
     if ours == math.inf:  # A longer run counts whole, as the shorter ones show that its curve would flatter it.
         ours = statistics.median(seconds_to(wanted, run, by_curve=False) for run in row.longest_runs)
-    index = first_summary_with(wanted, row.baseline)
-    first = game_baselines.STEPS if index is None else Curve(*row.baseline["curve"]).steps[index]
-    return game_baselines.STEPS / peer_pace() / ours, first / peer_pace() / ours
+    index, ends = first_summary_with(wanted, row.baseline), [0, *Curve(*row.baseline["curve"]).steps]
+    whole = game_baselines.steps_counted(row.baseline)
+    first = whole if index is None else statistics.fmean(ends[index : index + 2])  # Its summaries are far apart.
+    return whole / peer_pace() / ours, first / peer_pace() / ours
 
 
 def print_agreement() -> None:
@@ -138,7 +139,7 @@ def headline(rows: list[Row], steps: int) -> str:
         mean = statistics.fmean(min(each["score"], 1) for each in compared)
         text += (
             f" PPO with the settings of ML-Agents' examples gets {mean:.0%}"
-            f" of the way in {game_baselines.STEPS:,} steps, on {len(compared)} of them."
+            f" of the way in up to {game_baselines.STEPS:,} steps, on {len(compared)} of them."
         )
     return text
 
