@@ -148,7 +148,7 @@ def test_a_stored_checkpoint_of_autos_trainers_loads_whole_and_learns_on(kind, o
     loaded, parts = trainer.state_dict(), ["step", "critic", "optimizers", "returns", own]
     # These samples lack the optional keys.
     stored["returns"] |= {"terminated": False, "largest_rewards": [0, 0, 0], "risk": 1, "paid_share": 0}
-    stored["returns"]["beginner_steps_left"] = 0  # So a stored run keeps its horizon.
+    stored["returns"] |= {"steps": stored["returns"]["count"], "is_beginner": False, "pays_always": False}
     np.testing.assert_equal([loaded[part] for part in parts], [stored[part] for part in parts])
     assert "WARNING" not in caplog.text and len(trainer.buffer) == (200 if kind == "fast_sac" else 0)
     trainer.process_trajectory(simulate_trajectory(64, Archery.SPEC))

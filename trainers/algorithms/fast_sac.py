@@ -26,6 +26,7 @@ from trainers.algorithms.optimizer import FlatAdam
 from trainers.algorithms.recall import Recall
 from trainers.algorithms.replayed_demos import ReplayedDemonstrations
 from trainers.algorithms.returns import ReturnStatistics
+from trainers.algorithms.weight_average import WeightAverage
 from trainers.buffers import AgentBuffer
 from trainers.buffers.store import ExperienceStore, Windows
 from trainers.networks.actor import Actor
@@ -110,6 +111,7 @@ class FastSACTrainer(OffPolicyTrainer):
         self.demonstrations = ReplayedDemonstrations(self, self._demonstrated_columns, self._minibatch)
         is_beginner = not (many_actions or self.demonstrations.trajectories)  # A teacher leads to far rewards at once.
         self.returns = ReturnStatistics(gamma, self.hyperparameters.adaptive_gamma, continuous, is_beginner)
+        self._average = WeightAverage(self.actor)
         self.gradient_steps = 0
         self._steps_before = 0  # Those that the weights had had at step 0.
 
@@ -164,7 +166,8 @@ class FastSACTrainer(OffPolicyTrainer):
         history, critic, actor = [], self.optimizers["critic"], self.optimizers["actor"]
         for start in range(0, count, _MINIBATCHES_AT_ONCE):
             lowest, highest = self._log_alpha_range()
-            for batch in self.minibatches(min(count - start, _MINIBATCHES_AT_ONCE)):
+            batches = self.minibatches(min(count - start, _MINIBATCHES_AT_ONCE))
+            for batch in batches:
                 perception = self.actor.body.perceive(batch.obs)._replace(recalled=batch.recalled)
                 outputs = self.critic.q(perception.parts, batch.continuous, batch.recalled)
                 q = losses.q_of(outputs, batch.choices)
@@ -175,9 +178,15 @@ class FastSACTrainer(OffPolicyTrainer):
                     actor.step(actor.gradient(loss), learning_rate)
                     self.critic.log_alpha.sub_(excess_entropies.clamp(-1, 1), alpha=_ALPHA_RATE).clamp_(lowest, highest)
                     self.update_targets()
+            self._average.add(len(batches))
             first, second = (q.detach() - batch.targets).square().mean(1)
             history.append({"Losses/Q1 Loss": first, "Losses/Q2 Loss": second})
         return history, {}
+
+    def finish_learning(self) -> None:
+        """Each update brings small faults, which the next ones mend. A model that no longer learns would keep them."""
+        if self._average.apply():
+            self.count_updates()
 
     def minibatches(self, count: int) -> list[Minibatch]:
         settings = self.hyperparameters
@@ -302,6 +311,7 @@ class FastSACTrainer(OffPolicyTrainer):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
+        self._average = WeightAverage(self.actor)
         self.returns.load_state_dict(state.get("returns", {}))
         self.exploration.load_state_dict(state.get("exploration", {}))
         self.gradient_steps, self._steps_before = state.get("gradient_steps", 0), state.get("steps_before", 0)

@@ -16,8 +16,9 @@ from trainers.settings.hyperparameters import caution_for
 _LARGEST_SCALED_RETURN = 5
 _HORIZON_IN_EPISODES, _HORIZON_IN_FIXED_EPISODES, _LEAST_HORIZON = 2, 0.5, 2
 _FIRST_HORIZON, _NEAR_HORIZON, _STEPS_TO_SEE_ONE_FURTHER = 100, 50, 250
-_BEGINNERS_HORIZON, _STEPS_TO_DOUBLE, _STEPS_AS_A_BEGINNER = 20, 40_000, 140_000
-_STEPS_TO_FORGET, _RISK_OF_AN_EARLY_END, _PAYS_ALWAYS = 10_000, 0.25, 0.9
+_BEGINNERS_HORIZON, _STEPS_TO_DOUBLE, _MOST_DOUBLINGS = 20, 40_000, 30
+_STEPS_TO_FORGET, _RISK_OF_AN_EARLY_END = 10_000, 0.25
+_PAYS_ALWAYS, _STILL_PAYS_ALWAYS = 0.9, 0.8  # Shares of the steps. With one, the horizon could jump to and fro.
 _LARGEST_SCALED_REWARD, _TIMES_TO_BE_REAL = 10, 3
 
 
@@ -28,15 +29,16 @@ class ReturnStatistics:
         self, gamma: float, adaptive_gamma: bool, continuous_actions: int = 0, is_beginner: bool = False
     ) -> None:
         self._gamma, self._adaptive_gamma, self._continuous_actions = gamma, adaptive_gamma, continuous_actions
-        self._beginner_steps_left = self._most_beginner_steps = _STEPS_AS_A_BEGINNER if is_beginner else 0
+        self._is_beginner, self._steps = is_beginner, 0
         self.forget()
 
     def forget(self) -> None:
-        """The rewards have changed. A skilled agent does not become a beginner by that."""
+        """The rewards have changed. The agent keeps its experience, and so its horizon."""
         self._moments = Moments.of(np.empty(0))
         self._largest, self._longest = 0.0, 1
         self.ends_early = False  # Whether the game, and not Max Step, has ended an episode sooner than another.
         self._risk, self._paid_share = 1.0, 0.0  # From 0 to 1: whether early ends go on, and how many steps pay.
+        self._pays_always = False
         self._open: PerAgent[tuple[float, int]] = PerAgent(100_000)  # (return, length)
         self._largest_rewards = [0.0] * _TIMES_TO_BE_REAL  # Their sizes, rising.
 
@@ -54,15 +56,14 @@ class ReturnStatistics:
         """
         if not self._adaptive_gamma:
             return self._gamma
-        by_experience = max(_FIRST_HORIZON, self._moments.n / _STEPS_TO_SEE_ONE_FURTHER)
+        by_experience = max(_FIRST_HORIZON, self._steps / _STEPS_TO_SEE_ONE_FURTHER)
         by_experience = max(by_experience / caution_for(self._continuous_actions) ** 2, _NEAR_HORIZON)
-        pays_always = self._paid_share > _PAYS_ALWAYS
-        if self._beginner_steps_left and not pays_always:
-            doublings = (_STEPS_AS_A_BEGINNER - self._beginner_steps_left) / _STEPS_TO_DOUBLE
+        if self._is_beginner and not self._pays_always:
+            doublings = min(self._steps / _STEPS_TO_DOUBLE, _MOST_DOUBLINGS)
             by_experience = min(by_experience, _BEGINNERS_HORIZON * 2**doublings)
         by_episodes = self._longest * (_HORIZON_IN_EPISODES if self.ends_early else _HORIZON_IN_FIXED_EPISODES)
         gamma = min(self._gamma, 1 - 1 / max(min(by_episodes, by_experience), _LEAST_HORIZON))
-        if self._continuous_actions and self.ends_early and pays_always:
+        if self._continuous_actions and self.ends_early and self._pays_always:
             spare = max(1 / (1 - gamma) - _NEAR_HORIZON, 0)
             return min(gamma, 1 - 1 / (_NEAR_HORIZON + self._risk * spare))
         return gamma
@@ -98,7 +99,8 @@ class ReturnStatistics:
         self._risk = min(kept * self._risk + _RISK_OF_AN_EARLY_END * is_early, 1)
         weight = max(1 - kept, len(rewards) / (self._moments.n + len(rewards)))  # A plain mean, at first.
         self._paid_share += weight * (float((rewards > 0).mean()) - self._paid_share)
-        self._beginner_steps_left = max(self._beginner_steps_left - len(rewards), 0)
+        self._pays_always = self._paid_share > (_STILL_PAYS_ALWAYS if self._pays_always else _PAYS_ALWAYS)
+        self._steps += len(rewards)
         self._longest = max(self._longest, length)
         sizes = np.sort(np.abs(rewards))[-_TIMES_TO_BE_REAL:].tolist()
         self._largest_rewards = sorted([*self._largest_rewards, *sizes])[-_TIMES_TO_BE_REAL:]
@@ -116,20 +118,18 @@ class ReturnStatistics:
         count, mean, squares = self._moments
         moments: dict[str, Any] = {"count": count, "mean": float(mean), "squares": float(squares)}
         moments["largest_rewards"] = list(self._largest_rewards)
-        moments |= {
-            "risk": self._risk,
-            "paid_share": self._paid_share,
-            "beginner_steps_left": self._beginner_steps_left,
-        }
+        moments |= {"risk": self._risk, "paid_share": self._paid_share, "pays_always": self._pays_always}
+        moments |= {"steps": self._steps, "is_beginner": self._is_beginner}
         return moments | {"largest": self._largest, "longest": self._longest, "terminated": self.ends_early}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The checkpoint of another trainer has no such state, and its agent is no beginner."""
-        self._beginner_steps_left = min(state.get("beginner_steps_left", 0), self._most_beginner_steps)
+        self._is_beginner &= state.get("is_beginner", False)
         if not state:
             return
         self._moments = Moments(state["count"], np.array(state["mean"]), np.array(state["squares"]))
         self._largest, self._longest = state["largest"], state["longest"]
         self.ends_early = state.get("terminated", False)
         self._risk, self._paid_share = state.get("risk", 1.0), state.get("paid_share", 0.0)
+        self._steps, self._pays_always = state.get("steps", state["count"]), state.get("pays_always", False)
         self._largest_rewards = list(state.get("largest_rewards", self._largest_rewards))

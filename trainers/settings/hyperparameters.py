@@ -61,7 +61,7 @@ class FastOnPolicyHyperparameters(OnPolicyHyperparameters):
     lambd: Fraction = setting(0.9, "The lambda of generalised advantage estimation")
     num_epoch: Count = setting(10, "Passes over the buffer; with threaded, as few as 2 if the next buffer is full")
     target_kl: Positive = setting(0.02, "How far an update should move the policy; the actor's rate adapts to it")
-    adaptive_gamma: bool = setting(True, "Lower gamma while the episodes, or the run so far, are too short for it")
+    adaptive_gamma: bool = setting(True, "Treat gamma as a ceiling, and lower it to fit the game and the run")
 
 
 class FastPPOHyperparameters(FastOnPolicyHyperparameters, PPOHyperparameters):
@@ -113,7 +113,7 @@ class FastSACHyperparameters(OffPolicyHyperparameters):
     target_entropy_share: Fraction = setting(0.15, "The most entropy to keep in choices, as a share of a random one's")
     exploration: NonNegative = setting(0.0, "How hard to search while rewards are rare; auto takes 1", added=True)
     always_remember: bool = setting(False, "Use the network's history at once, with no test of the need", added=True)
-    adaptive_gamma: bool = setting(True, "Lower gamma while the episodes, or the run so far, are too short for it")
+    adaptive_gamma: bool = setting(True, "Treat gamma as a ceiling, and lower it to fit the game and the run")
 
 
 class BCHyperparameters(Hyperparameters):

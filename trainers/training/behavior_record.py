@@ -130,7 +130,12 @@ class BehaviorRecord(Generic[L]):
             self.add_update(stats)
         elif self.is_finishing:
             self.is_finishing = False
+            self.finish_learning()
             self.stats.summarise_rest(learning=True)
+
+    def finish_learning(self) -> None:
+        if self._stopped_at is None:
+            self.trainer.finish_learning()
 
     def stop_early_if_due(self) -> None:
         if self.is_learning and (reason := self.selector.early_stop.reason):

@@ -75,6 +75,8 @@ class Controller:
         if self._behaviors.are_done:
             for record in self._behaviors.in_state(BehaviorState.GONE).values():
                 self._final_update(record)
+        for record in self._behaviors.records.values():
+            record.finish_learning()
 
     def evaluate_last(self, should_stop: Callable[[], bool]) -> None:
         if self._evaluation:

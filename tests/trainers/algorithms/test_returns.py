@@ -57,14 +57,28 @@ def test_a_beginners_horizon_starts_near_and_doubles_unless_every_step_pays(rewa
     assert found == pytest.approx(horizons, abs=0.1)
 
 
-def test_neither_new_rewards_nor_another_trainers_weights_make_an_agent_a_beginner():
-    practised, adopted = (ReturnStatistics(0.995, True, is_beginner=True) for _ in range(2))
-    practised.add("a", np.zeros(150_000), True, True)
-    practised.forget()
-    adopted.load_state_dict({})
-    for statistics in (practised, adopted):
-        statistics.add("a", np.zeros(1000), True, True)
-        assert statistics.gamma == pytest.approx(0.99)
+@pytest.mark.parametrize(("actions", "is_beginner"), [(2, True), (12, False)])
+def test_new_rewards_leave_a_practised_agent_its_horizon(actions, is_beginner):
+    statistics = ReturnStatistics(0.995, True, actions, is_beginner)
+    statistics.add("a", np.zeros(500_000), True, True)
+    statistics.forget()
+    statistics.add("a", np.zeros(1000), True, True)
+    assert statistics.gamma == pytest.approx(0.995)
+
+
+def test_a_state_that_does_not_say_so_is_no_beginners():
+    statistics = ReturnStatistics(0.995, True, is_beginner=True)
+    statistics.load_state_dict({})
+    statistics.add("a", np.zeros(1000), True, True)
+    assert statistics.gamma == pytest.approx(0.99)
+
+
+def test_the_horizon_does_not_jump_to_and_fro_where_about_nine_steps_in_ten_pay():
+    statistics, horizons = ReturnStatistics(0.995, True, is_beginner=True), []
+    for paid in [950, 800] * 10:
+        statistics.add("a", 1.0 * (np.arange(1000) < paid), True, True)
+        horizons.append(1 / (1 - statistics.gamma))
+    assert horizons == pytest.approx([100] * 20)
 
 
 @pytest.mark.parametrize(
