@@ -40,7 +40,7 @@ _SOLVED = {"vault": 0.97, "lava": 0.97, "signpost": 0.97, "blindpole": 0.97, "do
 def steps_counted(baseline: dict[str, Any]) -> int:
     """Those that it played. If it had solved its game, more would have changed nothing, so they count too."""
     name, curve = baseline["game"], Curve(*baseline["curve"])
-    return STEPS if ENTRIES[name].scaled(curve.returns[-1]) >= _SOLVED.get(name, math.inf) else curve.steps[-1]
+    return STEPS if ENTRIES[name].scaled(max(curve.returns)) >= _SOLVED.get(name, math.inf) else curve.steps[-1]
 
 
 def stand_in(entry: Entry, settings: dict[str, Any], args: argparse.Namespace, solved: float) -> dict[str, Any]:

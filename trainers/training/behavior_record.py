@@ -122,7 +122,7 @@ class BehaviorRecord(Generic[L]):
             )
 
     def final_update(self) -> None:
-        """One of the updates from what still waits. A behavior that has stopped early stays as it is."""
+        """One of the updates from what still waits. A behavior that has stopped early gets none."""
         assert isinstance(self.trainer, Trainer)
         version = self.trainer.policy.version
         if self._stopped_at is None and (stats := self.trainer.final_update()) is not None:
@@ -130,12 +130,8 @@ class BehaviorRecord(Generic[L]):
             self.add_update(stats)
         elif self.is_finishing:
             self.is_finishing = False
-            self.finish_learning()
-            self.stats.summarise_rest(learning=True)
-
-    def finish_learning(self) -> None:
-        if self._stopped_at is None:
             self.trainer.finish_learning()
+            self.stats.summarise_rest(learning=True)
 
     def stop_early_if_due(self) -> None:
         if self.is_learning and (reason := self.selector.early_stop.reason):

@@ -76,7 +76,7 @@ class Controller:
             for record in self._behaviors.in_state(BehaviorState.GONE).values():
                 self._final_update(record)
         for record in self._behaviors.records.values():
-            record.finish_learning()
+            record.trainer.finish_learning()
 
     def evaluate_last(self, should_stop: Callable[[], bool]) -> None:
         if self._evaluation:
