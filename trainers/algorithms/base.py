@@ -120,6 +120,9 @@ class Learner:
         """The critic's value of each step, in the game's reward, or None. It is only shown, and must change nothing."""
         return None
 
+    def note_later_lesson(self) -> None:
+        """A curriculum or a ramp is past its first lesson."""
+
     def finish_learning(self) -> None:
         """No more updates will come, and the weights are about to be judged and saved. It may be called twice."""
 

@@ -183,6 +183,10 @@ class FastSACTrainer(OffPolicyTrainer):
             history.append({"Losses/Q1 Loss": first, "Losses/Q2 Loss": second})
         return history, {}
 
+    def note_later_lesson(self) -> None:
+        """Lessons lead to far rewards, as a teacher does."""
+        self.returns.is_beginner = False
+
     def finish_learning(self) -> None:
         """Each update brings small faults, which the next ones mend. A model that no longer learns would keep them."""
         if self._average.apply():

@@ -29,7 +29,7 @@ class ReturnStatistics:
         self, gamma: float, adaptive_gamma: bool, continuous_actions: int = 0, is_beginner: bool = False
     ) -> None:
         self._gamma, self._adaptive_gamma, self._continuous_actions = gamma, adaptive_gamma, continuous_actions
-        self._is_beginner, self._steps = is_beginner, 0
+        self.is_beginner, self._steps = is_beginner, 0
         self.forget()
 
     def forget(self) -> None:
@@ -58,7 +58,7 @@ class ReturnStatistics:
             return self._gamma
         by_experience = max(_FIRST_HORIZON, self._steps / _STEPS_TO_SEE_ONE_FURTHER)
         by_experience = max(by_experience / caution_for(self._continuous_actions) ** 2, _NEAR_HORIZON)
-        if self._is_beginner and not self._pays_always:
+        if self.is_beginner and not self._pays_always:
             doublings = min(self._steps / _STEPS_TO_DOUBLE, _MOST_DOUBLINGS)
             by_experience = min(by_experience, _BEGINNERS_HORIZON * 2**doublings)
         by_episodes = self._longest * (_HORIZON_IN_EPISODES if self.ends_early else _HORIZON_IN_FIXED_EPISODES)
@@ -119,12 +119,12 @@ class ReturnStatistics:
         moments: dict[str, Any] = {"count": count, "mean": float(mean), "squares": float(squares)}
         moments["largest_rewards"] = list(self._largest_rewards)
         moments |= {"risk": self._risk, "paid_share": self._paid_share, "pays_always": self._pays_always}
-        moments |= {"steps": self._steps, "is_beginner": self._is_beginner}
+        moments |= {"steps": self._steps, "is_beginner": self.is_beginner}
         return moments | {"largest": self._largest, "longest": self._longest, "terminated": self.ends_early}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The checkpoint of another trainer has no such state, and its agent is no beginner."""
-        self._is_beginner &= state.get("is_beginner", False)
+        self.is_beginner &= state.get("is_beginner", False)
         if not state:
             return
         self._moments = Moments(state["count"], np.array(state["mean"]), np.array(state["squares"]))

@@ -145,6 +145,8 @@ class Behaviors:
         stage = self._lessons.stage
         for record in self.learning.values():
             record.selector.advance(stage)
+            if stage.progress:
+                record.trainer.note_later_lesson()
             record.review.follow(self._lessons.curriculum.numbers)
             record.stop_early_if_due()
         self.self_play.advance(self.learning.keys() - self.in_state(BehaviorState.GONE))

@@ -12,6 +12,7 @@ from tests.support.inline import playing, run_inline
 from tests.support.running import write_config
 from tests.support.toys import ECHO, Echo
 from trainers.errors import SettingsError
+from trainers.policy.checkpoint import read_checkpoint
 from trainers.report.page import content
 from trainers.report.runs import read_runs
 from trainers.report.verdict import is_better, is_learning
@@ -166,3 +167,11 @@ def test_two_ramps_for_one_parameter_are_refused(learn_here):
     assert (
         "'gap' two ramps" in learn_here("check", "--env=builtin:ball", "--ramp=gap=1:2", "--ramp=gap=3:4", code=1).err
     )
+
+
+@pytest.mark.parametrize(("skill", "is_beginner"), [(0, True), (30, False)])
+def test_an_agent_that_is_past_the_first_level_is_no_beginner(tmp_path, skill, is_beginner):
+    settings = {"trainer_type": "fast_sac", "max_steps": 1500, "hyperparameters": {"updates_per_step": 0.01}}
+    options = load_options(None, {"behaviors": {"Echo": settings}, "environment_parameters": RAMP})
+    run, _ = run_inline(tmp_path, Gap(skill), options)
+    assert read_checkpoint(run / "Echo/checkpoint.pt")["returns"]["is_beginner"] == is_beginner
