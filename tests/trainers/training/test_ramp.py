@@ -171,7 +171,7 @@ def test_two_ramps_for_one_parameter_are_refused(learn_here):
 
 @pytest.mark.parametrize(("skill", "is_beginner"), [(0, True), (30, False)])
 def test_an_agent_that_is_past_the_first_level_is_no_beginner(tmp_path, skill, is_beginner):
-    settings = {"trainer_type": "fast_sac", "max_steps": 1500, "hyperparameters": {"updates_per_step": 0.01}}
+    settings = {"trainer_type": "auto", "max_steps": 1500, "hyperparameters": {"updates_per_step": 0.01}}
     options = load_options(None, {"behaviors": {"Echo": settings}, "environment_parameters": RAMP})
     run, _ = run_inline(tmp_path, Gap(skill), options)
     assert read_checkpoint(run / "Echo/checkpoint.pt")["returns"]["is_beginner"] == is_beginner
